@@ -1,14 +1,15 @@
 """`ingest bench io` and `ingest bench copy`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from cli import options
 from cli.output import err, out, print_json
+from cli.storage_options import Method, size_in_bytes
 from ctmap.errors import Refused
-from ctmap.text import count_text, printable, size_text
+from ctmap.text import count_text, size_text
 
 
 def io(
@@ -17,10 +18,7 @@ def io(
         str, typer.Option("--size", metavar="SIZE", help="Size of the temporary file.")
     ] = "1GiB",
     seconds: Annotated[float, typer.Option(metavar="N", help="Length of each test.")] = 2,
-    method: Annotated[
-        Literal["auto", "fio", "builtin"],
-        typer.Option(metavar="auto|fio|builtin", help="auto is fio where it is installed."),
-    ] = "auto",
+    method: Method = "auto",
     read_only: Annotated[
         bool, typer.Option("--read-only", help="Write nothing: read the bundles below DIR.")
     ] = False,
@@ -47,7 +45,7 @@ def io(
             source=settings.source,
             store=settings.store,
             read_only=read_only,
-            size=_bytes(size),
+            size=size_in_bytes(size),
             seconds=seconds,
             method=method,
             dd=dd,
@@ -116,16 +114,3 @@ def copy(
     title = f"{log.name}: {count_text(result.files, 'bundle')}, {size_text(result.bytes)}"
     out.print(terminal.table(Table(title, ("Method", "Best", "Median", "Worst", "Rate"), rows)))
     out.print(f"\nOur copy, with its checksums, ran at {result.speedup:.2f} times the speed of cp.")
-
-
-def _bytes(size: str) -> int:
-    from pydantic import TypeAdapter, ValidationError
-
-    from flows.settings import Size
-
-    try:
-        return int(TypeAdapter(Size).validate_python(size))
-    except ValidationError:
-        raise Refused(
-            f"--size: '{printable(size)}' is not a size. Write it as 512MB or 4GiB."
-        ) from None

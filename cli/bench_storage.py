@@ -2,13 +2,21 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from cli import options
 from cli.output import out, print_json
-from cli.storage_options import DEVICE_HELP, DryRun, Token, Wipe, protected_folders
+from cli.storage_options import (
+    DEVICE_HELP,
+    DryRun,
+    Method,
+    Token,
+    Wipe,
+    protected_folders,
+    size_in_bytes,
+)
 from cli.storage_output import consent, preview, print_rows, say
 from ctmap.errors import Refused
 
@@ -28,10 +36,7 @@ def storage(
     size: Annotated[str, typer.Option("--size", metavar="SIZE", help="Of the test file.")] = "1GiB",
     seconds: Annotated[float, typer.Option(metavar="N", help="For each I/O test.")] = 2,
     files: Annotated[int, typer.Option(metavar="N", help="Number of small files.")] = 20_000,
-    method: Annotated[
-        Literal["auto", "fio", "builtin"],
-        typer.Option(metavar="auto|fio|builtin", help="auto is fio where it is installed."),
-    ] = "auto",
+    method: Method = "auto",
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the report to this file.")
     ] = None,
@@ -54,7 +59,8 @@ def storage(
         encryptions=encryption or (),
         filesystems=filesystem or (),
     )
-    effort, protected = Effort(_bytes(size), seconds, files, method), protected_folders(source)
+    effort = Effort(size_in_bytes(size), seconds, files, method)
+    protected = protected_folders(source)
     if markdown and not _writable(markdown):
         raise Refused(f"--markdown: cannot write {markdown}. Name a file in a folder of yours.")
     plan = plan_sweep(layouts, protected, effort, wipe=wipe)
@@ -73,17 +79,6 @@ def storage(
     if markdown:
         markdown.write_text(result.markdown())
     raise typer.Exit(1 if result.failed else 0)
-
-
-def _bytes(size: str) -> int:
-    from pydantic import TypeAdapter, ValidationError
-
-    from flows.settings import Size
-
-    try:
-        return int(TypeAdapter(Size).validate_python(size))
-    except ValidationError:
-        raise Refused(f"--size: {size!r} is not a size. Write it as 512MB or 4GiB.") from None
 
 
 def _writable(file: Path) -> bool:

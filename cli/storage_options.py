@@ -1,14 +1,15 @@
-"""The flags that describe a layout, written once for all the commands that take one."""
+"""The flags that the commands for disks share, and the layout that they describe."""
 
 import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from ctmap.errors import Refused
+from ctmap.text import printable
 
 if TYPE_CHECKING:
     from storage.prepare.layout import Layout
@@ -19,6 +20,10 @@ Token = Annotated[
     typer.Option("--token", metavar="TOKEN", help="The plan's token, in place of typing consent."),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan and its token, and stop.")]
+Method = Annotated[
+    Literal["auto", "fio", "builtin"],
+    typer.Option(metavar="auto|fio|builtin", help="auto is fio where it is installed."),
+]
 DEVICE_HELP = "Each a path, serial:NUMBER or aoe:SHELF.SLOT."
 
 
@@ -107,3 +112,16 @@ def protected_folders(source: str | None) -> list[Path]:
     # A flag adds to the configured source, so that it cannot lift that one's protection.
     sources = filter(None, dict.fromkeys([load_settings().source, source]))
     return [Path(each).expanduser().absolute() for each in sources if not is_remote(each)]
+
+
+def size_in_bytes(size: str) -> int:
+    from pydantic import TypeAdapter, ValidationError
+
+    from flows.settings import Size
+
+    try:
+        return int(TypeAdapter(Size).validate_python(size))
+    except ValidationError:
+        raise Refused(
+            f"--size: '{printable(size)}' is not a size. Write it as 512MB or 4GiB."
+        ) from None

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 
@@ -18,6 +19,10 @@ class CommandFailed(IngestError):
 
 def search_path() -> str:
     return f"{os.environ.get('PATH', os.defpath)}:{SYSTEM_PATH}"
+
+
+def installed(program: str) -> bool:
+    return shutil.which(program, path=search_path()) is not None
 
 
 def run(

@@ -9,6 +9,7 @@ from pydantic import BaseModel, computed_field
 from ctmap.errors import IngestError, Refused
 from ctmap.text import count_text, printable
 from storage import copying
+from storage.copying.folder import require_store
 from storage.prepare.layout import parse_layout
 from storage.prepare.parity import ArrayCheck, check_array
 from storage.prepare.status import array_below
@@ -75,9 +76,8 @@ def scrub(
     if repair and not table:
         raise Refused("--repair is for an array. Describe it in [storage].")
     array = _mounted_array(table) if table else None
-    if store and not store.is_dir():
-        # Said now, not after hours of checking the array.
-        raise Refused(f"The store {printable(str(store))} is not a folder. Is its disk mounted?")
+    if store:
+        require_store(store)  # now, not after hours of checking the array
     if array:
         checked = check_array(array, repair=repair, say=say)
     else:
@@ -101,19 +101,16 @@ def _check_copies(store: Path, source: str | None, say: Callable[[str], None]) -
     if source and copies:
         say(f"Copying {count_text(len(copies), 'bundle')} again")
         try:
-            problems = copying.recopy(source, store, copies).failed
+            problems = copying.recopy(source, store, copies)
         except IngestError as error:
             # An unplugged source must not lose the findings, which took hours.
-            problems = {f"{copy.folder}/{copy.name}": str(error).rstrip(".") for copy in copies}
-    found = []
-    for copy in copies:
-        name = f"{copy.folder}/{copy.name}"
-        found.append(
-            Damage(
-                bundle=printable(name),
-                reason=copy.reason,
-                recopied=bool(source) and name not in problems,
-                recopy_problem=problems.get(name),
-            )
+            problems = {copy.path: str(error).rstrip(".") for copy in copies}
+    return [
+        Damage(
+            bundle=printable(copy.path),
+            reason=copy.reason,
+            recopied=bool(source) and copy.path not in problems,
+            recopy_problem=problems.get(copy.path),
         )
-    return found
+        for copy in copies
+    ]

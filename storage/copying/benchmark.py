@@ -16,7 +16,7 @@ from storage import commands
 from storage.copying.copier import copy_bundles, default_streams
 from storage.copying.folder import staging_in, store_errors
 from storage.copying.overlap import folder_in_store
-from storage.iobench.filesystem import evict
+from storage.filesystem import evict
 
 _FILES_IN_A_COMMAND = 1000
 

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from ctmap.bundle_file import checksum_of
 from ctmap.errors import Refused
 from ctmap.logs import BUNDLE_FOLDER, Bundle, Log
 from storage.copying import local, manifest, remote
 from storage.copying.folder import (
     Stopped,
-    checksum,
     entry_for,
     locked,
     looks_copied,
@@ -23,7 +23,7 @@ from storage.copying.folder import (
 )
 from storage.copying.job import CopyResult, Job
 from storage.copying.overlap import folder_in_store, refuse_remote_view
-from storage.iobench.filesystem import is_spinning
+from storage.filesystem import is_spinning
 from storage.source import is_remote
 
 # Under the ten logins at a time that sshd takes by default.
@@ -107,8 +107,9 @@ def _is_current(folder: Path, bundle: Bundle, entries: Mapping[str, manifest.Ent
 def _record(job: Job, bundles: Sequence[Bundle]) -> None:
     """Take in copies that `cp -a` made, or that a killed run had only just renamed."""
     for bundle in bundles:
+        job.raise_if_stopped()
         with suppress(FileNotFoundError):  # deleted meanwhile
-            digest = checksum(job.folder / bundle.name, job.stopped)
+            digest = checksum_of(job.folder / bundle.name)
             with locked(job.folder):
                 if looks_copied(job.folder, bundle):
                     manifest.append(job.folder, [entry_for(bundle, digest)])

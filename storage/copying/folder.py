@@ -6,20 +6,17 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import xxhash
-
-from ctmap.errors import IngestError
+from ctmap.errors import IngestError, Refused
 from ctmap.logs import BUNDLE_FOLDER, Bundle
 from ctmap.text import printable
 from storage.copying import manifest
 
-BLOCK = 1 << 20
 STAGING_PREFIX = ".partial-"
 _SYNCS_AT_ONCE = 32
 
@@ -38,6 +35,15 @@ class Arrival(NamedTuple):
 
 def never() -> bool:
     return False
+
+
+def require_store(store: Path) -> None:
+    """It is never created, since its disk may not be mounted."""
+    if not store.is_dir():
+        raise Refused(
+            f"The store {printable(str(store))} is not a folder. "
+            "Mount its disk, create it, or correct --store."
+        )
 
 
 @contextmanager
@@ -72,10 +78,10 @@ def store_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise store_error(folder, error) from error
+        raise _store_error(folder, error) from error
 
 
-def store_error(folder: Path, error: OSError) -> IngestError:
+def _store_error(folder: Path, error: OSError) -> IngestError:
     place = printable(str(folder))
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return IngestError(
@@ -99,16 +105,6 @@ def looks_copied(folder: Path, bundle: Bundle) -> bool:
 
 def is_as_listed(status: os.stat_result, bundle: Bundle) -> bool:
     return (status.st_size, status.st_mtime_ns // 10**9) == (bundle.size, bundle.mtime_ns // 10**9)
-
-
-def checksum(file: Path, stopped: Callable[[], bool] = never) -> str:
-    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(BLOCK))
-    with file.open("rb", buffering=0) as reader:
-        while count := reader.readinto(buffer):
-            if stopped():
-                raise Stopped
-            digest.update(buffer[:count])
-    return digest.hexdigest()
 
 
 def publish(folder: Path, arrivals: Sequence[Arrival]) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ctmap.errors import IngestError
 from ctmap.logs import Bundle, Log
 from ctmap.text import printable
-from storage.copying.folder import Arrival, publish
+from storage.copying.folder import Arrival, Stopped, publish
 
 CHANGED = "it changed after the source was listed"
 
@@ -37,6 +37,10 @@ class Job:
 
     def stopped(self) -> bool:
         return self.abort.is_set() or bool(self.stop and self.stop.is_set())
+
+    def raise_if_stopped(self) -> None:
+        if self.stopped():
+            raise Stopped
 
     def advance(self, count: int) -> None:
         with self._lock:

@@ -12,10 +12,11 @@ from pathlib import Path
 import xxhash
 
 from ctmap.logs import Bundle
-from storage.copying.folder import BLOCK, Arrival, Stopped, is_as_listed
+from storage.copying.folder import Arrival, is_as_listed
 from storage.copying.job import CHANGED, Job
-from storage.iobench.filesystem import block_device
+from storage.filesystem import block_device
 
+_BLOCK = 1 << 20
 _BATCH_FILES, _BATCH_BYTES = 128, 32 << 20  # small files share the wait for the disk
 _DEVICE_GONE = {errno.ENODEV, errno.ENXIO, errno.ENOTCONN, errno.ESTALE, errno.ESHUTDOWN}
 
@@ -85,10 +86,8 @@ def _transfer(job: Job, bundle: Bundle, temporary: Path) -> str:
 
 def _blocks(job: Job, bundle: Bundle) -> Generator[memoryview, None, None]:
     """The bundle as it was listed. Of a loose file that has grown since, that is its start."""
-    file, buffer = (
-        Path(job.log.location, bundle.name),
-        memoryview(bytearray(min(BLOCK, bundle.size))),
-    )
+    file = Path(job.log.location, bundle.name)
+    buffer = memoryview(bytearray(min(_BLOCK, bundle.size)))
     try:
         if not stat.S_ISREG(file.stat().st_mode):  # opening a pipe would wait for ever
             raise _Unreadable("it is not a plain file")
@@ -96,8 +95,7 @@ def _blocks(job: Job, bundle: Bundle) -> Generator[memoryview, None, None]:
             os.posix_fadvise(source.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
             left = bundle.size
             while left and (count := source.readinto(buffer[:left])):
-                if job.stopped():
-                    raise Stopped
+                job.raise_if_stopped()
                 left -= count
                 yield buffer[:count]
             if left or not (bundle.loose or is_as_listed(os.fstat(source.fileno()), bundle)):

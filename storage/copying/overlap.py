@@ -8,17 +8,13 @@ from ctmap.errors import Refused
 from ctmap.logs import BUNDLE_FOLDER, Bundle, Log
 from ctmap.text import printable
 from storage.copying import rsync
-from storage.copying.folder import STAGING_PREFIX, never
+from storage.copying.folder import STAGING_PREFIX, never, require_store
 from storage.source import is_remote
 
 
 def folder_in_store(log: Log, bundles: Sequence[Bundle], store: Path) -> Path:
     """Where the log's copies belong, once it is clear that this is no part of a local source."""
-    if not store.is_dir():
-        raise Refused(
-            f"The store {printable(str(store))} is not a folder. "
-            "Mount its disk, create it, or correct --store."
-        )
+    require_store(store)
     if log.folder in ("", ".", "..") or "/" in log.folder:
         raise Refused(f"'{printable(log.folder)}' cannot be a log's folder in the store.")
     folder, origin = store / log.folder, Path(log.location)

@@ -6,11 +6,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from ctmap.bundle_file import checksum_of
 from ctmap.errors import Refused
 from ctmap.logs import BUNDLE_FOLDER, Bundle
 from ctmap.text import printable
 from storage.copying import rsync
-from storage.copying.folder import Arrival, checksum, is_as_listed
+from storage.copying.folder import Arrival, is_as_listed
 from storage.copying.job import CHANGED, Job
 
 
@@ -46,7 +47,8 @@ def _checked(job: Job, bundle: Bundle, file: Path) -> Arrival | None:
         job.fail(bundle, "it is not a plain file")
     elif is_as_listed(status, bundle) or (bundle.loose and status.st_size >= bundle.size):
         os.truncate(file, bundle.size)  # a loose file may have grown since it was listed
-        digest = checksum(file, job.stopped)
+        job.raise_if_stopped()
+        digest = checksum_of(file)
         job.advance(bundle.size)
         return Arrival(bundle, file, digest)
     else:

@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctmap.errors import Refused
+from ctmap.bundle_file import checksum_of
 from ctmap.logs import read_log
-from ctmap.text import printable
 from storage.copying import manifest
 from storage.copying.copier import copy_bundles
-from storage.copying.folder import checksum, locked, store_errors
-from storage.copying.job import CopyResult
-from storage.iobench.filesystem import evict
+from storage.copying.folder import locked, require_store, store_errors
+from storage.filesystem import evict
 from storage.source import list_logs
 
 
@@ -21,36 +19,32 @@ class DamagedCopy:
     name: str  # the bundle's name in it
     reason: str
 
-    def __str__(self) -> str:
-        return printable(f"{self.folder}/{self.name}: {self.reason}")
+    @property
+    def path(self) -> str:
+        """Inside the store."""
+        return f"{self.folder}/{self.name}"
 
 
 def check_copies(store: Path) -> list[DamagedCopy]:
     """Changes nothing, and may run beside a copy or a deletion."""
-    if not store.is_dir():
-        raise Refused(f"The store {printable(str(store))} is not a folder. Is its disk mounted?")
+    require_store(store)
     with store_errors(store):
         manifests = sorted(store.glob(f"*/{manifest.MANIFEST_NAME}"))
         return [damaged for file in manifests for damaged in _check_log(file.parent)]
 
 
-def recopy(source: str, store: Path, damaged: Sequence[DamagedCopy]) -> CopyResult:
-    """Copy these again. One that cannot be stays as it is, and is in `failed` as folder/name."""
-    total = CopyResult()
-    logs = {log.folder: log for log in list_logs(source, loose=True)} if damaged else {}
+def recopy(source: str, store: Path, damaged: Sequence[DamagedCopy]) -> dict[str, str]:
+    """Copy these again. One that cannot be stays as it is, and is returned: its path, and why."""
+    problems = {}
+    logs = {log.folder: log for log in list_logs(source, loose=True)}
     for folder in sorted({copy.folder for copy in damaged}):
         names = {copy.name for copy in damaged if copy.folder == folder}
         failed = dict.fromkeys(sorted(names), "the source no longer has it")
         if log := logs.get(folder):
             bundles = [bundle for bundle in log.bundles if failed.pop(bundle.name, None)]
-            result = copy_bundles(log, bundles, store, force=True)
-            failed |= result.failed
-            total.files += result.files
-            total.bytes += result.bytes
-            total.cpu_seconds += result.cpu_seconds
-            total.streams = max(total.streams, result.streams)
-        total.failed |= {f"{folder}/{name}": reason for name, reason in failed.items()}
-    return total
+            failed |= copy_bundles(log, bundles, store, force=True).failed
+        problems |= {f"{folder}/{name}": reason for name, reason in failed.items()}
+    return problems
 
 
 def _check_log(folder: Path) -> Iterator[DamagedCopy]:
@@ -77,7 +71,7 @@ def _damage(folder: Path, entry: manifest.Entry) -> str | None:
         if (size := file.stat().st_size) != entry.size:
             return f"it has {size:,} bytes, and had {entry.size:,}"
         evict(file)  # the disk is on trial, not the page cache
-        digest = checksum(file)
+        digest = checksum_of(file)
         evict(file)
     except FileNotFoundError:
         return "it is missing"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from storage import commands
-from storage.iobench.filesystem import evict, mount_of
+from storage.filesystem import evict, mount_of
 from storage.iobench.result import Comparison
 
 _MIB = 1 << 20

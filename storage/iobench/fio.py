@@ -1,7 +1,6 @@
 """The same tests through fio. Files are named as /proc/PID/fd/N, so no name needs escaping."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from storage.iobench.workload import PAGE, Workload
 
 
 def is_installed() -> bool:
-    return shutil.which("fio", path=commands.search_path()) is not None
+    return commands.installed("fio")
 
 
 def speed(workload: Workload) -> float:

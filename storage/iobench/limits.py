@@ -11,9 +11,10 @@ from pydantic import ValidationError
 
 from ctmap.errors import IngestError
 from ctmap.text import printable
-from storage.iobench.filesystem import identity
+from storage.filesystem import identity
 from storage.iobench.result import RESULT_VERSION, IoResult
 from storage.iobench.suite import measure, measure_source
+from storage.paths import nearest_existing
 
 Limits = tuple[float | None, float | None, float | None]  # source read, array read, array write
 
@@ -71,7 +72,7 @@ def recent_or_measure(
 
 
 def _quick_array(folder: Path) -> IoResult:
-    folder = _nearest_existing(folder)
+    folder = nearest_existing(folder)
     size = min(QUICK_SIZE, shutil.disk_usage(folder).free // 10)
     if size < FEWEST_BYTES:
         raise IngestError("too little space is free for a test file.")
@@ -101,9 +102,7 @@ def _limits(source: IoResult | None, array: IoResult | None) -> Limits:
 
 
 def _recent_array(results_folder: Path, folder: Path | None) -> IoResult | None:
-    with suppress(OSError):
-        return _recent(results_folder, _nearest_existing(folder), False) if folder else None
-    return None
+    return _recent(results_folder, nearest_existing(folder), False) if folder else None
 
 
 def _recent_source(results_folder: Path, files: Sequence[Path]) -> IoResult | None:
@@ -122,11 +121,6 @@ def _recent(results_folder: Path, folder: Path, read_only: bool) -> IoResult | N
         return None
     fresh = abs(datetime.now(UTC) - result.measured) <= RECENT
     return result if fresh and result.version == RESULT_VERSION else None
-
-
-def _nearest_existing(folder: Path) -> Path:
-    folder = folder.absolute()
-    return next(path for path in (folder, *folder.parents) if path.exists())
 
 
 def _file(results_folder: Path, filesystem: str, read_only: bool) -> Path:

@@ -12,7 +12,8 @@ from typing import IO, Literal
 
 from ctmap.errors import IngestError, Refused
 from ctmap.text import printable, size_text
-from storage.iobench import builtin, classic, filesystem, fio
+from storage import filesystem
+from storage.iobench import builtin, classic, fio
 from storage.iobench.result import Figure, IoResult, Operation, Pattern
 from storage.iobench.workload import PAGE, Workload, lanes_over
 
@@ -20,7 +21,7 @@ Method = Literal["auto", "fio", "builtin"]
 
 DEFAULT_SIZE = 1 << 30
 DEFAULT_SECONDS = 2.0
-SMALLEST_SIZE = 1 << 20
+_SMALLEST_SIZE = 1 << 20
 SEQUENTIAL_BLOCK = 4 << 20  # wide enough to keep every member of an array busy
 RANDOM_BLOCKS = tuple(kib << 10 for kib in (4, 16, 32, 64, 128, 256))
 MANY_STREAMS = 8
@@ -42,7 +43,7 @@ def measure(
 
     `quick` is one sequential pass each way, and no more.
     """
-    chosen = _choose(method, seconds)
+    chosen = choose_method(method, seconds)
     _check_room(folder, size)
     # The file has no name, so not even a kill leaves it behind.
     with _explained(folder), tempfile.TemporaryFile(dir=folder, prefix=".iobench-") as handle:
@@ -71,7 +72,7 @@ def measure_source(
     hdparm: bool = False,
 ) -> IoResult:
     """Measure reading on files that are already there. Nothing is written."""
-    chosen = _choose(method, seconds)
+    chosen = choose_method(method, seconds)
     sample, length = _sample(files)
     folder = sample[0].parent
     with _explained(folder), ExitStack() as stack:
@@ -150,7 +151,7 @@ class _Bench:
         )
 
 
-def _choose(method: Method, seconds: float) -> Literal["fio", "builtin"]:
+def choose_method(method: Method, seconds: float) -> Literal["fio", "builtin"]:
     if not 0 < seconds < float("inf"):
         raise Refused(f"--seconds is {seconds}, and must be a number above 0.")
     if method == "auto":
@@ -160,14 +161,18 @@ def _choose(method: Method, seconds: float) -> Literal["fio", "builtin"]:
     return method
 
 
+def check_size(size: int) -> None:
+    if size < _SMALLEST_SIZE:
+        raise Refused(f"--size is {size_text(size)}, and must be at least 1MiB.")
+
+
 def _check_room(folder: Path, size: int) -> None:
     place = printable(str(folder))
     if not folder.is_dir():
         raise Refused(f"{place} is not a folder. Name a folder on the disk to measure.")
     if not os.access(folder, os.W_OK):
         raise Refused(f"Cannot write to {place}. Name a folder of yours, or use --read-only.")
-    if size < SMALLEST_SIZE:
-        raise Refused(f"--size is {size_text(size)}, and must be at least 1MiB.")
+    check_size(size)
     if size > (free := shutil.disk_usage(folder).free) // 2:
         raise Refused(
             f"A test file of {size_text(size)} would take over half of the {size_text(free)} "

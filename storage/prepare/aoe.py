@@ -8,9 +8,10 @@ from pathlib import Path
 
 from ctmap.errors import Refused, suggestion
 from ctmap.text import printable
+from storage.commands import installed
 from storage.prepare.devices import AOE_FOLDER, Device, block_devices, examine, identify, path_of
 from storage.prepare.guards import unusable
-from storage.prepare.privilege import as_root, installed, run_as_root
+from storage.prepare.privilege import as_root, run_as_root
 from storage.prepare.recipes import PACKAGES
 
 _LAST_SHELF, _LAST_SLOT = 65534, 254

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ctmap.errors import Refused
 from ctmap.text import printable
-from storage.commands import CommandFailed
+from storage.commands import CommandFailed, installed
 from storage.prepare.layout import Layout
-from storage.prepare.privilege import installed, run_as_root
+from storage.prepare.privilege import run_as_root
 from storage.prepare.stack import LOGICAL_VOLUME
 from storage.prepare.topology import mount_at, read_mounts
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from storage.commands import installed
 from storage.prepare import guards
 from storage.prepare.host import Host, luks_path, lvm_path, md_path, read_host
 from storage.prepare.layout import Layout
 from storage.prepare.persistence import persistence_steps, wanted_lines
-from storage.prepare.privilege import installed
 from storage.prepare.recipes import PACKAGES, Recipes, clear_new_layer, erase
 from storage.prepare.stack import UNFINISHED, Stack, new_marks, observe
 from storage.prepare.steps import Plan

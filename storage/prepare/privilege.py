@@ -2,21 +2,16 @@
 
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from ctmap.errors import Refused
-from storage.commands import CommandFailed, run, search_path
+from storage.commands import CommandFailed, installed, run
 
 
 def is_root() -> bool:
     return os.geteuid() == 0
-
-
-def installed(program: str) -> bool:
-    return shutil.which(program, path=search_path()) is not None
 
 
 def run_as_root(

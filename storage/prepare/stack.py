@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import get_args
 
 from ctmap.errors import Refused
+from storage.commands import installed
 from storage.prepare.devices import Device, Signature, examine, identify
 from storage.prepare.layout import Layout, Parity, array_text
 from storage.prepare.marks import Marks, digest, stack_id_in
-from storage.prepare.privilege import installed, run_as_root
+from storage.prepare.privilege import run_as_root
 from storage.prepare.topology import Node, read_mounts
 
 LOGICAL_VOLUME = "data"

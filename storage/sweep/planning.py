@@ -7,13 +7,12 @@ from pathlib import Path
 
 from ctmap.errors import Refused
 from ctmap.text import size_text
-from storage.iobench.suite import SMALLEST_SIZE, Method
+from storage.iobench.suite import Method, check_size, choose_method
 from storage.prepare.geometry import capacity
 from storage.prepare.guards import AOE_WARNING
 from storage.prepare.host import read_host
 from storage.prepare.layout import Layout
 from storage.prepare.planning import draft_apply, seal
-from storage.prepare.privilege import installed
 from storage.prepare.stack import Stack, new_marks, observe
 from storage.prepare.steps import Plan
 from storage.prepare.teardown import draft_teardown
@@ -33,14 +32,10 @@ class Effort:
 
     def __post_init__(self) -> None:
         # Checked here, since the benchmark itself would complain only after the disks are erased.
-        if self.size < SMALLEST_SIZE:
-            raise Refused(f"--size is {size_text(self.size)}, and must be at least 1MiB.")
-        if not 0 < self.seconds < float("inf"):
-            raise Refused(f"--seconds is {self.seconds}, and must be a number above 0.")
+        check_size(self.size)
+        choose_method(self.method, self.seconds)
         if self.files < 1:
             raise Refused(f"--files is {self.files}, and must be at least 1.")
-        if self.method == "fio" and not installed("fio"):
-            raise Refused("fio is not installed. Install it, or use --method builtin.")
 
 
 def plan_sweep(

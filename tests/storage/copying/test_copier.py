@@ -11,6 +11,7 @@ import pytest
 
 from ctmap.errors import IngestError, Refused
 from ctmap.logs import Bundle, read_log
+from storage import filesystem
 from storage.copying import (
     check_copies,
     copy_bundles,
@@ -20,7 +21,6 @@ from storage.copying import (
     missing_copies,
 )
 from storage.copying.copier import balanced_groups
-from storage.iobench import filesystem
 from storage.source import list_logs
 from tests.storage.copying.sources import FOLDER, MTIME_NS, contents, make_log
 

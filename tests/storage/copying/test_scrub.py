@@ -26,7 +26,7 @@ def test_damage_is_found_and_copied_again(source, origin, store, copies):
         "it has 5 bytes, and had 1,000",
         "it is missing",
     ]
-    assert recopy(source, store, damaged).files == 3
+    assert recopy(source, store, damaged) == {}
     assert contents(copies) == contents(origin)
     assert check_copies(store) == []
 
@@ -34,8 +34,8 @@ def test_damage_is_found_and_copied_again(source, origin, store, copies):
 def test_a_damaged_copy_stays_when_the_source_has_lost_the_bundle(origin, store, copies):
     os.truncate(copies / "bundled/0-9.gz", 2999)
     (origin / "bundled/0-9.gz").unlink()
-    result = recopy(str(origin.parent), store, check_copies(store))
-    assert result.failed == {f"{FOLDER}/bundled/0-9.gz": "the source no longer has it"}
+    problems = recopy(str(origin.parent), store, check_copies(store))
+    assert problems == {f"{FOLDER}/bundled/0-9.gz": "the source no longer has it"}
     assert (copies / "bundled/0-9.gz").stat().st_size == 2999
 
 

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
+from storage.filesystem import takes_direct_io
 from storage.iobench import builtin
-from storage.iobench.filesystem import takes_direct_io
 from storage.iobench.workload import PAGE, Lane, Workload, lanes_over
 
 

@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from storage.filesystem import identity
 from storage.iobench import IoResult, limits, recent_or_measure, store_result, stored_limits
-from storage.iobench.filesystem import identity
 from storage.iobench.result import Figure
 from tests.storage.copying.sources import make_log
 

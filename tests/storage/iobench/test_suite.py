@@ -4,7 +4,8 @@ import os
 import pytest
 
 from ctmap.errors import IngestError, Refused
-from storage.iobench import builtin, filesystem, fio, measure, measure_source, result_caption, suite
+from storage import filesystem
+from storage.iobench import builtin, fio, measure, measure_source, result_caption, suite
 from tests.storage.copying.sources import contents, make_log
 
 MIB = 1 << 20
