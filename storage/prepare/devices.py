@@ -162,7 +162,7 @@ def examine(devices: Sequence[Device], protected: Sequence[Path]) -> list[Device
             found = [f"mounted at {mount.target}" for mount in mounts if mount.node == node]
             found += [f"held by {holder.path}" for holder in node.holders]
             found += ["in use as swap"] * (node in swaps) + ["read-only"] * node.number("ro")
-            found += [f"behind {loops[node.path]}"] if node.path in loops else []
+            found += [f"behind {loops[each]}" for each in loops if each in (node, node.whole_disk)]
             uses += [subject + use for use in found]
         uses = uses or list(dict.fromkeys(use for node in nodes for use in claimed[node.path]))
         try:

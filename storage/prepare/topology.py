@@ -92,7 +92,8 @@ def read_mounts() -> list[Mount]:
     listing = run(["findmnt", "--json", "--list", "--nofsroot", "--output", columns]).stdout
     mounts = []
     for row in json.loads(listing, strict=False)["filesystems"]:
-        source, number = row["source"] or "", row["maj:min"]
+        # util-linux pads this column for tables, and some of its tools have in JSON too.
+        source, number = row["source"] or "", row["maj:min"].strip()
         # btrfs and FUSE report a number of their own, with major 0.
         node = Node.at(source) if number.startswith("0:") else Node.numbered(number)
         options = row["options"].split(",")
@@ -120,7 +121,7 @@ def swap_nodes() -> set[Node]:
     return {node for line in lines if (node := Node.at(line.split()[0]))}
 
 
-def loop_backers() -> dict[str, str]:
-    """The loop device on each file or device that has one."""
+def loop_backers() -> dict[Node, str]:
+    """The loop device on each block device that has one. A loop does not claim its device."""
     loops = map(Node, Path("/sys/block").glob("loop*"))
-    return {file: loop.path for loop in loops if (file := loop.read("loop/backing_file"))}
+    return {node: loop.path for loop in loops if (node := Node.at(loop.read("loop/backing_file")))}

@@ -18,6 +18,7 @@ from tests.guest.system import EXCHANGE, INITRAMFS, MDADM_CONF, drives, sh, wait
 # The root filesystem is in memory, so these are carried from one boot to the next.
 KEPT = ("/etc/fstab", "/etc/crypttab", str(MDADM_CONF), "/etc/keys/vault.key")
 MODULES = ("nvme", "xhci_pci", "usb_storage", "sd_mod", "ext4", "xfs", "dm_mod", "md_mod", "veth")
+MODULES += ("loop",)
 # The real tool takes minutes under emulation. This one keeps the part that matters here.
 INITRAMFS_STAND_IN = f"#!/bin/sh\ncp {MDADM_CONF} {INITRAMFS}\n"
 

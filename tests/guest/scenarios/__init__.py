@@ -17,6 +17,7 @@ BOOTS = {
     ],
     "damage": [
         refusals.disks_in_use_are_refused,
+        refusals.disks_in_use_under_another_name_are_refused,
         refusals.disks_under_root_boot_or_the_source_are_refused,
         refusals.data_needs_wipe,
         refusals.bad_mount_points_are_refused,

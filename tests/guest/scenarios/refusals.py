@@ -71,6 +71,27 @@ def disks_in_use_are_refused():
         assert listed[drives()["USB0"]]["verdict"] == "yes: blank"
 
 
+def refused_while_written_through(way_in, device):
+    with Path(way_in).open("r+b"):
+        refused(device, "open for writing", "--wipe")
+    sh("udevadm", "settle")
+    loop = sh("losetup", "--find", "--show", way_in)
+    try:
+        refused(device, f"behind {loop}", "--wipe")
+    finally:
+        sh("losetup", "--detach", loop)
+        sh("udevadm", "settle")
+
+
+def disks_in_use_under_another_name_are_refused():
+    """As by a virtual machine that was given a whole disk, or a logical volume."""
+    with spare_drives() as (first, second, _):
+        refused_while_written_through(first, partition(first, "dos"))
+        sh("dmsetup", "create", "lent", "--table", f"0 30000 linear {second} 0")
+        refused_while_written_through("/dev/mapper/lent", "/dev/mapper/lent")
+        sh("dmsetup", "remove", "--retry", "lent")
+
+
 def disks_under_root_boot_or_the_source_are_refused():
     usb = drives()["USB0"]
     mount_new(usb, "/mnt/external")
