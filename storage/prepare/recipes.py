@@ -57,6 +57,8 @@ class Recipes:
         words += [f"--uuid={self.marks.array}", f"--level={layout.array}"]
         words += [f"--chunk={layout.chunk // KIB}"] if stripe_of(layout) else []
         words += [f"--layout={layout.parity}"] if layout.array == "raid5" else []
+        # Without one, each crash costs a full sync. mdadm 4.4 no longer adds it by itself.
+        words += ["--bitmap=internal"] if layout.redundant else []
         words += ["--assume-clean"] if layout.assume_clean else []
         words += [f"--raid-devices={len(paths)}", *paths]
         return step(f"Create the {layout.array} array", words, writes_disks=True)

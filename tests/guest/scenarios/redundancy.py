@@ -44,7 +44,8 @@ def copy_a_bundle():
 def raid5_scrub_finds_an_injected_mismatch():
     with spare_drives() as disks, settings(LAYOUT):
         assert apply()["alignment"] == "ok"
-        assert "Layout : right-asymmetric" in sh("mdadm", "--detail", "/dev/md/five")
+        detail = sh("mdadm", "--detail", "/dev/md/five")
+        assert "Layout : right-asymmetric" in detail and "Intent Bitmap : Internal" in detail
         copy = copy_a_bundle()
         assert ingest_json("storage", "scrub")["array"]["state"] == "clean"
 

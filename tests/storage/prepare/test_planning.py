@@ -50,6 +50,12 @@ def test_xfs_on_luks_on_raid5_is_aligned_throughout():
     assert command(plan, "mkfs.xfs").endswith("/dev/mapper/ctdata_crypt")
 
 
+def test_arrays_with_redundancy_get_a_bitmap():
+    for array, wanted in {"raid0": False, "raid1": True, "raid5": True}.items():
+        create = command(draft_apply(layout(array=array), blank(), Host()), "mdadm --create")
+        assert ("--bitmap=internal" in create) == wanted
+
+
 def test_lvm_without_udev_makes_its_own_device_files():
     plan = draft_apply(layout(2, array="lvm", chunk=128), blank(2), Host(udev=False))
     assert command(plan, "lvcreate").startswith("env DM_DISABLE_UDEV=1 lvm lvcreate")
