@@ -40,7 +40,8 @@ def check_array(array: Node, *, repair: bool, say: Callable[[str], None]) -> Arr
 
 def _run_pass(array: Node, action: str, say: Callable[[str], None]) -> int:
     # A check that an interrupted scrub or the system's own timer began is joined, not restarted.
-    joined = array.read("md/sync_action") == action
+    # Not one that the timer resumed part way: md counts only the mismatches from there on.
+    joined = array.read("md/sync_action") == action and not array.number("md/sync_min")
     if not joined:
         _wait(array, say)
         if array.number("md/degraded"):
