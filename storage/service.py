@@ -2,14 +2,16 @@
 
 import re
 import subprocess
+import time
 
 from ctmap.errors import IngestError, Refused
 from ctmap.text import printable
 from storage import commands
 
 _RUNNING = {"active", "activating", "reloading", "refreshing"}
-_NOT_RUNNING = {"inactive", "failed", "deactivating", "maintenance", "unknown"}
+_NOT_RUNNING = {"inactive", "failed", "maintenance", "unknown"}
 _STATUS_NOT_RUNNING, _STATUS_NO_SUCH_UNIT = 3, 4
+_POLL_SECONDS, _STOP_SECONDS = 0.2, 300  # by default systemd allows each step of a stop 90 s
 # systemctl would read a leading dash as an option, and a wildcard as many units.
 _UNIT_NAME = re.compile(r"[\w:.@\\][\w:.@\\-]*", re.ASCII)
 _DENIED = re.compile(r"access denied|authentication|permission denied|not permitted", re.I)
@@ -17,8 +19,8 @@ _UNKNOWN = re.compile(r"Unit \S+ (not found|not loaded|could not be found)")
 
 
 def is_active(unit: str) -> bool:
-    """Whether the unit is running, or on its way up."""
-    answer = _systemctl("is-active", unit)
+    """Whether the unit is running, or on its way up. Waits for one that is on its way down."""
+    answer = _settled_state(unit)
     state = answer.stdout.strip()
     if state in _RUNNING or answer.returncode == 0:
         return True
@@ -43,6 +45,18 @@ def stop(unit: str) -> None:
 def start(unit: str) -> None:
     """Start the unit and wait until systemd counts it as started."""
     _change("start", unit)
+
+
+def _settled_state(unit: str) -> subprocess.CompletedProcess[str]:
+    """A unit that is deactivating still runs, and may be half way through a restart."""
+    deadline = time.monotonic() + _STOP_SECONDS
+    while (answer := _systemctl("is-active", unit)).stdout.strip() == "deactivating":
+        if time.monotonic() >= deadline:
+            raise Refused(
+                f"{unit} is still stopping. See `systemctl status {unit}`, and run again."
+            )
+        time.sleep(_POLL_SECONDS)
+    return answer
 
 
 def _change(verb: str, unit: str) -> None:

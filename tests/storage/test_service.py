@@ -28,12 +28,25 @@ def systemctl(tmp_path, monkeypatch):
         ("reloading", 0, True),
         ("inactive", 3, False),
         ("failed", 3, False),
-        ("deactivating", 3, False),
     ],
 )
 def test_states(systemctl, state, status, running):
     systemctl(f"is-active) echo {state}; exit {status};; show) echo LoadState=loaded")
     assert service.is_active(UNIT) is running
+
+
+@pytest.mark.parametrize(("then", "running"), [("inactive", False), ("activating", True)])
+def test_a_unit_on_its_way_down_is_waited_for(systemctl, tmp_path, then, running):
+    asked = tmp_path / "asked"
+    systemctl(f"is-active) [ -e {asked} ] && echo {then} || echo deactivating; : >{asked}; exit 3")
+    assert service.is_active(UNIT) is running
+
+
+def test_a_unit_that_never_stops_is_refused(systemctl, monkeypatch):
+    monkeypatch.setattr(service, "_STOP_SECONDS", 0)
+    systemctl("is-active) echo deactivating; exit 3")
+    with pytest.raises(Refused, match="still stopping"):
+        service.is_active(UNIT)
 
 
 def test_stop_and_start_never_prompt(systemctl):
