@@ -1,6 +1,5 @@
 """One stream of copies from host:path: an rsync process, whose files we take as they arrive."""
 
-import errno
 import os
 import tempfile
 from collections.abc import Sequence
@@ -58,10 +57,9 @@ def _checked(job: Job, bundle: Bundle, file: Path) -> Arrival | None:
 
 
 def _explain(job: Job, absent: Sequence[Bundle], status: int, stderr: str) -> None:
-    """Tell a full store and a lost source from single files that cannot be read."""
-    for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
-        if f"{os.strerror(number)} ({number})" in stderr:
-            raise OSError(number, os.strerror(number))
+    """Tell a failing store and a lost source from single files that cannot be read."""
+    if error := rsync.receiving_error(stderr):
+        raise error
     if status and status not in rsync.SOME_FILES_FAILED:
         raise job.source_gone(rsync.complaint(stderr))
     try:

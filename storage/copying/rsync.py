@@ -1,5 +1,6 @@
 """Speaking to rsync: its command line, its listings and its complaints."""
 
+import errno
 import os
 import re
 import shutil
@@ -25,6 +26,9 @@ _POLL_SECONDS = 0.02
 _DEFAULT_SHELL = "ssh -o BatchMode=yes -o ConnectTimeout=20 -o ServerAliveInterval=15"
 _LOCATION = re.compile(r"((?:[\w.][^/:@\s]*@)?(?:\w[\w.-]*|\[[\w:.%]+\]):)(?!:|//)(.*)", re.DOTALL)
 _LISTED = re.compile(r"(\S)\S{9} +(\d+) (\d+/\d\d/\d\d \d\d:\d\d:\d\d) (.*)")
+_FAILED_CALL = re.compile(r"^rsync: (?:\[\w+\] )?(.*) \((\d+)\)$", re.MULTILINE)
+_RECEIVING_CALLS = ("write failed on", "close failed on", "mkstemp ", "rename ")
+_RECEIVING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _BROKEN_LINK = re.compile(r'symlink has no referent: "(.*)"')
 
 
@@ -133,6 +137,14 @@ def complaint(stderr: str) -> str:
     lines = [line.strip() for line in stderr.splitlines() if line.strip()]
     causes = [line for line in lines if not line.startswith("rsync error:")] or lines
     return printable(" ".join(causes[:3]) or "rsync was ended").rstrip(".") + "."
+
+
+def receiving_error(stderr: str) -> OSError | None:
+    """What the receiving disk refused. The exit status does not say which side failed."""
+    for call, digits in _FAILED_CALL.findall(stderr):
+        if (number := int(digits)) in _RECEIVING_ERRORS or call.startswith(_RECEIVING_CALLS):
+            return OSError(number, os.strerror(number))
+    return None
 
 
 def _listed(match: re.Match[str]) -> RemoteFile:

@@ -35,7 +35,7 @@ def check_copies(store: Path) -> list[DamagedCopy]:
 
 def recopy(source: str, store: Path, damaged: Sequence[DamagedCopy]) -> dict[str, str]:
     """Copy these again. One that cannot be stays as it is, and is returned: its path, and why."""
-    problems = {}
+    problems: dict[str, str] = {}
     logs = {log.folder: log for log in list_logs(source, loose=True)}
     for folder in sorted({copy.folder for copy in damaged}):
         names = {copy.name for copy in damaged if copy.folder == folder}

@@ -9,6 +9,13 @@ from pathlib import Path
 from ctmap.errors import Refused
 from storage.commands import CommandFailed, installed, run
 
+# Not every line that begins with "sudo:": it also warns, and then runs the command.
+_SUDO_REFUSED = re.compile(
+    r"sudo: (a (password|terminal) is required|no tty present|\d+ incorrect password)"
+    r"|is not in the sudoers|is not allowed to (run sudo|execute)|may not run sudo"
+    r"|prevents sudo from|have the setuid bit"
+)
+
 
 def is_root() -> bool:
     return os.geteuid() == 0
@@ -20,7 +27,7 @@ def run_as_root(
     try:
         return run(as_root(arguments), check=check, stdin=stdin)
     except CommandFailed as failure:
-        if not is_root() and re.search(r"status 1: (sudo:|Sorry|\S+ is not in the)", str(failure)):
+        if not is_root() and _SUDO_REFUSED.search(str(failure)):
             advice = "Run `sudo -v` first, or be root."
             raise Refused(f"sudo would not run {arguments[0]}. {advice}") from None
         raise
