@@ -154,6 +154,11 @@ def apply_warnings(layout: Layout, stack: Stack, host: Host) -> Iterator[str]:
         yield f"Other users can read {layout.key_file}. Run `chmod 600` on it."
     if layout.persist and layout.uses_md and not host.initramfs_command:
         yield "No initramfs tool was found. If this machine boots from one, rebuild it by hand."
+    if layout.persist and layout.encrypted and host.systemd:
+        if not host.systemd_reads_crypttab:
+            yield "Install systemd-cryptsetup, or the volume stays locked at boot."
+        if any(disk.over_network for disk in stack.disks):
+            yield "Unless remote-cryptsetup.target is enabled, the volume stays locked at boot."
     if stack.volume and stack.array_kind == "md" and not stack.complete:
         yield "Some disks are not in the running array, and are left alone: see `mdadm --add`."
 

@@ -17,6 +17,8 @@ from storage.prepare.topology import mount_at, read_mounts
 FSTAB, CRYPTTAB = Path("/etc/fstab"), Path("/etc/crypttab")
 MODULES = Path("/etc/modules-load.d/ct-ingest.conf")
 _DEBIAN_MDADM, _OTHER_MDADM = Path("/etc/mdadm/mdadm.conf"), Path("/etc/mdadm.conf")
+_BOOT = Path("/boot")
+_CRYPTTAB_READER = Path("/lib/systemd/system-generators/systemd-cryptsetup-generator")
 _INITRAMFS_COMMANDS = (["update-initramfs", "-u"], ["dracut", "--force"], ["mkinitcpio", "-P"])
 
 
@@ -30,6 +32,7 @@ class KeyFile:
 class Host:
     udev: bool = True
     systemd: bool = False
+    systemd_reads_crypttab: bool = True
     mdadm_conf: Path = _DEBIAN_MDADM
     files: dict[Path, str] = field(default_factory=dict)  # those of ours that exist
     initramfs_command: list[str] | None = None
@@ -76,6 +79,7 @@ def read_host(layout: Layout) -> Host:
     return Host(
         udev=udev_runs(),
         systemd=Path("/run/systemd/system").is_dir(),
+        systemd_reads_crypttab=_CRYPTTAB_READER.exists(),
         mdadm_conf=mdadm_conf,
         files={file: _read(file) for file in files if file.exists()},
         initramfs_command=next((each for each in _INITRAMFS_COMMANDS if installed(each[0])), None),
@@ -98,7 +102,8 @@ def _read(file: Path) -> str:
 
 
 def _initramfs_older_than(file: Path) -> bool:
-    built = [image.stat().st_mtime for image in Path("/boot").glob("init*")]
+    # A link such as initrd.img.old can outlive its kernel.
+    built = [image.stat().st_mtime for image in _BOOT.glob("init*") if image.exists()]
     return bool(built) and file.exists() and max(built) < file.stat().st_mtime
 
 

@@ -40,3 +40,14 @@ def test_wipe_overrides_no_refusal(reason, settings, stack, host):
 def test_an_fstab_line_for_erased_data_is_pointed_out():
     host = Host(files={FSTAB: "UUID=1111 /srv/old ext4 defaults 0 2\n"})
     assert "/srv/old" in draft_apply(layout(), blank(holds="ext4"), host).warnings[-1]
+
+
+def test_a_volume_that_systemd_would_not_unlock_is_pointed_out():
+    def warnings(stack, **facts):
+        return " ".join(draft_apply(layout(**LUKS), stack, Host(systemd=True, **facts)).warnings)
+
+    assert "stays locked" not in warnings(blank())
+    assert "Install systemd-cryptsetup" in warnings(blank(), systemd_reads_crypttab=False)
+    remote = blank()
+    remote.disks[0].path = "/dev/etherd/e1.2"
+    assert "remote-cryptsetup.target" in warnings(remote)
