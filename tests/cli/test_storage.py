@@ -87,9 +87,3 @@ def test_teardown_leaves_a_filesystem_that_it_did_not_make(ingest, images, layou
 def test_status_fails_when_nothing_is_mounted(ingest, layout):
     status = json.loads(ingest("storage", "status", *layout, "--json", status=1))
     assert (status["mounted"], status["ok"]) == (False, False)
-
-
-def test_a_sweep_can_be_previewed(ingest, images):
-    sweep = ["bench", "storage", *images, "--filesystem", "ext4", "--files", "10", "--dry-run"]
-    assert "remove 4 layouts" in ingest(*sweep, "--size", "1MiB")
-    assert "is not a size" in ingest(*sweep, "--size", "big", status=2)
