@@ -124,7 +124,7 @@ def _deployments(schedule: Schedule | None) -> list["RunnerDeployment"]:
     from prefect.schedules import Cron, Interval
     from prefect.types.entrypoint import EntrypointType
 
-    from flows.deployments import DEPLOYED, SCHEDULED
+    from flows.deployments.serving import DEPLOYED, SCHEDULED
 
     try:
         times = [Cron(schedule.cron)] if schedule and schedule.cron else []
@@ -139,7 +139,7 @@ def _deployments(schedule: Schedule | None) -> list["RunnerDeployment"]:
             paused=False,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        for name, flow in DEPLOYED.items()
+        for name, flow in sorted(DEPLOYED.items())
     ]
 
 

@@ -42,3 +42,7 @@ def _item(text: str) -> str:
 
 def _row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def paragraphs(lines: list[str]) -> str:
+    return "\n\n".join(escape(line.strip()) for line in lines)

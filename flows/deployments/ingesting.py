@@ -1,0 +1,139 @@
+"""The deployments that ingest logs."""
+
+import time
+from contextlib import ExitStack
+from typing import Annotated, Any, Literal
+
+from prefect import State
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.sorting import FlowRunSort
+from prefect.states import Completed
+from pydantic import Field
+
+from ctmap.errors import Refused
+from db.lock import Busy
+from flows.deployments.serving import (
+    SCHEDULED,
+    Duplicates,
+    deployed,
+    form_settings,
+    run_in,
+    watching,
+)
+from flows.orchestration import flow_context
+from flows.places import check_storage
+from flows.request import Until, make_request
+from flows.run import run_logs
+from flows.session import Session
+from flows.settings import Settings, load_settings
+
+Count = Annotated[int, Field(ge=0)]
+StopAfter = Literal["everything", "copy", "load", "coalesce"]
+
+
+@deployed("one-log", "run {server}")
+def one_log(
+    server: str,
+    as_of: str = "",
+    limit_bundles: Count = 0,
+    on_duplicate: Duplicates = "as configured",
+    stop_after: StopAfter = "everything",
+    force: bool = False,
+    storage_token: str = "",
+) -> State[Any]:
+    """Copy one log from the source and ingest its new bundles.
+
+    Args:
+        server: The log's short name, such as xenon2025h1. `ingest servers` lists them.
+        as_of: Leave out certificates that expired before this time. Empty: as configured.
+        limit_bundles: Take only the log's first bundles. 0: as configured.
+        on_duplicate: What happens to a certificate that is stored.
+        stop_after: The last stage to run.
+        force: Read finished bundles again.
+        storage_token: Prepares the disks, as `ingest storage plan` showed. Their data is lost.
+    """
+    settings = form_settings(as_of, limit_bundles, on_duplicate)
+    return _ingest(settings, [server.strip()], stop_after, force, storage_token)
+
+
+@deployed("all-logs", "run all logs")
+def all_logs(
+    as_of: str = "",
+    limit_bundles: Count = 0,
+    on_duplicate: Duplicates = "as configured",
+    stop_after: StopAfter = "everything",
+    force: bool = False,
+    storage_token: str = "",
+) -> State[Any]:
+    """Copy and ingest every log in the source, smallest first.
+
+    Args:
+        as_of: Leave out certificates that expired before this time. Empty: as configured.
+        limit_bundles: Take only each log's first bundles. 0: as configured.
+        on_duplicate: What happens to a certificate that is stored.
+        stop_after: The last stage to run.
+        force: Read finished bundles again.
+        storage_token: Prepares the disks, as `ingest storage plan` showed. Their data is lost.
+    """
+    settings = form_settings(as_of, limit_bundles, on_duplicate)
+    return _ingest(settings, [], stop_after, force, storage_token)
+
+
+@deployed(SCHEDULED, "pick up new bundles")
+def pick_up() -> State[Any]:
+    """Ingest the bundles that are new in the source. With none, the map server is left alone."""
+    settings = load_settings()
+    with watching() as watcher, ExitStack() as stack:
+        check_storage(settings, watcher)
+        told = False
+        while True:
+            # Listed anew each time, since bundles arrive during the wait.
+            request = make_request(settings, all_logs=True)
+            session = Session("run", settings, watcher, creates=True, folders=request.folders)
+            try:
+                stack.enter_context(session)
+                break
+            except Busy as busy:
+                if _newer_run_has_started():
+                    return Completed(name="Skipped", message="A newer pick-up waits in its place.")
+                if not told:
+                    watcher.say(f"Waiting for its turn. {busy}")
+                told = True
+                time.sleep(5)
+        return run_in(session, watcher, lambda each: run_logs(each, request))
+
+
+def _ingest(
+    settings: Settings, servers: list[str], stop_after: StopAfter, force: bool, token: str
+) -> State[Any]:
+    if servers == [""]:
+        raise Refused("The server is empty. Name a log; `ingest servers` lists them.")
+    until: Until | None = None if stop_after == "everything" else stop_after
+    request = make_request(settings, (), servers, not servers, until, force)
+    with watching() as watcher:
+        check_storage(settings, watcher, token.strip() or None)
+        with Session(
+            "run", settings, watcher, creates=True, wait=True, folders=request.folders
+        ) as session:
+            return run_in(session, watcher, lambda each: run_logs(each, request))
+
+
+def _newer_run_has_started() -> bool:
+    """A work pool starts every scheduled run, also while a run of days holds the map."""
+    context = flow_context()
+    if not (context.flow_run and context.flow_run.deployment_id):
+        return False
+    running = FlowRunFilter.model_validate(
+        {
+            "deployment_id": {"any_": [context.flow_run.deployment_id]},
+            "state": {"type": {"any_": ["RUNNING"]}},
+        }
+    )
+    try:
+        newest = get_client(sync_client=True).read_flow_runs(
+            flow_run_filter=running, sort=FlowRunSort.START_TIME_DESC, limit=1
+        )
+    except Exception:  # with no server, no run can start either
+        return False
+    return any(run.id != context.flow_run.id for run in newest)
