@@ -3,26 +3,21 @@
 import getpass
 import os
 import secrets
-import shutil
 import socket
 import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
 from pymysql import MySQLError
 
 from ctmap.errors import IngestError, Refused
-from ctmap.runs import ScratchLost
 from ctmap.text import printable, time_text
 from db.connection import Database
-from db.errors import is_passing
 from db.lock import Busy, take_lock
 from db.preflight import check_server, enable_redo_log
 from db.process import server_process
@@ -31,19 +26,17 @@ from db.state import read_state
 from db.target import Target
 from db.tree import read_root
 from flows.database import Server, explained, no_map, select_map
+from flows.retries import Retries
 from flows.settings import Settings, cores
 from flows.tally import Tally
+from flows.workspace import fresh_scratch, started_workers
 from report.progress import Watcher
 from report.record import RunRecord
 from report.store import save_run
-from tasks.cluster import Cluster
-from tasks.pool import LocalPool
 from tasks.stage import Context
 from tasks.unit import restart_map_server
 
 T = TypeVar("T")
-
-RETRY_PAUSES: Sequence[float] = (1, 2, 4, 8, 15, 30)
 
 
 class Session:
@@ -72,7 +65,6 @@ class Session:
         self.is_writing = False  # the map server is stopped, and earlier work is finished
         self._server = Server(settings, watcher)
         self._attempt = ExitStack()
-        self._warming: list[Future[None]] = []
 
     def __enter__(self) -> "Session":
         with ExitStack() as stack, explained(Refused):
@@ -113,56 +105,42 @@ class Session:
         self.context = replace(self.context, watcher=watcher)
 
     def _with_retries(self, work: Callable[["Session"], T]) -> T:
-        failures, reached = 0, self.context.state.last_wave
+        retries, is_open = Retries(self.context), True
         while True:
             try:
-                if failures:
+                if not is_open:
                     self._open()
-                futures.wait(self._warming)  # or their start would count as the first stage
+                futures.wait(self._workers.starting)  # or that would count as the first stage
                 result = work(self)
                 self._wind_up(self.context)
                 return result
             except Exception as error:
-                if self.context.state.last_wave > reached + 1:  # a wave has finished since
-                    failures, reached = 0, self.context.state.last_wave
-                if not _may_pass(error, self.context.scratch) or failures == len(RETRY_PAUSES):
-                    if isinstance(error, BrokenExecutor):
-                        raise IngestError(_WORKERS_DIE) from error
-                    raise
-                pause = RETRY_PAUSES[failures]
+                pause = retries.pause_after(error, self.context)
                 self.watcher.warn(f"{printable(str(error))} Trying again in {pause:g}s.")
-            failures += 1
             self._attempt.close()
+            is_open = False
             time.sleep(pause)
 
     def _open(self) -> None:
-        settings, self.is_writing = self.settings, False
+        settings, hold, self.is_writing = self.settings, self._attempt.enter_context, False
         if not self.creates and not self._server.exists:
             raise no_map(settings)
-        db = self._attempt.enter_context(self._server.connect())
+        db = hold(self._server.connect())
         target = self._lock(db)
-        advice = []
         if not self.creates and not select_map(db):
             raise no_map(settings)
-        if self._writes:
-            advice = list(check_server(db, settings.db_processes + 1))
-            check_schema(db, settings.engine)
-            read_state(db)
-            if enable_redo_log(db):
-                advice.append(
-                    "InnoDB's redo log was off, as the map server leaves it. It is on now."
-                )
-        scratch = self._fresh_scratch(db)
-        executor, workers, db_workers = self._start_workers(target, scratch)
+        advice = _check_for_writing(db, settings) if self._writes else []
+        scratch = hold(fresh_scratch(settings, db))
+        self._workers = workers = hold(started_workers(settings, target, scratch, self._folders))
         if self._writes:
             create_missing(db, settings.engine)
-        state, myisam = read_state(db), table_engines(db)["certs"] == "myisam"
+        state, engines = read_state(db), table_engines(db)
         self.context = Context(
-            db, target, state, executor, workers, db_workers, scratch,
-            self.watcher, self.record, server_process(db), myisam,
+            db, target, state, workers.executor, workers.for_parsing, workers.for_database, scratch,
+            self.watcher, self.record, server_process(db), engines["certs"] == "myisam",
         )  # fmt: skip
         self.tally.start_at(state)
-        if "ingest_state" in table_engines(db):
+        if "ingest_state" in engines:
             state.holder = _holder(self.record)
             with suppress(*([] if self._writes else [MySQLError])):  # SELECT is enough to verify
                 self.context.save()
@@ -180,31 +158,6 @@ class Session:
                 if not told:
                     self.watcher.say(f"Waiting for its turn. {busy}")
                 told = True
-
-    def _fresh_scratch(self, db: Database) -> Path:
-        """Under the lock, all that is in this database's folder is left over from dead runs."""
-        identity = f"{db.value('SELECT @@server_uuid')}/{db.target.database}"
-        own = (
-            self.settings.scratch_folder / f"ct-ingest-{sha256(identity.encode()).hexdigest()[:12]}"
-        )
-        shutil.rmtree(own, ignore_errors=True)
-        self._attempt.callback(shutil.rmtree, own, ignore_errors=True)
-        scratch = own / secrets.token_hex(4)  # no job of a dead run knows this name
-        scratch.mkdir(parents=True)
-        return scratch
-
-    def _start_workers(self, target: Target, scratch: Path) -> tuple[Executor, int, int]:
-        settings = self.settings
-        if not settings.dask:
-            pool = LocalPool(max(settings.parse_processes, settings.db_processes))
-            self._attempt.enter_context(pool)
-            self._warming = pool.warm_up()
-            return pool, settings.parse_processes, settings.db_processes
-        cluster = Cluster(settings.dask)
-        self._attempt.enter_context(cluster)
-        cluster.check(target, scratch, self._folders)
-        threads = cluster.threads
-        return cluster, settings.workers or threads, min(32, settings.db_workers or threads)
 
     def _wind_up(self, context: Context) -> None:
         root = read_root(context.db)
@@ -224,17 +177,14 @@ class Session:
             self._wind_up(replace(self.context, db=db, state=read_state(db)))
 
 
-_WORKERS_DIE = (
-    "Worker processes keep dying, most likely for lack of memory. Lower --workers, --db-workers "
-    "or buffer_pool, and run the same command again."
-)
-
-
-def _may_pass(error: Exception, scratch: Path) -> bool:
-    if isinstance(error, FileNotFoundError):
-        return Path(str(error.filename)).is_relative_to(scratch)
-    # Busy: the server can take a moment to notice that our old connection is gone.
-    return is_passing(error) or isinstance(error, BrokenExecutor | ScratchLost | Busy)
+def _check_for_writing(db: Database, settings: Settings) -> list[str]:
+    """Refuses a server or a map that we cannot write to. Gives advice for the operator."""
+    advice = list(check_server(db, settings.db_processes + 1))
+    check_schema(db, settings.engine)
+    read_state(db)
+    if enable_redo_log(db):
+        advice.append("InnoDB's redo log was off, as the map server leaves it. It is on now.")
+    return advice
 
 
 def _holder(record: RunRecord) -> str:

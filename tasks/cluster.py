@@ -1,8 +1,11 @@
 """A Dask cluster in place of local workers."""
 
 import os
+import threading
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, InvalidStateError
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,11 @@ from db.errors import explain
 from db.target import Target
 
 _TIMEOUT = 15
+SECONDS_WITHOUT_WORKERS = 60
+
+
+class ClusterAway(Refused):
+    """It may come back, so a run that has begun tries again."""
 
 
 class Cluster(Executor):
@@ -28,10 +36,13 @@ class Cluster(Executor):
         try:
             self._client = library.Client(address, timeout=_TIMEOUT, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise Refused(
+            raise ClusterAway(
                 f"Cannot reach a Dask scheduler at {address}: {error}. Check --dask."
             ) from None
         self._executor: Executor = self._client.get_executor(pure=False)
+        self._open: set[Future[Any]] = set()
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     @property
     def threads(self) -> int:
@@ -44,7 +55,9 @@ class Cluster(Executor):
             ours = version("ct-ingest")
             answers = self._client.run(what_is_missing, ours, target, scratch, folders)
         except TimeoutError:
-            answers = {"": "The cluster has no worker. Start one with `dask worker`."}
+            raise ClusterAway(
+                f"The Dask cluster at {self._address} has no worker. Start one with `dask worker`."
+            ) from None
         except (ImportError, RuntimeError) as error:
             answers = {"": f"A worker cannot run our code ({error}). Install ct-ingest there."}
         if problems := [f"{worker} {text}".strip() for worker, text in answers.items() if text]:
@@ -56,16 +69,33 @@ class Cluster(Executor):
 
         def pass_on(done: "Future[Any]") -> None:
             error = CancelledError() if done.cancelled() else done.exception()
-            if error:
-                outcome.set_exception(self._translated(error))
-            else:
-                outcome.set_result(done.result())
+            with suppress(InvalidStateError):  # `_watch` gave up on it
+                if error:
+                    outcome.set_exception(self._translated(error))
+                else:
+                    outcome.set_result(done.result())
 
+        self._open.add(outcome)
+        outcome.add_done_callback(self._open.discard)
         try:
             self._executor.submit(_Call(fn, args)).add_done_callback(pass_on)
         except Exception as error:
             raise self._translated(error) from error
         return outcome
+
+    def _watch(self) -> None:
+        """Dask lets jobs wait for ever when all workers, or the scheduler, have gone."""
+        last_seen = time.monotonic()
+        while not self._closed.wait(1):
+            with suppress(Exception):
+                if self._client.sync(self._client.scheduler.ncores, callback_timeout=_TIMEOUT):
+                    last_seen = time.monotonic()
+            if time.monotonic() - last_seen > SECONDS_WITHOUT_WORKERS:
+                for outcome in self._open.copy():
+                    with suppress(InvalidStateError):
+                        outcome.set_exception(
+                            ClusterAway(f"The Dask cluster at {self._address} has no worker left.")
+                        )
 
     def _translated(self, error: BaseException) -> BaseException:
         """Trouble with the cluster counts like a broken pool, which the run starts anew."""
@@ -74,6 +104,7 @@ class Cluster(Executor):
         return error
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._closed.set()
         self._client.close()
 
 

@@ -29,7 +29,7 @@ CUT = SOON + 1
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr("flows.session.RETRY_PAUSES", (0, 0, 0))
+    monkeypatch.setattr("flows.retries.PAUSES", (0, 0, 0))
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ class Map:
             "test", self.settings(**settings), self.heard, creates=writes, writes=writes
         )
         pool = {} if processes else {"LocalPool": Threads}
-        with mock.patch.dict("flows.session.__dict__", pool), session:
+        with mock.patch.dict("flows.workspace.__dict__", pool), session:
             result = session.run(work)
         return session.record if result is None else result
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
@@ -10,7 +11,7 @@ import pytest
 
 from ctmap.errors import Refused
 from flows.session import Session
-from tasks.cluster import Cluster, what_is_missing
+from tasks.cluster import Cluster, ClusterAway, what_is_missing
 from tests.support.logs import Model, tangled_bundles, write_log
 from tests.support.programs import blocked
 
@@ -65,3 +66,17 @@ def test_worker_that_cannot_reach_the_database_says_so(map_, tmp_path, cluster):
     for target in (away, replace(map_.target, lock="held on another server")):
         answers = cluster.run(what_is_missing, version("ct-ingest"), target, tmp_path, [])
         assert all("cannot reach" in answer for answer in answers.values())
+
+
+def test_jobs_do_not_wait_for_ever_when_all_workers_have_left(cluster, monkeypatch):
+    monkeypatch.setattr("tasks.cluster.SECONDS_WITHOUT_WORKERS", 2)
+    with Cluster(cluster.scheduler.address) as executor:
+        assert executor.submit(time.sleep, 4).result(120) is None
+        cluster.cluster.scale(0)
+        while executor.threads:
+            time.sleep(0.1)
+        try:
+            with pytest.raises(ClusterAway, match="no worker left"):
+                executor.submit(os.getpid).result(120)
+        finally:
+            cluster.cluster.scale(2)
