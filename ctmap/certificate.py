@@ -11,14 +11,25 @@ from dataclasses import dataclass
 import numpy as np
 import pybase64
 
-from ctmap.der import OBJECT_ID, OCTET_STRING, SEQUENCE, Unreadable, children, element
+from ctmap.der import (
+    ALTERNATIVE_NAMES,
+    BOOLEAN,
+    COMMON_NAME,
+    CONSTRAINTS,
+    DNS_NAME,
+    EXTENSIONS,
+    OBJECT_ID,
+    OCTET_STRING,
+    SEQUENCE,
+    VERSION,
+    WIDE_STRINGS,
+    Unreadable,
+    children,
+    element,
+)
 from ctmap.expiry import FIRST_SECOND, read_time
 from ctmap.ids import Indexes
 from ctmap.regular import Walk
-
-_VERSION, _EXTENSIONS, _DNS_NAME = 0xA0, 0xA3, 0x82
-_COMMON_NAME, _ALTERNATIVE_NAMES, _CONSTRAINTS = b"\x55\x04\x03", b"\x55\x1d\x11", b"\x55\x1d\x13"
-_WIDE_STRINGS = {0x1E: "utf-16-be", 0x1C: "utf-32-be"}
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,7 @@ def read_expiry(der: bytes) -> tuple[int, int, int]:
     if der[at] != SEQUENCE:
         raise Unreadable("a bare TBSCertificate, or not a certificate")
     at = element(der, start, end)[1]
-    if der[start] == _VERSION:
+    if der[start] == VERSION:
         at = element(der, at, end)[1]  # serial number
     at = element(der, at, end)[1]  # signature algorithm
     at = element(der, at, end)[1]  # issuer
@@ -92,7 +103,7 @@ def read_names(der: bytes, subject: int, end: int) -> tuple[set[bytes], str | No
         start, at = element(der, subject, end)
         if not _add_common_name(der, start, at, names):
             warning = "malformed subject"
-        for start, stop in _extensions(der, at, end, _ALTERNATIVE_NAMES):
+        for start, stop in _extensions(der, at, end, ALTERNATIVE_NAMES):
             if not _add_dns_names(der, start, stop, names):
                 warning = "malformed alternative names"
     except Unreadable:
@@ -106,11 +117,11 @@ def may_issue(der: bytes) -> bool:
     with suppress(Unreadable):
         _, subject, end = read_expiry(der)
         signed = element(der, element(der, 0, len(der))[0], len(der))[0]
-        if der[signed] != _VERSION:
+        if der[signed] != VERSION:
             return True
-        for start, stop in _extensions(der, element(der, subject, end)[1], end, _CONSTRAINTS):
+        for start, stop in _extensions(der, element(der, subject, end)[1], end, CONSTRAINTS):
             for tag, flag, _ in children(der, *_extension_value(der, start, stop)):
-                return tag == 0x01 and der[flag : flag + 1] != b"\0"
+                return tag == BOOLEAN and der[flag : flag + 1] != b"\0"
     return False
 
 
@@ -123,12 +134,12 @@ def _add_common_name(der: bytes, at: int, end: int, names: set[bytes]) -> bool:
             while at < part:
                 kind, at = element(der, at, part)
                 start, value = element(der, kind, at)
-                if der[start:value] == _COMMON_NAME and der[kind] == OBJECT_ID:
+                if der[start:value] == COMMON_NAME and der[kind] == OBJECT_ID:
                     start, stop = element(der, value, at)
                     last = der[start:stop]
-                    if der[value] in _WIDE_STRINGS:
+                    if der[value] in WIDE_STRINGS:
                         with suppress(UnicodeError):
-                            last = last.decode(_WIDE_STRINGS[der[value]]).encode()
+                            last = last.decode(WIDE_STRINGS[der[value]]).encode()
         except Unreadable:
             sound = False
         at = part
@@ -142,7 +153,7 @@ def _extensions(der: bytes, at: int, end: int, oid: bytes) -> Iterator[tuple[int
     while at < end:
         tag = der[at]
         start, at = element(der, at, end)
-        if tag != _EXTENSIONS:
+        if tag != EXTENSIONS:
             continue
         here, stop = element(der, start, at)
         while here < stop:
@@ -172,7 +183,7 @@ def _add_dns_names(der: bytes, at: int, end: int, names: set[bytes]) -> bool:
         at, end = _extension_value(der, at, end)
         while at < end:
             start, stop = element(der, at, end)
-            if der[at] == _DNS_NAME:
+            if der[at] == DNS_NAME:
                 names.add(der[start:stop])
             at = stop
     except Unreadable:

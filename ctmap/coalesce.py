@@ -94,12 +94,12 @@ def _sorted_unique(members: np.ndarray) -> np.ndarray:
     whole = members.view(f"S{_MEMBER.itemsize}")
     heads = np.ndarray(len(members), ">u8", members, strides=_MEMBER.itemsize).astype(np.uint64)
     order = np.argsort(heads)
-    whole = whole[order]
+    whole = whole.take(order)
     first = first_of_each(whole)
     if (first != first_of_each(heads[order])).any():
         whole = np.sort(whole, kind="stable")
         first = first_of_each(whole)
-    unique: np.ndarray = whole[first].view(_MEMBER)
+    unique: np.ndarray = whole.compress(first).view(_MEMBER)
     return unique
 
 

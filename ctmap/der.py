@@ -2,7 +2,12 @@
 
 from collections.abc import Iterator
 
-SEQUENCE, OBJECT_ID, OCTET_STRING = 0x30, 0x06, 0x04
+SEQUENCE, OBJECT_ID, OCTET_STRING, BOOLEAN = 0x30, 0x06, 0x04, 0x01
+WIDE_STRINGS = {0x1E: "utf-16-be", 0x1C: "utf-32-be"}
+
+# X.509's own tags and object ids.
+VERSION, EXTENSIONS, DNS_NAME = 0xA0, 0xA3, 0x82
+COMMON_NAME, ALTERNATIVE_NAMES, CONSTRAINTS = b"\x55\x04\x03", b"\x55\x1d\x11", b"\x55\x1d\x13"
 
 
 class Unreadable(ValueError):

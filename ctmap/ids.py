@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ ID = np.dtype("S32")
 Ids = NDArray[np.bytes_]
 Indexes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+# `take` and `compress` copy records several times as fast as indexing does.
 Records = NDArray[Any]
 _finish_hash = type(sha256()).digest
 
@@ -93,8 +95,7 @@ def pairs(first: Ids, second: Ids) -> Ids:
 
 def split(data: bytes, sizes: NDArray[Any]) -> list[bytes]:
     """Cut data into consecutive pieces of these sizes."""
-    ends = np.cumsum(sizes).tolist()
-    return [data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    return list(map(BytesIO(data).read, sizes.tolist()))
 
 
 def pick(items: Sequence[bytes], indexes: Indexes) -> list[bytes]:

@@ -79,8 +79,8 @@ def parse_bundle(path: Path, as_of: int, stem: Path) -> Parsed:
 
 def link_records(fields: Fields, certs: Ids, parents: Ids) -> Records:
     """A link for each name."""
-    owners = fields.owners
-    return make_records(LINK, key=digests(fields.names), cert=certs[owners], parent=parents[owners])
+    certs, parents = certs.take(fields.owners), parents.take(fields.owners)
+    return make_records(LINK, key=digests(fields.names), cert=certs, parent=parents)
 
 
 class _Block:
@@ -91,14 +91,17 @@ class _Block:
         self.chains: list[bytes] = []
         self.findings: list[Finding] = []
         self._places: list[tuple[int, bytes | None]] = []
-        distinct: dict[bytes, bytes] = {}
+        # Equal chains become one object, hashed once. Their start finds it far quicker than a hash.
+        last_with: dict[bytes, bytes] = {}
         size = 0
         for line, index, leaf, chain, fault in rows:
             try:
                 if fault:
                     raise Unreadable(fault)
                 self.leaves.append(decode(leaf))
-                self.chains.append(distinct.setdefault(chain, chain))
+                if (same := last_with.get(start := chain[:64])) != chain:
+                    same = last_with[start] = chain
+                self.chains.append(same)
                 self._places.append((line, index))
             except Unreadable as error:
                 self._note_at(line, index, True, str(error))
@@ -149,7 +152,9 @@ class _Batch:
         leaves["key"][live], leaves["expiry"] = digests(ders), fields.expiries
         leaves["parent"][live] = id_array(map(self._first_members.__getitem__, chains))
         order = np.argsort(np.array(rows, np.intp), kind="stable")  # a chain follows its leaf
-        self._certificates.append(np.concatenate([leaves[live], *self._issuers[known:]])[order])
+        self._certificates.append(
+            np.concatenate([leaves.take(live), *self._issuers[known:]]).take(order)
+        )
         self._ders += pick(ders + self._issuer_ders[known_ders:], order)
         self._links.append(link_records(fields, leaves["key"], leaves["parent"]))
         self._names += fields.names

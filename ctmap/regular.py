@@ -8,13 +8,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ctmap.der import OBJECT_ID, OCTET_STRING, SEQUENCE
+from ctmap.der import (
+    ALTERNATIVE_NAMES,
+    BOOLEAN,
+    COMMON_NAME,
+    DNS_NAME,
+    EXTENSIONS,
+    OBJECT_ID,
+    OCTET_STRING,
+    SEQUENCE,
+    VERSION,
+    WIDE_STRINGS,
+)
 from ctmap.expiry import GENERALIZED_TIME, UTC_TIME
 from ctmap.ids import Indexes, Mask, sizes_of
 
-_VERSION, _EXTENSIONS, _DNS_NAME, _BOOLEAN = 0xA0, 0xA3, 0x82, 0x01
-_WIDE_STRINGS = (0x1E, 0x1C)
-_COMMON_NAME, _ALTERNATIVE_NAMES = 0x550403, 0x551D11
 _MOST_CHILDREN = 128  # each costs a round of array operations, however few certificates have it
 
 
@@ -30,7 +38,7 @@ class Walk:
         ends = np.cumsum(sizes)
         at, end = self._expect(SEQUENCE, who, ends - sizes, ends)
         at, self._end = self._expect(SEQUENCE, who, at, end)
-        at = self._expect(_VERSION, who, at, self._end)[1]
+        at = self._expect(VERSION, who, at, self._end)[1]
         for _ in ("serial number", "signature algorithm", "issuer"):
             at = self._element(who, at, self._end)[2]
         at, self._subject = self._expect(SEQUENCE, who, at, self._end)
@@ -43,7 +51,7 @@ class Walk:
         common_starts, common_ends = self._common_names(who, at, key)
         found = [(who[:0],) * 3]
         for owners, tags, starts, ends in self._children(*self._alternative_names(who, key)):
-            wanted = (tags == _DNS_NAME) & (ends > starts)
+            wanted = (tags == DNS_NAME) & (ends > starts)
             found.append((owners[wanted], starts[wanted], ends[wanted]))
         owners, starts, ends = (np.concatenate(column) for column in zip(*found, strict=True))
         usual = ~self.unusual[owners]
@@ -61,25 +69,25 @@ class Walk:
         for owners, _, start, stop in self._children(who, at, end):
             start, last = self._expect(SEQUENCE, owners, start, stop)
             self.unusual[owners[last != stop]] = True  # several attributes in one part
-            named, value = self._has_id(_COMMON_NAME, owners, start, stop)
+            named, value = self._has_id(COMMON_NAME, owners, start, stop)
             owners = owners[named]
             tags, starts[owners], ends[owners] = self._element(owners, value[named], stop[named])
-            self.unusual[owners[np.isin(tags, _WIDE_STRINGS)]] = True
+            self.unusual[owners[np.isin(tags, list(WIDE_STRINGS))]] = True
         return starts, ends
 
     def _alternative_names(self, who: Indexes, key: Indexes) -> tuple[Indexes, Indexes, Indexes]:
         """The content of each such extension."""
         end = self._end[who]
-        at, stop = self._expect(_EXTENSIONS, who, self._expect(SEQUENCE, who, key, end)[1], end)
+        at, stop = self._expect(EXTENSIONS, who, self._expect(SEQUENCE, who, key, end)[1], end)
         self.unusual[who[stop != end]] = True
         found = [(who[:0],) * 3]
         for owners, _, start, last in self._children(who, *self._expect(SEQUENCE, who, at, stop)):
-            named, value = self._has_id(_ALTERNATIVE_NAMES, owners, start, last)
+            named, value = self._has_id(ALTERNATIVE_NAMES, owners, start, last)
             found.append((owners[named], value[named], last[named]))
         owners, at, stop = (np.concatenate(column) for column in zip(*found, strict=True))
         tags, _, after_flag = self._element(owners, at, stop)
         wrapped = self._expect(
-            OCTET_STRING, owners, np.where(tags == _BOOLEAN, after_flag, at), stop
+            OCTET_STRING, owners, np.where(tags == BOOLEAN, after_flag, at), stop
         )
         return owners, *self._expect(SEQUENCE, owners, *wrapped)
 
@@ -120,10 +128,12 @@ class Walk:
             yield who, tags, start, at
         self.unusual[who[at < end]] = True
 
-    def _has_id(self, id_: int, who: Indexes, at: Indexes, limit: Indexes) -> tuple[Mask, Indexes]:
+    def _has_id(
+        self, id_: bytes, who: Indexes, at: Indexes, limit: Indexes
+    ) -> tuple[Mask, Indexes]:
         """Which of these object ids are this one, of three bytes, and where each ends."""
         start, end = self._expect(OBJECT_ID, who, at, limit)
-        return (end - start == 3) & (self._words[start] >> 8 == id_), end
+        return (end - start == 3) & (self._words[start] >> 8 == int.from_bytes(id_)), end
 
     def _expect(
         self, tag: int, who: Indexes, at: Indexes, limit: Indexes

@@ -56,7 +56,7 @@ class Run:
 def write_run(path: Path, records: Records, blobs: Sequence[bytes] = ()) -> Run:
     """Sort by key and write. Equal keys keep their order."""
     order = sort_order(records["key"])
-    records = records[order]
+    records = records.take(order)
     if blobs:
         records["blob_size"] = sizes_of(blobs)[order]
     buckets = prefixes(records["key"], BUCKET_BITS)
@@ -65,7 +65,7 @@ def write_run(path: Path, records: Records, blobs: Sequence[bytes] = ()) -> Run:
     fences["blob"][1:] = np.cumsum(np.bincount(buckets, records["blob_size"], BUCKETS))
     with path.open("wb", buffering=1 << 20) as file:
         file.write(fences.tobytes())
-        file.write(records.tobytes())
+        file.write(records.view(np.uint8).data)
         if blobs:
             file.writelines(pick(blobs, order))
         file.flush()
@@ -127,7 +127,7 @@ def merge(
         del heads, tails
         order = sort_order(records["key"])
         low, high = bucket_key(first + start), bucket_key(first + stop)
-        yield Slice(low, high, records[order], blobs, order)
+        yield Slice(low, high, records.take(order), blobs, order)
 
 
 def count_records(runs: Sequence[Run]) -> int:

@@ -1,6 +1,7 @@
 """The `tree` and `root` tables, and the list of tree rows that a new root no longer needs."""
 
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 
 import numpy as np
 
@@ -11,19 +12,28 @@ _IDS_IN_A_LIST = 5000
 
 
 class Batches:
-    """Fetches batches by hash, and remembers their rows' ids."""
+    """Fetches batches by hash, and remembers them with their rows' ids."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._values: dict[bytes, bytes] = {}
         self.row_ids: dict[bytes, int] = {}
 
     def __call__(self, hashes: Sequence[bytes]) -> dict[bytes, bytes]:
-        values = {}
+        values = self._values
         select = "SELECT key32, value, id FROM tree FORCE INDEX (key_UNIQUE) WHERE key32 IN "
-        for chunk in in_chunks(sorted(hashes)):
+        for chunk in in_chunks(sorted(filterfalse(values.__contains__, hashes))):
             for node, value, row_id in self._db.rows(select + chunk):
                 values[node], self.row_ids[node] = value, row_id
         return values
+
+    def packed(self, hashes: Sequence[bytes]) -> list[bytes]:
+        """Fetched batches, for another process to `unpack`."""
+        return [self.row_ids[node].to_bytes(8) + self._values[node] for node in hashes]
+
+    def unpack(self, hashes: Sequence[bytes], packed: Sequence[bytes]) -> None:
+        for node, data in zip(hashes, packed, strict=True):
+            self.row_ids[node], self._values[node] = int.from_bytes(data[:8]), data[8:]
 
 
 def rows_between(db: Database, low: bytes, high: bytes) -> Iterator[Row]:

@@ -111,7 +111,7 @@ def _load_certificates(db: Database, piece: Slice, rules: _Rules) -> Ids:
         load_rows(db, "ingest_overwritten", {"cert_id": id_list(ids), "wave": waves})
         db.commit()
     new = np.delete(firsts, at[kept])
-    store_certs(db, records[new], piece.blobs(new), rules.overwrite)
+    store_certs(db, records.take(new), piece.blobs(new), rules.overwrite)
     corrected: Ids = records["key"][records["parent"] != parents[np.cumsum(first) - 1]]
     return corrected
 
@@ -128,7 +128,7 @@ def _written_by_job(db: Database, ids: Ids, rules: _Rules) -> Mask:
 def _load_links(db: Database, piece: Slice, rules: _Rules) -> None:
     domains = piece.records["key"]
     firsts = np.flatnonzero(first_of_each(domains))
-    store_domains(db, domains[firsts], piece.blobs(firsts))
+    store_domains(db, domains.take(firsts), piece.blobs(firsts))
     links = np.sort(pairs(domains, piece.records["cert"]), kind="stable")
     store_links(db, links[first_of_each(links)])
     if rules.mark_dirty:

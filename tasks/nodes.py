@@ -7,12 +7,22 @@ from pathlib import Path
 import numpy as np
 
 from ctmap.ids import first_of_each, id_list
-from ctmap.runs import Run, RunWriter, Slice, make_records, merge, record_type, shards_in
+from ctmap.runs import (
+    Run,
+    RunWriter,
+    Slice,
+    delete_runs,
+    make_records,
+    merge,
+    record_type,
+    shards_in,
+)
 from ctmap.tree.update import Graft, Rows, update_subtrees, update_top
 from db.connection import Database
 from db.tree import Batches, rows_between
 from tasks.job import advance
 from tasks.leaves import LEAF
+from tasks.paths import read_paths, split_off_batches
 from tasks.stage import Stage
 
 # Keyed by hash. A row of the new tree has its value as blob; a replaced one has its row's id.
@@ -24,7 +34,10 @@ def compute_tree(
 ) -> tuple[bytes | None, list[Run]]:
     """Apply the leaves to the stored tree, where later runs win. Gives the root and the rows."""
     scratch = stage.context.scratch
-    results = stage.each_shard(_subtrees, root, leaves, scratch, shards=shards_in(leaves))
+    stored = read_paths(stage, root, leaves) if root else []
+    both = [*leaves, *stored]
+    results = stage.each_shard(_subtrees, root, both, scratch, shards=shards_in(leaves))
+    delete_runs(stored)
     batches, top = Batches(stage.context.db), RunWriter(scratch / "top")
     new_root, rows = update_top(root, [graft for grafts, _ in results for graft in grafts], batches)
     _add(top, rows, batches)
@@ -32,18 +45,19 @@ def compute_tree(
 
 
 def _subtrees(
-    db: Database, shard: int, root: bytes | None, leaves: Sequence[Run], scratch: Path
+    db: Database, shard: int, root: bytes | None, runs: Sequence[Run], scratch: Path
 ) -> tuple[list[Graft], list[Run]]:
     grafts, nodes = [], RunWriter(scratch / f"nodes{shard}", limit=96 << 20)
     # A key in a filled tree brings its path's rows into memory, so fewer go at once.
-    for piece in merge(leaves, LEAF, shard, with_blobs=False, most=20_000 if root else 60_000):
+    for piece in merge(runs, LEAF, shard, with_blobs=bool(root), most=20_000 if root else 60_000):
         if len(piece.records):
-            latest = piece.records[np.roll(first_of_each(piece.records["key"]), -1)]
             batches = Batches(db)
+            leaves = split_off_batches(piece, batches) if root else piece.records
+            latest = leaves.compress(np.roll(first_of_each(leaves["key"]), -1))
             graft, rows = update_subtrees(root, latest["key"], latest["value"], batches)
             grafts.append(graft)
             _add(nodes, rows, batches)
-            advance(len(piece.records))
+            advance(len(leaves))
     return grafts, nodes.finish()
 
 

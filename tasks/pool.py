@@ -1,5 +1,6 @@
 """Local worker processes that leave Ctrl-C to the run and never outlive it."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -49,6 +50,7 @@ class LocalPool(ProcessPoolExecutor):
 
 
 def _start_worker() -> None:
+    gc.set_threshold(100_000)  # each collection walks lists of millions, and jobs make no cycles
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

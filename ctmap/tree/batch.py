@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctmap.errors import IngestError
-from ctmap.ids import ID, Indexes, first_of_each, sizes_of, split
+from ctmap.ids import ID, NO_ID, Indexes, first_of_each, sizes_of, split
 
 LEVELS = 4
 SLOTS = 31  # slot 0 is the batch's own node
@@ -15,6 +15,7 @@ INTERIOR, LEAF, LEAF_PART = 0, 1, 2
 EMPTY = b"\0"  # the hash of a subtree with no key
 
 ENTRY = np.dtype([("hash", ID), ("kind", "u1")])
+_OWN_LEAF = NO_ID + bytes([LEAF])
 Entries = NDArray[np.void]
 Fetch = Callable[[Sequence[bytes]], Mapping[bytes, bytes]]
 
@@ -38,7 +39,7 @@ def encode(batches: Indexes, slots: Indexes, entries: Entries) -> list[bytes]:
     batches, slots = batches[order], slots[order]
     bitmaps = np.bitwise_or.reduceat(_BITS[slots], np.flatnonzero(first_of_each(batches)))
     stored = slots > 0
-    body = entries.view(f"V{ENTRY.itemsize}")[order[stored]].tobytes()
+    body = entries.take(order[stored]).tobytes()
     bodies = split(body, np.bincount(batches[stored]) * ENTRY.itemsize)
     return list(map(bytes.__add__, bitmaps.astype(">u4").view("V4").tolist(), bodies))
 
@@ -53,7 +54,6 @@ def decode(hashes: Sequence[bytes], fetch: Fetch) -> tuple[Indexes, Indexes, Ent
     if not sound.all():
         raise TreeDamaged(hashes[int(np.argmin(sound))].hex())
     batches, slots = np.nonzero(used)
-    entries = np.zeros(len(slots), ENTRY)
-    entries["kind"] = LEAF
-    entries[slots > 0] = np.frombuffer(b"".join([value[4:] for value in values]), ENTRY)
-    return batches, slots, entries
+    # Slot 0 has no stored entry, so it takes one from the end.
+    stored = np.frombuffer(b"".join([*[value[4:] for value in values], _OWN_LEAF]), ENTRY)
+    return batches, slots, stored.take(np.where(slots > 0, np.cumsum(slots > 0) - 1, -1))

@@ -75,7 +75,7 @@ class _Builder:
         """Add the items that stand at this depth."""
         if not len(indexes):
             return
-        items = self._items[indexes]
+        items = self._items.take(indexes)
         is_open = items["depth"] == OPEN
         entries = _entries(items["value"], items["kind"])
         at, keys, values = indexes[is_open], items["key"][is_open], items["value"][is_open]
@@ -90,7 +90,7 @@ class _Builder:
         nodes = np.concatenate([self.nodes, indexes])
         order = np.argsort(nodes, kind="stable")
         self.nodes = nodes[order]
-        self.entries = np.concatenate([self.entries, entries])[order]
+        self.entries = np.concatenate([self.entries, entries]).take(order)
         self._stored = np.concatenate([self._stored, ~is_open])[order]
 
     def close_batches(self) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctmap.ids import ID, Ids, Records, among, id_array, id_bytes, id_list
+from ctmap.ids import ID, Ids, Records, among, first_of_each, id_array, id_bytes, id_list
 from ctmap.tree import batch
 from ctmap.tree.batch import FIRST_BOTTOM_SLOT, LEAF, LEAF_PART, LEVELS, Fetch, TreeDamaged
 from ctmap.tree.items import cut_to, joined, leaves, subtrees
@@ -38,9 +38,21 @@ def expand(
         near_removal = among(cut_to(below["key"], parent_depth), cut_to(removed, parent_depth))
         liftable = near_removal & (below["kind"] == LEAF)
         wanted = np.where(on_path, depth < floor, liftable)
-        items += [found, below[~wanted]]
-        level = below[wanted]
+        items += [found, below.compress(~wanted)]
+        level = below.compress(wanted)
     return Expansion(joined(*items), joined(*opened))
+
+
+def step_down(nodes: Ids, keys: Ids, depth: int, fetch: Fetch) -> Ids:
+    """The batch that each key enters after its node's, or NO_ID. Equal nodes are neighbours."""
+    first = first_of_each(nodes)
+    batches, slots, entries = batch.decode(id_list(nodes[first]), fetch)
+    bottom = (slots >= FIRST_BOTTOM_SLOT) & (entries["kind"] != LEAF_PART)
+    below = np.zeros((np.count_nonzero(first), 1 << LEVELS), ID)
+    below[batches[bottom], slots[bottom] - FIRST_BOTTOM_SLOT] = entries["hash"][bottom]
+    byte = id_bytes(keys)[:, depth // 8]
+    found: Ids = below[np.cumsum(first) - 1, byte & 15 if depth % 8 else byte >> 4]
+    return found
 
 
 def _open(level: Records, depth: int, fetch: Fetch) -> tuple[Records, Records]:
@@ -59,6 +71,6 @@ def _open(level: Records, depth: int, fetch: Fetch) -> tuple[Records, Records]:
     if len(paths):
         nibbles = (slots[bottom] - FIRST_BOTTOM_SLOT).astype(np.uint8)
         paths[:, depth // 8] |= nibbles if depth % 8 else nibbles << 4
-    entries = entries[bottom]
+    entries = entries.compress(bottom)
     below = subtrees(paths.view(ID).ravel(), entries["hash"], depth + LEVELS, entries["kind"])
     return leaves(keys, values), below

@@ -24,7 +24,7 @@ def subtrees(paths: Ids, hashes: Ids, depth: int, kinds: int | Records) -> Recor
 def joined(*parts: Records) -> Records:
     """All the items, in key order."""
     items = np.concatenate([np.empty(0, ITEM), *parts])
-    return items[np.argsort(items["key"], kind="stable")]
+    return items.take(np.argsort(items["key"], kind="stable"))
 
 
 def cut_to(keys: Ids, depth: int) -> Ids:

@@ -40,9 +40,11 @@ def update_subtrees(root: bytes | None, keys: Ids, values: Ids, fetch: Fetch) ->
     paths = paths[first_of_each(paths)]
     kept = values != NO_ID
     old = expand(root, keys, keys[~kept], fetch)
-    items = old.items[_inside(old.items, paths)]
+    items = old.items.compress(_inside(old.items, paths))
     overwritten = (items["depth"] == OPEN) & among(items["key"], keys)
-    built = build(joined(items[~overwritten], leaves(keys[kept], values[kept])), SPLIT_DEPTH)
+    built = build(
+        joined(items.compress(~overwritten), leaves(keys[kept], values[kept])), SPLIT_DEPTH
+    )
     ours = _inside(old.opened, paths) & (old.opened["depth"] >= SPLIT_DEPTH)
     return Graft(paths, built.tops), Rows(built.hashes, built.values, old.opened["value"][ours])
 
