@@ -137,9 +137,18 @@ def _stages(trial: Trial) -> Table:
     rows = []
     for name in dict.fromkeys(stage.name for stage in trial.stages):
         own = [stage for stage in trial.stages if stage.name == name]
-        parts = ((s.seconds, s.cpu_seconds, s.mysql_cpu_seconds or 0) for s in own)
+        parts = (
+            (s.seconds, s.seconds - s.spread_seconds, s.cpu_seconds, s.mysql_cpu_seconds or 0)
+            for s in own
+        )
         rows.append((name, *(f"{sum(column):.1f}" for column in zip(*parts, strict=True))))
-    return Table("Stages of the first trial", ("Stage", "Seconds", "Our CPU", "MySQL's CPU"), rows)
+    serial = 1 - sum(stage.spread_seconds for stage in trial.stages) / trial.seconds
+    return Table(
+        "Stages of the first trial",
+        ("Stage", "Seconds", "Serial", "Our CPU", "MySQL's CPU"),
+        rows,
+        note=f"For {serial:.1%} of the time, one process worked alone.",
+    )
 
 
 def _waves(trial: Trial) -> Table:

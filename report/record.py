@@ -27,6 +27,7 @@ class StageRecord(BaseModel):
     wave: int | None = None
     start: float = 0  # seconds since the run began
     seconds: float = 0
+    spread_seconds: float = 0  # of those, with jobs on the workers
     cpu_seconds: float = 0  # ours, workers included
     mysql_cpu_seconds: float | None = None  # None when MySQL runs elsewhere
     peak_memory: int = 0  # the largest of our processes

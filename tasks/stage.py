@@ -97,6 +97,7 @@ class Stage:
         path, waiting = self.context.scratch / "progress", iter(jobs)
         futures: list[Future[tuple[T, Usage]]] = []
         running: set[Future[tuple[T, Usage]]] = set()
+        began = time.monotonic()
         with path.open("w+b", buffering=0) as progress:
             try:
                 while True:
@@ -114,6 +115,7 @@ class Stage:
                     self.advance(int(np.frombuffer(news, "<i8", len(news) // 8).sum()))
             finally:
                 path.unlink(missing_ok=True)
+                self.record.spread_seconds += time.monotonic() - began
 
     def add_usage(self, usage: Usage) -> None:
         self.record.cpu_seconds += usage.cpu_seconds
