@@ -74,6 +74,11 @@ def totals(db: Database, from_wave: int) -> dict[str, dict[str, int]]:
     return {os.fsdecode(log): dict(zip(names, map(int, sums), strict=True)) for log, *sums in rows}
 
 
+def share_of_largest_wave(db: Database) -> float:
+    live = "SELECT SUM(row_count - expired) AS live FROM ingest_bundles GROUP BY wave"
+    return float(db.value(f"SELECT MAX(live) / NULLIF(SUM(live), 0) FROM ({live}) AS waves") or 0)
+
+
 def record_wave(db: Database, wave: Wave, results: Sequence[Parsed]) -> None:
     """Part of the wave's commit."""
     log = os.fsencode(wave.log.folder)

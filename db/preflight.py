@@ -6,10 +6,16 @@ from collections.abc import Iterator
 from pymysql import MySQLError
 
 from ctmap.errors import Refused
+from ctmap.text import size_text
 from db.connection import Database
 from db.errors import DENIED, code_of
 
 MIN_PACKET = 32 << 20  # the largest certificate, written out for INSERT
+_SMALL = 256 << 20
+_WANTED_SIZES = {
+    "innodb_buffer_pool_size": "about half of the machine's memory",
+    "innodb_redo_log_capacity": "4 GB or more",
+}
 _PRIVILEGES = ("SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER", "CREATE ROUTINE")
 
 
@@ -28,6 +34,13 @@ def check_server(db: Database, connections: int) -> Iterator[str]:
     _check_grants(db)
     if db.value("SELECT @@super_read_only OR @@read_only OR @@innodb_read_only"):
         raise Refused(f"The server at {db.target.address} is read-only. Turn read_only off.")
+    if db.value("SELECT @@log_bin") and db.rows(
+        "SHOW VARIABLES WHERE variable_name = 'binlog_format' AND value = 'STATEMENT'"
+    ):
+        raise Refused(
+            "MySQL's binlog_format is STATEMENT, which cannot log a run's writes. "
+            "Run SET PERSIST binlog_format = 'ROW'."
+        )
     if db.max_packet < MIN_PACKET:
         raise Refused(
             f"MySQL's max_allowed_packet is {db.max_packet:,}, and a large certificate needs "
@@ -54,9 +67,20 @@ def check_server(db: Database, connections: int) -> Iterator[str]:
         )
     if db.value("SELECT @@log_bin"):
         yield (
-            "MySQL's binary log is on and will take about as much space again as the map grows. "
-            "Unless you replicate, start MySQL with skip-log-bin."
+            "MySQL's binary log is on. It keeps every row that is written or deleted, and MySQL "
+            "waits without an error if that fills its disk. Unless you replicate, start MySQL "
+            "with skip-log-bin."
         )
+
+
+def tuning_advice(db: Database) -> Iterator[str]:
+    """MySQL's defaults, about 100 MB each, make a large run several times as slow."""
+    for name, value in db.rows("SHOW VARIABLES WHERE variable_name IN %s", list(_WANTED_SIZES)):
+        if int(value) < _SMALL:
+            yield (
+                f"MySQL's {name} is only {size_text(int(value))}, which slows a large run. "
+                f"Raise it with SET PERSIST {name} = BYTES, to {_WANTED_SIZES[name]}."
+            )
 
 
 def enable_redo_log(db: Database) -> bool:

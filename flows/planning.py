@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from ctmap.growth import MapSize
 from ctmap.text import time_text
 from db import ledger
 from db.connection import Database
+from db.keys import has_rows
 from db.process import data_folder
-from db.setup import table_engines
+from db.setup import database_bytes, table_engines
 from db.state import Job, State, read_state
 from flows.database import map_if_any
 from flows.request import Request
@@ -70,7 +72,16 @@ def planner_for(db: Database | None, request: Request, settings: Settings, job: 
         settings.delete_copies,
         only_copy=request.until == "copy",
         binary_log=bool(db and db.value("SELECT @@log_bin")),
+        map_size=map_size(db) if db else MapSize(),
     )
+
+
+def map_size(db: Database) -> MapSize:
+    if not has_rows(db, "certs"):
+        return MapSize()
+    size, is_ours = database_bytes(db), "ingest_bundles" in table_engines(db)
+    # The fewer waves made the map, the more of its pages are still full.
+    return MapSize(size, round(size * ledger.share_of_largest_wave(db)) if is_ours else 0)
 
 
 def source_files(backlogs: Sequence[Backlog]) -> list[Path]:
@@ -92,6 +103,7 @@ def dry_run(request: Request, settings: Settings, watcher: Watcher) -> dict[str,
         backlogs, notes = backlogs_for(db, request, job, watcher)
         planner = planner_for(db, request, settings, job)
     waves, shortfall = list(planner.waves(backlogs)), planner.shortfall(backlogs)
+    whole = planner.all_waves(backlogs)
     pace = seconds_per_byte(load_runs(settings.data_folder / "runs", watcher.warn))
     speed = stored_limits(settings.data_folder / "io", None, source_files(backlogs))[0]
     servers = []
@@ -102,18 +114,15 @@ def dry_run(request: Request, settings: Settings, watcher: Watcher) -> dict[str,
         to_copy = sum(bundle.size for bundle in backlog.uncopied)
         work = 0 if request.until == "copy" else backlog.size * (live + (1 - live) * _EXPIRED_COST)
         ingesting = work * (pace or _DEFAULT_SECONDS_PER_BYTE)
+        idle = "unchanged" if backlog.log.bundles else "skipped"
         servers.append(
             {
                 "name": backlog.log.name,
-                "status": "pending"
-                if backlog.pending
-                else "unchanged"
-                if backlog.log.bundles
-                else "skipped",
+                "status": "pending" if backlog.pending else idle,
                 "bundles": len(backlog.pending),
                 "bytes": backlog.size,
                 "copy_bytes": to_copy,
-                "database_bytes": planner.total_need([backlog])["database"],
+                "database_bytes": sum(w.need["database"] for w in whole if w.backlog is backlog),
                 "waves": sum(wave.backlog is backlog for wave in waves),
                 "seconds": ingesting + to_copy / (speed or _DEFAULT_SOURCE_SPEED),
             }

@@ -10,6 +10,7 @@ from ctmap.logs import Bundle, Log
 from ctmap.parse import Parsed
 from db import ledger
 from db.keys import empty, has_rows
+from db.preflight import tuning_advice
 from db.setup import database_bytes
 from db.state import Job, Wave
 from flows.planning import backlogs_for, expired_note, job_for, planner_for, source_files
@@ -27,7 +28,7 @@ from tasks.parse import parse
 from tasks.pending import Backlog
 from tasks.space import PlannedWave, Planner
 
-_WORTH_MEASURING = 100 * 10**6
+_WORTH_MEASURING, _WORTH_TUNING = 100 * 10**6, 10**9
 
 
 def run_logs(session: Session, request: Request) -> None:
@@ -47,7 +48,7 @@ def run_logs(session: Session, request: Request) -> None:
     _prepare(session, backlogs, planner)
     if not only_copy and any(backlog.pending for backlog in backlogs):
         _set_job(session, job)
-    _run_waves(session, request, job, backlogs, planner)
+    _run_waves(session, request, job, backlogs)
     if not only_copy:
         _finish_map(session, request)
         if context.state.job and context.state.job.signature == job.signature:
@@ -78,6 +79,7 @@ def _set_job(session: Session, job: Job | None) -> None:
 def _prepare(session: Session, backlogs: Sequence[Backlog], planner: Planner) -> None:
     """Say what lies ahead, measure the disks, and stop the map server if there is news."""
     context, settings, news = session.context, session.settings, False
+    session.tally.refresh(context.db)
     for backlog in backlogs:
         log = backlog.log
         for bundle in backlog.touched:
@@ -101,45 +103,53 @@ def _prepare(session: Session, backlogs: Sequence[Backlog], planner: Planner) ->
         limits = stored_limits(*places)
     session.record.limits = DiskLimits(**dict(zip(DiskLimits.model_fields, limits, strict=True)))
     if news and not planner.only_copy:
+        if (
+            sum(each.size for each in backlogs) > _WORTH_TUNING
+            and settings.db
+            and not context.myisam
+        ):
+            for advice in tuning_advice(context.db):
+                context.note(advice)
         begin_writing(session)
 
 
-def _run_waves(
-    session: Session, request: Request, job: Job, backlogs: Sequence[Backlog], planner: Planner
-) -> None:
+def _run_waves(session: Session, request: Request, job: Job, backlogs: Sequence[Backlog]) -> None:
     with Copier(session.context, session.settings.copy_streams) as copier:
         while any(backlog.pending for backlog in backlogs):
             # Planned anew each time, from the space that is free now.
+            planner = planner_for(session.context.db, request, session.settings, job)
             planned, following = [*islice(planner.waves(backlogs), 2), None, None][:2]
             if not planned:
                 raise IngestError(f"Stopped before a disk fills. {planner.shortfall(backlogs)}")
             backlog, number = planned.backlog, session.context.state.last_wave + 1
-            server = session.tally.server(backlog.log.folder)
-            server.status = "failed"  # until the wave is through
-            failed = copier.copy(planned, number)
-            del backlog.pending[: len(planned.bundles)]
-            for name, reason in failed.items():
-                _report_unreadable(session, backlog.log, name, reason)
-            if not planner.only_copy:
+            session.tally.server(backlog.log.folder).status = "failed"  # until the wave is through
+            copied = _copy(session, copier, planned, number)
+            if request.until != "copy":
                 if following and planner.fits(_beside(planned, following)):
                     copier.start(following, number + 1)
-                bundles = tuple(each for each in planned.bundles if each.name not in failed)
                 wave = Wave(
                     number=number,
-                    log=Log(backlog.log.folder, str(backlog.folder), bundles),
+                    log=Log(backlog.log.folder, str(backlog.folder), copied),
                     as_of=job.as_of,
                     overwrite=session.settings.on_duplicate == "overwrite",
                     last_of_job=not any(each.pending for each in backlogs),
-                    until=None if request.until == "copy" else request.until,
+                    until=request.until,
                 )
                 _ingest(session, wave)
-                # An unreadable copy goes too, so that the next run copies it again.
-                unreadable = session.tally.unreadable(backlog.log.folder)
-                _delete_copies(session, backlog, [b for b in bundles if b.name in unreadable], True)
-                _delete_copies(session, backlog, bundles)
+                _delete_copies(session, backlog, copied)
+            session.tally.refresh(session.context.db)
             _update_status(session, backlog, planner.only_copy)
             session.save_record()
             copier.wait()
+
+
+def _copy(session: Session, copier: Copier, wave: PlannedWave, number: int) -> tuple[Bundle, ...]:
+    """Take the wave out of its backlog. Gives the bundles that are ready to be parsed."""
+    failed = copier.copy(wave, number)
+    del wave.backlog.pending[: len(wave.bundles)]
+    for name, reason in failed.items():
+        _report_unreadable(session, wave.backlog.log, name, reason)
+    return tuple(each for each in wave.bundles if each.name not in failed)
 
 
 def _beside(planned: PlannedWave, following: PlannedWave) -> Counter[str]:
@@ -173,16 +183,16 @@ def _report_unreadable(session: Session, log: Log, name: str, reason: str) -> No
     session.context.note(f"{log.name}: {name} is unreadable ({reason}). It stays pending.")
 
 
-def _delete_copies(
-    session: Session, backlog: Backlog, bundles: Sequence[Bundle], always: bool = False
-) -> None:
-    if backlog.store and bundles and (always or session.settings.delete_copies):
+def _delete_copies(session: Session, backlog: Backlog, finished: Sequence[Bundle]) -> None:
+    """An unreadable copy goes even without --delete-copies, so that it is copied again."""
+    unreadable = session.tally.unreadable(backlog.log.folder)
+    going = [each for each in finished if session.settings.delete_copies or each.name in unreadable]
+    if backlog.store and going:
         session.context.db.make_durable()
-        delete_copies(backlog.log, bundles, backlog.store)
+        delete_copies(backlog.log, going, backlog.store)
 
 
 def _update_status(session: Session, backlog: Backlog, only_copy: bool) -> None:
-    session.tally.refresh(session.context.db)
     server = session.tally.server(backlog.log.folder)
     status: ServerStatus = "done" if server.bundles else "unchanged"
     if not backlog.log.bundles:

@@ -1,15 +1,16 @@
 """Cutting the backlog into waves that fit the disks, and saying so when it cannot fit."""
 
-import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ctmap.growth import MapSize
 from ctmap.logs import Bundle
 from ctmap.text import size_text
+from storage.paths import nearest_existing
 from tasks.pending import Backlog
 
 # A merge reads from each of a wave's runs, and holds a 16,384th of its records at the least.
@@ -25,6 +26,7 @@ class PlannedWave:
     backlog: Backlog
     bundles: Sequence[Bundle]
     need: Need
+    map_after: MapSize
 
 
 @dataclass(frozen=True)
@@ -36,20 +38,26 @@ class Planner:
     delete_copies: bool = False
     only_copy: bool = False
     binary_log: bool = False
+    map_size: MapSize = field(default_factory=MapSize)
 
     def waves(self, backlogs: Sequence[Backlog]) -> Iterator[PlannedWave]:
         """In order, each as large as the space that the earlier ones leave. Ends when none fits."""
-        disks, free = self._disks()
+        (disks, free), map_size = self._disks(), self.map_size
         for backlog in backlogs:
             start = 0
             while start < len(backlog.pending):
-                wave = self._largest_wave(backlog, start, disks, free)
+                wave = self._largest_wave(backlog, start, map_size, disks, free)
                 if not wave.bundles:
                     return
                 yield wave
-                start += len(wave.bundles)
+                start, map_size = start + len(wave.bundles), wave.map_after
                 lasting = ("database",) if self._copies_go else ("database", "copies")
                 free.subtract(_by_disk(Counter({role: wave.need[role] for role in lasting}), disks))
+
+    def all_waves(self, backlogs: Sequence[Backlog]) -> list[PlannedWave]:
+        """If not all fits, the waves that endless disks would give."""
+        fits = self._reach(backlogs) == _count(backlogs)
+        return list((self if fits else replace(self, places={})).waves(backlogs))
 
     def fits(self, need: Need) -> bool:
         disks, free = self._disks()
@@ -58,16 +66,17 @@ class Planner:
     def total_need(self, backlogs: Sequence[Backlog]) -> Need:
         """Scratch space, and copies that are deleted, count for the largest wave."""
         total: Need = Counter()
-        waves = list(self.waves(backlogs))
-        complete = sum(len(wave.bundles) for wave in waves) == _count(backlogs)
-        for wave in waves if complete else replace(self, places={}).waves(backlogs):
+        for wave in self.all_waves(backlogs):
             for role, size in wave.need.items():
                 passing = role == "scratch" or (role == "copies" and self._copies_go)
                 total[role] = max(total[role], size) if passing else total[role] + size
         return total
 
     def free_space(self) -> dict[str, int]:
-        return {role: shutil.disk_usage(_existing(path)).free for role, path in self.places.items()}
+        return {
+            role: shutil.disk_usage(nearest_existing(path)).free
+            for role, path in self.places.items()
+        }
 
     def shortfall(self, backlogs: Sequence[Backlog]) -> str | None:
         """How far the run gets, and what would fit. None if all of it does."""
@@ -121,28 +130,35 @@ class Planner:
 
     def _disks(self) -> tuple[dict[str, int], Counter[int]]:
         """Each role's filesystem, and the space that the run may take on each."""
-        disks = {role: _existing(path).stat().st_dev for role, path in self.places.items()}
+        disks = {role: nearest_existing(path).stat().st_dev for role, path in self.places.items()}
         free = {disks[role]: size - self.keep_free for role, size in self.free_space().items()}
         return disks, Counter(free)
 
     def _largest_wave(
-        self, backlog: Backlog, start: int, disks: Mapping[str, int], free: Counter[int]
+        self,
+        backlog: Backlog,
+        start: int,
+        map_size: MapSize,
+        disks: Mapping[str, int],
+        free: Counter[int],
     ) -> PlannedWave:
         density = backlog.sample.density(int(self.as_of.timestamp()))
         bundles: list[Bundle] = []
         need: Need = Counter()
-        size = 0
+        size, copies, after = 0, 0, map_size
         for bundle in backlog.pending[start : start + (self.wave_bundles or MOST_BUNDLES)]:
-            more = need + Counter(copies=bundle.size * (bundle in backlog.uncopied))
-            if not self.only_copy:
-                more["scratch"] += round(bundle.size * density.scratch) + _SCRATCH_PER_BUNDLE
-                more["database"] += round(bundle.size * density.database) * (1 + self.binary_log)
             size += bundle.size
+            copies += bundle.size * (bundle in backlog.uncopied)
+            more, packed = Counter(copies=copies), round(size * density.database)
+            if not self.only_copy:
+                runs = max(round(size * density.scratch), map_size.tree_scratch(packed))
+                more["scratch"] = runs + (len(bundles) + 1) * _SCRATCH_PER_BUNDLE
+                more["database"] = map_size.growth(packed) * (1 + self.binary_log)
             if _by_disk(more, disks) - +free or (bundles and size > MOST_BYTES):
                 break
             bundles.append(bundle)
-            need = more
-        return PlannedWave(backlog, bundles, need)
+            need, after = more, map_size.after(packed)
+        return PlannedWave(backlog, bundles, need, after)
 
 
 def _by_disk(need: Need, disks: Mapping[str, int]) -> Counter[int]:
@@ -154,8 +170,3 @@ def _by_disk(need: Need, disks: Mapping[str, int]) -> Counter[int]:
 
 def _count(backlogs: Sequence[Backlog]) -> int:
     return sum(len(backlog.pending) for backlog in backlogs)
-
-
-def _existing(path: Path) -> Path:
-    """The nearest folder that exists, and that this user may look at."""
-    return next(each for each in (path, *path.parents) if os.access(each, os.F_OK))

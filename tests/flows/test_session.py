@@ -20,7 +20,7 @@ RIGHT = Model().run(*BUNDLES).fingerprint()
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr("flows.session.RETRY_PAUSES", (0, 0))
+    monkeypatch.setattr("flows.retries.PAUSES", (0, 0))
 
 
 @pytest.fixture
@@ -189,3 +189,12 @@ def test_newer_schema_and_another_engine_are_refused(map_, log):
     map_.sql("UPDATE ingest_state SET version = 2")
     with pytest.raises(Refused, match="schema version 2"):
         map_.run(log)
+
+
+def test_large_run_on_a_server_with_default_sizes_gets_advice(map_, log, monkeypatch):
+    map_.run(log)
+    assert "slows a large run" not in map_.heard
+    monkeypatch.setattr(run_flow, "_WORTH_TUNING", 0)
+    monkeypatch.setattr("db.preflight._SMALL", 1 << 40)
+    map_.run(log, force=True)
+    assert "SET PERSIST innodb_buffer_pool_size" in map_.heard

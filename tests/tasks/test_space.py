@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from ctmap.growth import MapSize
 from ctmap.logs import Bundle, Log
 from ctmap.sample import Sample
 from tasks.pending import Backlog
@@ -34,12 +35,20 @@ def test_log_that_fits_is_one_wave_and_a_large_one_several(planner):
 def test_operators_disk_does_not_fit_and_the_message_says_what_would(planner):
     logs = [backlog(*each) for each in (("a", 59), ("b", 72), ("c", 1500), ("d", 1800))]
     need = planner.total_need(logs)
-    assert (need["copies"], round(need["database"] / GB, -3)) == (3431 * GB, 13_000)
+    assert (need["copies"], round(need["database"] / GB, -3)) == (3431 * GB, 18_000)
     used = 0
     for wave in planner.waves(logs):
         assert used + wave.need.total() <= 7999 * GB
         used += wave.need["copies"] + wave.need["database"]
-    assert used > 7990 * GB
+    assert used > 7980 * GB
     message = planner.shortfall(logs)
-    for part in ("of 3,431 bundles", "(room for a, b, c)", "--delete-copies", "--as-of 2025-"):
+    for part in ("of 3,431 bundles", "(room for a, b)", "--delete-copies", "--as-of 2025-"):
         assert part in message
+
+
+def test_later_wave_has_room_for_the_pages_that_it_splits(planner):
+    # Measured: 100,000 rows made a 4.3 GB map of one wave grow by 2.2 GB.
+    assert 2.2 * GB < MapSize(43 * GB // 10, 43 * GB // 10).growth(43 * GB // 100) < 2.5 * GB
+    first, second, third = (wave.need for wave in planner.waves([backlog("large", 750)]))
+    assert first["database"] < third["database"] < second["database"]
+    assert first["scratch"] < second["scratch"] < third["scratch"]
