@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -12,37 +13,49 @@ import platformdirs
 
 from ctmap.errors import Refused
 
-_PACKAGE = "mysql-server 8.4.*"
+_DEFAULT_SERIES = "8.4"
+_APPARMOR = Path("/etc/apparmor.d")
 
 
-def find_mysqld(say: Callable[[str], None]) -> Path:
-    found = shutil.which("mysqld", path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin")
-    if found and _is_mysql(found):
-        return Path(found)
-    prefix = platformdirs.user_data_path("ct-ingest", ensure_exists=True) / "mysql-8.4"
+def find_mysqld(say: Callable[[str], None], series: str | None = None) -> Path:
+    """One of this series, such as "8.4". With none given, any that can hold a map."""
+    for folder in (*os.get_exec_path(), "/usr/sbin"):
+        found = shutil.which("mysqld", path=folder)
+        usable = found and not _is_confined(found) and _series_of(found)
+        if found and usable and series in (None, usable):
+            return Path(found)
+    series = series or _DEFAULT_SERIES
+    prefix = platformdirs.user_data_path("ct-ingest", ensure_exists=True) / f"mysql-{series}"
     finished = prefix / "installed"
     with prefix.with_name("install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
-            say(f"No MySQL on PATH: installing MySQL 8.4 from conda-forge into {prefix}, once.")
+            say(f"Found no MySQL to use. Installing {series} from conda-forge into {prefix}.")
             shutil.rmtree(prefix, ignore_errors=True)
-            _install(prefix)
+            _install(prefix, series)
             finished.touch()
     return prefix / "bin" / "mysqld"
 
 
-def _is_mysql(program: str) -> bool:
-    """Debian's `mysqld` is MariaDB, which cannot hold the map."""
-    version = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
-    return "Ver " in version and "MariaDB" not in version and "Ver 5." not in version
+def _is_confined(program: str) -> bool:
+    """Ubuntu's AppArmor profile keeps its mysqld out of every folder but the system's own."""
+    name = ".".join(Path(program).resolve().parts[1:])
+    return (_APPARMOR / name).exists() and not (_APPARMOR / "disable" / name).exists()
 
 
-def _install(prefix: Path) -> None:
+def _series_of(program: str) -> str | None:
+    """None for one that cannot hold the map. Debian's `mysqld` is MariaDB."""
+    said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    found = re.search(r"Ver ((\d+)\.\d+)", said)
+    return found[1] if found and "MariaDB" not in said and int(found[2]) >= 8 else None
+
+
+def _install(prefix: Path, series: str) -> None:
     import rattler
 
     async def solve_and_install() -> None:
-        machine = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], [_PACKAGE], virtual_packages=machine)
+        machine, wanted = rattler.VirtualPackage.detect(), [f"mysql-server {series}.*"]
+        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=machine)
         await rattler.install(records, prefix, show_progress=False)
 
     try:
@@ -50,5 +63,5 @@ def _install(prefix: Path) -> None:
     except Exception as error:  # rattler's errors share no base class
         raise Refused(
             f"Could not install MySQL from conda-forge: {error}. Check the network, put a "
-            "mysqld 8.0 or later on PATH, or name a server with --db."
+            f"mysqld {series} on PATH, or name a server with --db."
         ) from None

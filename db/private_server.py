@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -41,7 +42,7 @@ class Tuning:
             "innodb-doublewrite": "ON" if self.doublewrite else "OFF",
             # Safe, since a run flushes the log itself at each commit point.
             "innodb-flush-log-at-trx-commit": 0,
-            "innodb-log-writer-threads": "ON" if (os.cpu_count() or 1) >= 32 else "OFF",
+            "loose-innodb-log-writer-threads": "ON" if (os.cpu_count() or 1) >= 32 else "OFF",
             # Or each new page is written twice: first as zeros.
             "loose-innodb-extend-and-initialize": "OFF",
             "innodb-io-capacity": 10_000,
@@ -107,7 +108,7 @@ class PrivateServer:
                 if self._answers():
                     return self.target
                 waiting.pause()
-            mysqld = find_mysqld(self._say)
+            mysqld = find_mysqld(self._say, self._series())
             if not self.exists:
                 self._initialize(mysqld, lock)
             self._say(f"Starting the private MySQL in {self.folder}.")
@@ -131,6 +132,16 @@ class PrivateServer:
         while self.process.poll() is None:
             waiting.pause()
         self.process = None
+
+    def _series(self) -> str | None:
+        """The MySQL that wrote the data. An older one refuses it, and a newer one converts it."""
+        if not self.exists:
+            return None
+        history = self._data / "mysql_upgrade_history"  # MySQL keeps it since 8.4
+        if not history.exists():
+            return "8.0"
+        versions = re.findall(r'"version":\s*"(\d+\.\d+)', history.read_text())
+        return versions[-1] if versions else None
 
     def _initialize(self, mysqld: Path, lock: IO[str]) -> None:
         self._say(f"Creating a private MySQL in {self.folder}.")
