@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from socket import AF_UNIX, IPPROTO_TCP, TCP_KEEPIDLE
 from typing import Any, Self
 
 import pymysql
@@ -43,6 +44,9 @@ class Database:
             )
         except (TypeError, ValueError) as error:
             raise Refused(f"--db has an option that PyMySQL cannot use: {error}.") from None
+        if self.socket.family != AF_UNIX:
+            # The lock's connection is silent for hours, and a firewall would forget it.
+            self.socket.setsockopt(IPPROTO_TCP, TCP_KEEPIDLE, 60)
 
     def __enter__(self) -> Self:
         return self

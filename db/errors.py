@@ -10,6 +10,7 @@ DENIED = {1044, 1045, 1142, 1143, 1227, 1370, 1698}
 _CONTENTION = {1205, 1213}  # lock wait timeout, deadlock
 _CONNECTION = {0, 1040, 1053, 1158, 1159, 1160, 1161, 1317, 2002, 2003, 2006, 2013, 2055, 4031}
 _DISK_FULL = {3, 1021, 1114, 3675}
+_TOO_MANY_LOCKS, _TLS_REQUIRED = 1206, 3159
 _CRASHED_TABLE = {126, 144, 145, 1034, 1194, 1195}
 
 
@@ -37,6 +38,10 @@ def explain(error: MySQLError) -> str:
         advice = "Its disk is full. Free some space and run the same command again."
     elif code in _CRASHED_TABLE:
         advice = "Run `ingest verify --repair`."
+    elif code == _TOO_MANY_LOCKS:
+        advice = "Raise innodb_buffer_pool_size, and run the same command again."
+    elif code == _TLS_REQUIRED:
+        advice = "Add ?ssl_disabled=false to --db, or use the server's socket."
     elif code in DENIED:
         advice = "Check the user and password in --db, and that user's grants."
     elif code in _CONNECTION:

@@ -2,12 +2,16 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ctmap.errors import Refused
+from ctmap.text import printable
 
 DEFAULT_DATABASE = "fpki"
+_TLS_FILES = ("ssl_ca", "ssl_cert", "ssl_key")
+_TLS_SWITCHES = ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity")
 _EXAMPLE = "mysql://USER:PASSWORD@HOST/fpki or mysql://USER@/fpki?unix_socket=PATH"
 
 
@@ -52,7 +56,10 @@ def target_from_url(text: str) -> Target:
     if not re.fullmatch(r"[\w$-]{1,64}", database, re.ASCII):
         raise Refused("--db: a database's name has up to 64 letters, digits, _, - or $.")
     try:
-        arguments = dict(MySQLDialect_pymysql().create_connect_args(url)[1])
+        tls = {name: value for name, value in url.query.items() if name.startswith("ssl")}
+        plain = url.difference_update_query(tls)
+        arguments = dict(MySQLDialect_pymysql().create_connect_args(plain)[1])
+        arguments |= _tls_arguments(tls)
     except (ValueError, TypeError):
         raise Refused(f"--db: a value after the ? is not valid: {', '.join(url.query)}.") from None
     if url.password:
@@ -60,7 +67,25 @@ def target_from_url(text: str) -> Target:
     for name in ("database", "client_flag", "charset"):
         arguments.pop(name, None)
     local = "unix_socket" in arguments or url.host in (None, "localhost", "127.0.0.1", "::1")
-    if local and not any(name.startswith("ssl") for name in arguments):
+    if local and not tls:
         arguments["ssl_disabled"] = True  # on this machine TLS only costs time
     address = arguments.get("unix_socket") or f"{url.host or 'localhost'}:{url.port or 3306}"
     return Target(database, address, arguments)
+
+
+def _tls_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
+    """SQLAlchemy's own translation can lose the CA, and takes "false" for true."""
+    from sqlalchemy.util import asbool
+
+    if unknown := given.keys() - {*_TLS_FILES, *_TLS_SWITCHES}:
+        raise Refused(
+            f"--db has the option {printable(min(unknown))}. Those for TLS are "
+            f"{', '.join([*_TLS_FILES, *_TLS_SWITCHES])}."
+        )
+    arguments = {name: asbool(v) if name in _TLS_SWITCHES else v for name, v in given.items()}
+    if "ssl_ca" in arguments:  # a CA is named in order to be checked
+        checks = arguments.setdefault("ssl_verify_cert", True)
+        arguments.setdefault("ssl_verify_identity", checks)
+    elif arguments.get("ssl_verify_identity"):
+        raise Refused("--db: ssl_verify_identity needs ssl_ca, the file of the server's CA.")
+    return arguments
