@@ -15,6 +15,7 @@ Columns = Mapping[str, Sequence[bytes]]
 
 _PACKET = 1 << 18
 _STATEMENT = 4 << 20
+_LARGEST_PACKET = 1 << 30
 _SLACK = 4096  # of a packet, for a statement's own words
 
 
@@ -123,12 +124,20 @@ def _insert(db: Database, table: str, columns: Columns, nulls: set[str], replace
 
 
 def _check_size(db: Database, table: str, size: int) -> None:
-    if size + _SLACK > db.max_packet:
-        raise IngestError(
-            f"A row of {table} needs a packet of {size:,} bytes, and MySQL's max_allowed_packet "
-            f"is {db.max_packet:,}. Run SET PERSIST max_allowed_packet = 1073741824, "
-            "then the same command again."
+    if size + _SLACK <= db.max_packet:
+        return
+    advice = f"Run SET PERSIST max_allowed_packet = {_LARGEST_PACKET}, then the same command again."
+    if size + _SLACK > _LARGEST_PACKET:
+        advice = (
+            "No MySQL takes that much, so one name has too many certificates. Make a new map with "
+            "a later --as-of."
+            if db.loads_files
+            else "Run SET PERSIST local_infile = ON, which halves it, then the same command again."
         )
+    raise IngestError(
+        f"A row of {table} needs a packet of {size:,} bytes, and MySQL's max_allowed_packet "
+        f"is {db.max_packet:,}. {advice}"
+    )
 
 
 def _check_outcome(db: Database, table: str, sent: int, replace: bool, summary: str) -> None:

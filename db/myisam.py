@@ -6,6 +6,7 @@ from db.connection import Database
 from db.setup import table_engines
 
 KEYED_TABLES = ("domain_certs", "domains")
+_SORT_BUFFER = 256 << 20
 
 
 def myisam_tables(db: Database) -> list[str]:
@@ -31,21 +32,26 @@ def tables_without_keys(db: Database) -> list[str]:
 
 
 def enable_keys(db: Database, table: str) -> None:
+    _allow_large_sorts(db)
     db.write(f"ALTER TABLE {table} ENABLE KEYS")
 
 
-def was_left_open(db: Database, table: str) -> bool:
-    return any(kind != "status" for _, _, kind, _ in db.rows(f"CHECK TABLE {table} FAST"))
-
-
 def any_crashed(db: Database) -> bool:
-    return any(was_left_open(db, table) for table in myisam_tables(db))
+    checks = (db.rows(f"CHECK TABLE {table} FAST") for table in myisam_tables(db))
+    return any(kind != "status" for rows in checks for _, _, kind, _ in rows)
 
 
 def repair_table(db: Database, table: str) -> None:
+    _allow_large_sorts(db)
     outcome = db.rows(f"REPAIR TABLE {table}")[-1][-1]
     if outcome != "OK":
         raise IngestError(
             f"MySQL could not repair the table {table}: {printable(outcome)}. "
             "Try myisamchk, or start over with `ingest db reset`."
         )
+
+
+def _allow_large_sorts(db: Database) -> None:
+    """The default of 8 MB cannot sort the keys of a large table."""
+    if db.value("SELECT @@myisam_sort_buffer_size") < _SORT_BUFFER:
+        db.write(f"SET SESSION myisam_sort_buffer_size = {_SORT_BUFFER}")

@@ -14,7 +14,6 @@ from uuid import UUID
 
 import httpx
 from prefect import Flow, State, flow, get_client
-from prefect._internal.concurrency.threads import get_global_loop
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
@@ -143,8 +142,11 @@ def _flush(patience: float) -> None:
     for worker in (APILogWorker, EventsWorker):
         with suppress(Exception):
             worker.drain_all(timeout=patience / 2)
-    if loop := get_global_loop().loop:
-        loop.call_soon_threadsafe(_cancel_senders, loop)
+    with suppress(ImportError):  # a private name, which a later Prefect may move
+        from prefect._internal.concurrency.threads import get_global_loop
+
+        if loop := get_global_loop().loop:
+            loop.call_soon_threadsafe(_cancel_senders, loop)
 
 
 def _cancel_senders(loop: asyncio.AbstractEventLoop) -> None:

@@ -91,15 +91,23 @@ def _finish_wave(context: Context, wave: Wave) -> None:
 
 def _check_myisam(context: Context) -> None:
     db, state = context.db, context.state
-    if restarted_while_writing(context) or state.myisam_crashed or myisam.any_crashed(db):
-        repair_tables(context)
+    # A server can repair its tables by itself, which leaves only their rows to go by.
+    if myisam.any_crashed(db) or (restarted_while_writing(context) and _lost_certs(context)):
+        state.myisam_crashed = True  # at once, since a check clears a table's mark
+        context.save()
     if state.myisam_crashed:
+        repair_tables(context)
         state.rebuild_tree = True
-        if not state.prune_cut and db.value("SELECT COUNT(*) FROM certs") < state.myisam_certs:
+        if _lost_certs(context):
             _read_all_again(context)
     state.myisam_server_start = myisam.server_start(db)
     context.save()
     db.make_durable()
+
+
+def _lost_certs(context: Context) -> bool:
+    count: int = context.db.value("SELECT COUNT(*) FROM certs")
+    return not context.state.prune_cut and count < context.state.myisam_certs
 
 
 def _finish_myisam_repair(context: Context) -> None:

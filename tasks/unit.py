@@ -1,5 +1,6 @@
 """Keeping the map server stopped while its map is not fit to serve."""
 
+from ctmap.errors import Refused
 from db import descent, ledger
 from db.keys import has_rows
 from storage import service
@@ -16,7 +17,12 @@ def stop_map_server(context: Context, unit: str | None) -> None:
         context.save()
         context.db.make_durable()
         context.watcher.say(f"Stopping {unit}.")
-        service.stop(unit)
+        try:
+            service.stop(unit)
+        except Refused:  # it still runs, so whoever stops it also decides when it starts
+            context.state.stopped_unit = None
+            context.save()
+            raise
 
 
 def restart_map_server(context: Context) -> None:
@@ -25,7 +31,10 @@ def restart_map_server(context: Context) -> None:
     if not unit:
         return
     if service.is_active(unit):
-        pass  # the operator has started it
+        context.note(
+            f"{unit} was started while ct-ingest had it stopped. If that was before the last "
+            "write ended, it serves an old root: restart it."
+        )
     elif reason := _reason_to_wait(context):
         context.note(f"{unit} stays stopped: {reason}")
         return

@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from db.myisam import myisam_tables, repair_table
 from tests.support.faults import FaultIn, lost_connection
 from tests.support.logs import Model, tangled_bundles, write_log
 from tests.support.maps import Map
@@ -48,9 +49,10 @@ def test_run_outlasts_crashes_of_mysql(server, tmp_path, engine):
     assert ("repaired and verified" in map_.heard) == (engine == "myisam")
 
 
-def test_myisam_that_lost_certificates_has_its_bundles_read_again(server, tmp_path):
+@pytest.mark.parametrize("name", ["lossy", "self_repaired"])
+def test_myisam_that_lost_certificates_has_its_bundles_read_again(server, tmp_path, name):
     map_, log = (
-        Map(url_of(server).format("lossy"), tmp_path),
+        Map(url_of(server).format(name), tmp_path),
         write_log(tmp_path / "source", *BUNDLES),
     )
     map_.run(log, engine="myisam", limit_bundles=2)
@@ -58,9 +60,13 @@ def test_myisam_that_lost_certificates_has_its_bundles_read_again(server, tmp_pa
     def crash_and_lose():
         server.process.kill()
         server.process.wait()
-        data = server.folder / "data" / "lossy" / "certs.MYD"
+        data = server.folder / "data" / name / "certs.MYD"
         data.write_bytes(data.read_bytes()[:10_000])
         server.start()
+        if name == "self_repaired":  # as with myisam_recover_options
+            with map_.connect() as db:
+                for table in myisam_tables(db):
+                    repair_table(db, table)
         return lost_connection()
 
     with FaultIn("tasks.coalesce", error=crash_and_lose).armed():

@@ -131,6 +131,13 @@ def test_unit_that_was_not_running_stays_stopped(map_, log, unit):
     assert unit.calls == []
 
 
+def test_unit_that_was_started_in_mid_write_is_reported(map_, log, unit):
+    killed(FaultIn("tasks.tree"), lambda: map_.run(servers=["tiny"]))
+    unit.set("active")
+    assert "it serves an old root" in map_.command(lambda session: None).notes[0]
+    assert unit.calls == ["stop"]
+
+
 def test_resumed_run_remembers_that_the_unit_ran(map_, log, unit):
     killed(FaultIn("tasks.tree"), lambda: map_.run(all_logs=True, db_workers=1))
     assert unit.calls == ["stop"]
