@@ -8,7 +8,9 @@ import pytest
 
 from ctmap.tree.proof import leads_to, prove
 from db.setup import table_engines
+from db.state import read_state
 from db.tree import Batches, read_root
+from flows.maintenance import verify_map
 from tests.support.faults import Fault, FaultIn, Killed, killed, lost_connection, steps_of
 from tests.support.logs import NOW, PAST, SOON, Model, ca, cert, sha, write_log
 
@@ -150,6 +152,24 @@ def test_prune_after_a_killed_wave_leaves_a_sound_map(map_, log):
     for fault in sweep(map_, lambda: map_.run(log, limit_bundles=2, db_workers=1), every=3):
         map_.prune(as_of=CUT)
         assert map_.fingerprint() in outcomes, fault
+
+
+@pytest.mark.slow
+def test_killed_repair_is_finished_by_the_next_command(map_, log):
+    map_.run(log)
+    map_.sql("DELETE FROM domain_certs ORDER BY domain_id LIMIT 1")
+    map_.sql("UPDATE domain_payloads SET cert_ids = NULL ORDER BY domain_id DESC LIMIT 1")
+    map_.sql("INSERT INTO tree (key32, value) VALUES (%s, 'stray')", sha(b"stray"))
+    right = Model().run(STORED, SECOND, THIRD).fingerprint()
+
+    def command():
+        map_.command(lambda session: verify_map(session, repair=True), db_workers=1)
+
+    for fault in sweep(map_, command, every=3):
+        with map_.connect() as db:
+            has_begun = read_state(db).unfinished
+        (map_.smt if has_begun else command)()
+        assert map_.fingerprint() == right, fault
 
 
 @pytest.mark.parametrize("place", ["tasks.load", "tasks.coalesce", "tasks.tree"])
