@@ -3,6 +3,18 @@
 from cli import options
 from cli.outcome import settings_from
 from cli.output import print_json, print_table
+from ctmap.text import size_text
+
+_SIZES = ("keep_free", "buffer_pool")
+# Those that are only settled when a command runs.
+_DEFAULTS = {
+    "db": "(a private MySQL)",
+    "as_of": "(now)",
+    "engine": "(innodb, for a new map)",
+    "wave_bundles": "(as many as fit)",
+    "copy_streams": "(by the kind of disk)",
+    "buffer_pool": "(40% of memory)",
+}
 
 
 def config(
@@ -28,15 +40,33 @@ def config(
         from db.target import target_from_url
 
         values["db"] = str(target_from_url(settings.db.get_secret_value()))
+    if settings.storage:
+        from storage.prepare.layout import parse_layout
+
+        parse_layout(settings.storage)
     found = {
         name: {"value": value, "origin": settings.origin(name)} for name, value in values.items()
     }
     if json:
         print_json({"settings": found})
     else:
-        rows = ((name, _text(each["value"]), each["origin"]) for name, each in found.items())
+        rows = (
+            (*row, each["origin"])
+            for name, each in found.items()
+            for row in _rows(name, each["value"])
+        )
         print_table(("Setting", "Value", "From"), rows)
 
 
+def _rows(name: str, value: object) -> list[tuple[str, str]]:
+    if isinstance(value, dict):
+        return [(f"{name}.{key}", _text(each)) for key, each in value.items()]
+    if value is None:
+        return [(name, _DEFAULTS.get(name, "-"))]
+    return [(name, size_text(value) if name in _SIZES and isinstance(value, int) else _text(value))]
+
+
 def _text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else "-" if value is None else str(value)
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

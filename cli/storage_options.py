@@ -117,7 +117,7 @@ def protected_folders(source: str | None) -> list[Path]:
 def size_in_bytes(size: str) -> int:
     from pydantic import TypeAdapter, ValidationError
 
-    from flows.settings import Size
+    from flows.setting_types import Size
 
     try:
         return int(TypeAdapter(Size).validate_python(size))

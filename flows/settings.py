@@ -1,19 +1,13 @@
 """The one settings model: a flag, else INGEST_<NAME>, else ingest.toml, else the default."""
 
 import os
-import re
-import tomllib
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import platformdirs
-from dateutil import parser as date_parser
 from pydantic import (
-    AfterValidator,
     BaseModel,
-    BeforeValidator,
     ByteSize,
     ConfigDict,
     Field,
@@ -23,70 +17,12 @@ from pydantic import (
 )
 
 from ctmap.errors import Refused, suggestion
+from flows.setting_types import Engine, Folder, OnDuplicate, Size, Time
+from flows.settings_file import read_settings_file
 
 SETTINGS_FILE = "ingest.toml"
 FILE_VARIABLE = "INGEST_CONFIG"
 _PREFIX = "INGEST_"
-
-
-def parse_time(value: object) -> datetime:
-    """A whole second in UTC, from ISO 8601, a date in words, Unix seconds or `now`."""
-    if isinstance(value, datetime):
-        moment = value
-    elif isinstance(value, date):
-        moment = datetime(value.year, value.month, value.day, tzinfo=UTC)
-    else:
-        moment = _time_from_text(str(value).strip())
-    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return aware.astimezone(UTC).replace(microsecond=0)
-
-
-def _time_from_text(text: str) -> datetime:
-    advice = "write it as 2025-01-31 or 2025-01-31T12:00:00Z"
-    if text.lower() == "now":
-        return datetime.now(UTC)
-    if re.fullmatch(r"@?\d{9,10}", text):
-        return datetime.fromtimestamp(int(text.lstrip("@")), UTC)
-
-    def zone(name: str | None, offset: int | None) -> int | None:
-        if name and offset is None:
-            raise ValueError(f"unknown time zone {name}")
-        return offset
-
-    # Two readings that differ in every guess agree only if the text leaves nothing to guess.
-    year_first = bool(re.match(r"\d{4}", text))
-    guesses = [(datetime(2000, 1, 1), False), (datetime(2004, 3, 3), not year_first)]  # noqa: DTZ001
-    try:
-        first, second = (
-            date_parser.parse(text, default=default, dayfirst=day_first, tzinfos=zone)
-            for default, day_first in guesses
-        )
-    except (ValueError, OverflowError):
-        raise ValueError(f"{text!r} is not a time: {advice}") from None
-    # "UTC+2" means opposite things to people and to POSIX.
-    if first != second or not re.search(r"\d{4}", text) or re.search(r"(UTC|GMT)[+-]", text):
-        raise ValueError(f"{text!r} could mean more than one time: {advice}")
-    return first
-
-
-def _size_with_unit(value: object) -> object:
-    if isinstance(value, str):
-        if not re.fullmatch(r"\s*\d+(\.\d+)?\s*([kmgtp]i?)?b?\s*", value, re.IGNORECASE):
-            raise ValueError(f"{value!r} is not a size: write it as 512MB, 1.5GB or 4GiB")
-        # A bare K, M or G is binary, as in my.cnf.
-        return re.sub(r"([kmgtp])i?$", r"\1iB", value.strip(), flags=re.IGNORECASE)
-    return value
-
-
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-Time = Annotated[datetime, BeforeValidator(parse_time)]
-Size = Annotated[ByteSize, BeforeValidator(_size_with_unit)]
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-Engine = Annotated[Literal["innodb", "myisam"], BeforeValidator(_lower)]
-OnDuplicate = Annotated[Literal["keep", "overwrite"], BeforeValidator(_lower)]
 
 
 def cores() -> int:
@@ -186,8 +122,9 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
     file = Path(os.environ.get(FILE_VARIABLE) or SETTINGS_FILE).absolute()
-    for name, value in _read_file(file).items():
-        values[name], origins[name] = value, str(file)
+    if file.exists() or os.environ.get(FILE_VARIABLE):
+        values = read_settings_file(file)
+        origins = dict.fromkeys(values, str(file))
     for variable, text in os.environ.items():
         if variable.startswith(_PREFIX) and variable != FILE_VARIABLE and text:
             name = variable.removeprefix(_PREFIX).lower()
@@ -201,29 +138,6 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
         raise Refused("\n".join(_explain(each, origins) for each in error.errors())) from None
     settings._origins = origins
     return settings
-
-
-def _read_file(file: Path) -> dict[str, Any]:
-    if not file.exists() and not os.environ.get(FILE_VARIABLE):
-        return {}
-    try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise Refused(f"Cannot read the settings file {file}: {error.strerror}.") from None
-    except UnicodeError:
-        raise Refused(f"{file} is not UTF-8 text. Save it again with the encoding UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise Refused(
-            f"{file} is not valid TOML: {error}. Text, sizes and paths need plain quotes, "
-            'as in store = "/mnt/data/store".'
-        ) from None
-    values = {name.replace("-", "_"): value for name, value in table.items()}
-    for name in ("store", "scratch", "data_dir"):
-        if isinstance(values.get(name), str):
-            values[name] = file.parent / Path(values[name]).expanduser()
-    if isinstance(source := values.get("source"), str) and not re.match(r"[^/]+:", source):
-        values["source"] = str(file.parent / Path(source).expanduser())
-    return values
 
 
 def _explain(problem: Mapping[str, Any], origins: Mapping[str, str]) -> str:

@@ -36,6 +36,10 @@ def test_file_saved_on_windows():
         (b'as_of = "01/02/2025"', "more than one time"),
         (b'as_of = "2025-01-31 12:00 XYZ"', "not a time"),
         (b'keep_free = "1,5 GB"', "not a size"),
+        (b"keep_free = 10", "give it a unit, as in 10GB"),
+        (b'workers = 3\r\nsource = "D:\\Users"', "line 2.*backslash"),
+        (b"strict = True", "true or false"),
+        (b"as_of = 01.02.2025", "date as 2025-01-31"),
     ],
 )
 def test_mistake_names_its_cause(content, message):
@@ -56,3 +60,13 @@ def test_usual_ways_to_write_a_time(text):
 )
 def test_usual_ways_to_write_a_size(text, size):
     assert load_settings({"keep_free": text}).keep_free == size
+
+
+def test_paths_are_relative_to_the_file(tmp_path, monkeypatch):
+    file = tmp_path / "elsewhere" / "ingest.toml"
+    file.parent.mkdir()
+    file.write_text('source = "logs"\n[storage]\ndevices = ["a.img", "/dev/sdx", "serial:7"]')
+    monkeypatch.setenv("INGEST_CONFIG", str(file))
+    settings = load_settings()
+    assert settings.source == str(file.parent / "logs")
+    assert settings.storage["devices"] == [str(file.parent / "a.img"), "/dev/sdx", "serial:7"]

@@ -1,0 +1,75 @@
+"""Times, sizes and choices, in the ways that people type them."""
+
+import re
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from dateutil import parser as date_parser
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+)
+
+
+def parse_time(value: object) -> datetime:
+    """A whole second in UTC, from ISO 8601, a date in words, Unix seconds or `now`."""
+    if isinstance(value, datetime):
+        moment = value
+    elif isinstance(value, date):
+        moment = datetime(value.year, value.month, value.day, tzinfo=UTC)
+    else:
+        moment = _time_from_text(str(value).strip())
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return aware.astimezone(UTC).replace(microsecond=0)
+
+
+def _time_from_text(text: str) -> datetime:
+    advice = "write it as 2025-01-31 or 2025-01-31T12:00:00Z"
+    if text.lower() == "now":
+        return datetime.now(UTC)
+    if re.fullmatch(r"@?\d{9,10}", text):
+        return datetime.fromtimestamp(int(text.lstrip("@")), UTC)
+
+    def zone(name: str | None, offset: int | None) -> int | None:
+        if name and offset is None:
+            raise ValueError(f"unknown time zone {name}")
+        return offset
+
+    # Two readings that differ in every guess agree only if the text leaves nothing to guess.
+    year_first = bool(re.match(r"\d{4}", text))
+    guesses = [(datetime(2000, 1, 1), False), (datetime(2004, 3, 3), not year_first)]  # noqa: DTZ001
+    try:
+        first, second = (
+            date_parser.parse(text, default=default, dayfirst=day_first, tzinfos=zone)
+            for default, day_first in guesses
+        )
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is not a time: {advice}") from None
+    # "UTC+2" means opposite things to people and to POSIX.
+    if first != second or not re.search(r"\d{4}", text) or re.search(r"(UTC|GMT)[+-]", text):
+        raise ValueError(f"{text!r} could mean more than one time: {advice}")
+    return first
+
+
+def _size_with_unit(value: object) -> object:
+    if re.fullmatch(r"\s*[1-9]\d{0,5}(\.\d+)?\s*", str(value)):
+        raise ValueError(f"{value} would be bytes: give it a unit, as in {value}GB")
+    if isinstance(value, str):
+        if not re.fullmatch(r"\s*\d+(\.\d+)?\s*([kmgtp]i?)?b?\s*", value, re.IGNORECASE):
+            raise ValueError(f"{value!r} is not a size: write it as 512MB, 1.5GB or 4GiB")
+        # A bare K, M or G is binary, as in my.cnf.
+        return re.sub(r"([kmgtp])i?$", r"\1iB", value.strip(), flags=re.IGNORECASE)
+    return value
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Time = Annotated[datetime, BeforeValidator(parse_time)]
+Size = Annotated[ByteSize, BeforeValidator(_size_with_unit)]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Engine = Annotated[Literal["innodb", "myisam"], BeforeValidator(_lower)]
+OnDuplicate = Annotated[Literal["keep", "overwrite"], BeforeValidator(_lower)]
