@@ -18,7 +18,7 @@ _SETTINGS = """\
 source = "source"
 store = "store"
 data_dir = "data"
-buffer_pool = "512M"
+buffer_pool = "128M"
 keep_free = "100MB"
 """
 
@@ -26,9 +26,7 @@ keep_free = "100MB"
 def demo(
     folder: Annotated[
         Path | None,
-        typer.Argument(
-            metavar="[DIR]", help="Keep the log and the map here. Default: keep nothing."
-        ),
+        typer.Argument(metavar="DIR", help="Keep the log and the map here. Default: keep nothing."),
     ] = None,
     rows: Annotated[int, typer.Option(min=_BUNDLES, metavar="N", help="Rows in the log.")] = 20_000,
     json: options.Json = False,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 # A first wave fills its pages. Later ones split them, and leave them about 70% full.
 _LOOSENESS = 0.4
 _SPLITS_PER_BYTE = 40  # each small row can add a whole page
+_FILE_STEPS = 1_100_000_000  # each of 128 partitions soon takes 9 MB, however little it holds
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,9 @@ class MapSize:
     in_full_pages: int = 0
 
     def growth(self, packed: int) -> int:
-        return (
-            round((packed + self._split_by(packed)) * _LOOSENESS) + packed if self.size else packed
-        )
+        steps = min(4 * packed, max(0, _FILE_STEPS - self.size))
+        loose = round((packed + self._split_by(packed)) * _LOOSENESS) if self.size else 0
+        return packed + loose + steps
 
     def tree_scratch(self, packed: int) -> int:
         """Each name brings its path's old and new batches, and a larger map has longer paths."""

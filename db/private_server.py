@@ -31,13 +31,20 @@ class Tuning:
     buffer_pool: int | None = None
     doublewrite: bool = True
 
+    @property
+    def pool(self) -> int:
+        return max(32 * _MIB, self.buffer_pool or int(_memory() * 0.4))
+
+    def redo_log(self, free_space: int) -> int:
+        """It takes its whole size on disk at once."""
+        most = min(int(_memory() * 0.2), 4 * self.pool, free_space // 20, 32 << 30)
+        return max(64, most // _MIB) * _MIB
+
     def options(self, free_space: int) -> dict[str, object]:
-        pool = max(32 * _MIB, self.buffer_pool or int(_memory() * 0.4))
-        # The redo log takes its whole size on disk at once.
-        redo = max(64 * _MIB, min(int(_memory() * 0.2), 4 * pool, free_space // 20, 32 << 30))
+        pool = self.pool
         return {
             "innodb-buffer-pool-size": pool,
-            "loose-innodb-redo-log-capacity": redo // _MIB * _MIB,
+            "loose-innodb-redo-log-capacity": self.redo_log(free_space),
             "innodb-log-buffer-size": 64 * _MIB,
             "innodb-doublewrite": "ON" if self.doublewrite else "OFF",
             # Safe, since a run flushes the log itself at each commit point.

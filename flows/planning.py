@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ctmap.growth import MapSize
-from ctmap.text import time_text
+from ctmap.text import size_text, time_text
 from db import ledger
 from db.connection import Database
 from db.keys import has_rows
+from db.private_server import Tuning
 from db.process import data_folder
 from db.setup import database_bytes, table_engines
 from db.state import Job, State, read_state
@@ -127,6 +128,9 @@ def dry_run(request: Request, settings: Settings, watcher: Watcher) -> dict[str,
                 "seconds": ingesting + to_copy / (speed or _DEFAULT_SOURCE_SPEED),
             }
         )
+    if not db and not settings.db and not (settings.data_folder / "mysql").exists():
+        redo = size_text(Tuning(settings.buffer_pool).redo_log(planner.free_space()["database"]))
+        notes.append(f"A new private MySQL also takes {redo} for its redo log.")
     if state.unfinished:
         notes.append(f"The run would finish {state.unfinished} first.")
     need, free = planner.total_need(backlogs), planner.free_space()

@@ -49,6 +49,8 @@ def test_operators_disk_does_not_fit_and_the_message_says_what_would(planner):
 def test_later_wave_has_room_for_the_pages_that_it_splits(planner):
     # Measured: 100,000 rows made a 4.3 GB map of one wave grow by 2.2 GB.
     assert 2.2 * GB < MapSize(43 * GB // 10, 43 * GB // 10).growth(43 * GB // 100) < 2.5 * GB
+    # Measured: 82 MB of bundles made 1.4 GB of files.
+    assert 1.3 * GB < MapSize().growth(305 * 10**6) < 1.5 * GB
     first, second, third = (wave.need for wave in planner.waves([backlog("large", 750)]))
     assert first["database"] < third["database"] < second["database"]
     assert first["scratch"] < second["scratch"] < third["scratch"]
