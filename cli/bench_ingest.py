@@ -16,7 +16,7 @@ def ingest(
     folder: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[DIR]",
+            metavar="DIR",
             help="A server folder: its first ten bundles. Default: the reference workload.",
         ),
     ] = None,

@@ -20,13 +20,19 @@ from cli import (
     serve,
     storage,
 )
+from cli.help import show_switches_plainly
 from cli.output import err, print_json_error
 from ctmap.errors import IngestError
 from ctmap.text import printable
 
 INTERRUPTED = 130
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
 bench = typer.Typer(no_args_is_help=True, help="Measure the disks, layouts and the ingest.")
 
 for panel, commands in {
@@ -54,6 +60,7 @@ for benchmark in (bench_io.io, bench_io.copy, bench_storage.storage, bench_inges
     bench.command()(benchmark)
 for name, group in {"db": database.app, "storage": storage.app, "bench": bench}.items():
     app.add_typer(group, name=name, rich_help_panel="Set up and measure")
+show_switches_plainly(app)
 
 
 def _show_version(asked: bool) -> None:

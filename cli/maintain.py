@@ -45,7 +45,7 @@ def smt(
 
 
 def prune(
-    as_of: options.AsOf = None,
+    as_of: options.PruneAsOf = None,
     db: options.Db = None,
     data_dir: options.DataDir = None,
     store: options.Store = None,

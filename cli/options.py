@@ -9,8 +9,14 @@ _PLACES, _WORK = "Places", "Work"
 
 
 def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+    complete = (lambda: metavar.split("|")) if metavar and "|" in metavar else None
     return typer.Option(
-        *names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
+        *names,
+        help=text,
+        metavar=metavar,
+        rich_help_panel=panel,
+        show_default=False,
+        autocompletion=complete,
     )
 
 
@@ -26,6 +32,15 @@ Db = Annotated[
 AsOf = Annotated[
     str | None,
     _option(_WORK, "TIME", "Leave out certificates that expired before this time. Default: now."),
+]
+PruneAsOf = Annotated[
+    str | None,
+    _option(
+        _WORK,
+        "TIME",
+        "Delete what expired before this time. Default: the as_of setting, else now, "
+        "which empties a map of old logs.",
+    ),
 ]
 Workers = Annotated[int | None, _option(_WORK, "N", "Processes that parse bundles.")]
 DbWorkers = Annotated[int | None, _option(_WORK, "N", "Processes that talk to MySQL.")]

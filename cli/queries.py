@@ -66,7 +66,7 @@ def status(
                 "Expired>",
                 "Rejected>",
                 "Unreadable>",
-                "Covered>",
+                "Unbroken from 0>",
                 "Gaps",
             ),
             ((*(log[key] for key in keys), ranges_text(log["gaps"])) for log in found["servers"]),
@@ -100,7 +100,7 @@ def servers(
         print_json(found)
         return
     print_table(
-        ("Log", "Bundles>", "Size>", "Copied>", "Ingested>", "Gaps"),
+        ("Log", "Bundles>", "Size>", "Of those copied>", "In the map>", "Gaps"),
         (
             (
                 *(
@@ -146,7 +146,10 @@ def rejects(
 
 
 def proof(
-    name: Annotated[str, typer.Argument(help="A domain name, byte for byte as in a certificate.")],
+    name: Annotated[
+        str,
+        typer.Argument(metavar="NAME", help="A domain name, byte for byte as in a certificate."),
+    ],
     db: options.Db = None,
     data_dir: options.DataDir = None,
     store: options.Store = None,
@@ -158,6 +161,8 @@ def proof(
 
         found = queries.proof(database, os.fsencode(name))
     (print_json if json else print_proof)(found)
+    if not found["present"] and (name != name.lower().rstrip(".") or "/" in name):
+        err.print("Names match byte for byte. Most are lower case, with no scheme or final dot.")
     if not found["valid"]:
         raise typer.Exit(1)
 

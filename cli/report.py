@@ -24,7 +24,7 @@ def report(
     run: Annotated[
         str | None,
         typer.Argument(
-            metavar="[RUN]", help="A run's id or its start, `previous`, or `latest` (the default)."
+            metavar="RUN", help="A run's id or its start, `previous`, or `latest` (the default)."
         ),
     ] = None,
     list_runs: Annotated[bool, typer.Option("--list", help="List the stored runs.")] = False,

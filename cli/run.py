@@ -21,7 +21,7 @@ class Until(StrEnum):
 def run(
     folders: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[DIR]...", help="Server folders, read where they are."),
+        typer.Argument(metavar="DIR", help="Server folders, read where they are."),
     ] = None,
     server: Annotated[
         list[str] | None,
@@ -81,7 +81,7 @@ def run(
 def _print_plan(plan: dict[str, Any]) -> None:
     sizes = ("bytes", "copy_bytes", "database_bytes")
     print_table(
-        ("Log", "Status", "Bundles>", "Size>", "To copy>", "Map grows>", "Waves>", "Time>"),
+        ("Log", "Status", "Bundles>", "Size>", "To copy>", "Map growth>", "Waves>", "Time>"),
         (
             (
                 log["name"],

@@ -69,7 +69,9 @@ def preview(plan: "Plan", as_json: bool) -> None:
     _print_plan(plan, out)
     if plan.missing_packages:
         out.print(f"Install first: {' '.join(plan.missing_packages)}", style="yellow")
-    if plan.steps:
+    if any(disk.image for disk in plan.disks):
+        out.print("Nothing was changed.")
+    elif plan.steps:
         command = "bench storage" if plan.action == "sweep" else f"storage {plan.action}"
         flags = f"{'--wipe ' if plan.erases else ''}--token {plan.token}"
         out.print(f"Nothing was changed. To go ahead, run `ingest {command}` with the same layout.")

@@ -114,6 +114,7 @@ def _prepare(session: Session, backlogs: Sequence[Backlog], planner: Planner) ->
 
 
 def _run_waves(session: Session, request: Request, job: Job, backlogs: Sequence[Backlog]) -> None:
+    number = session.context.state.last_wave
     with Copier(session.context, session.settings.copy_streams) as copier:
         while any(backlog.pending for backlog in backlogs):
             # Planned anew each time, from the space that is free now.
@@ -121,7 +122,7 @@ def _run_waves(session: Session, request: Request, job: Job, backlogs: Sequence[
             planned, following = [*islice(planner.waves(backlogs), 2), None, None][:2]
             if not planned:
                 raise IngestError(f"Stopped before a disk fills. {planner.shortfall(backlogs)}")
-            backlog, number = planned.backlog, session.context.state.last_wave + 1
+            backlog, number = planned.backlog, max(number, session.context.state.last_wave) + 1
             session.tally.server(backlog.log.folder).status = "failed"  # until the wave is through
             copied = _copy(session, copier, planned, number)
             if request.until != "copy":

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 
+import humanize
+
 from ctmap.errors import Refused
-from ctmap.text import duration_text
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _SHORTEST, _LONGEST = 5, 366 * 86_400
@@ -18,7 +19,8 @@ class Schedule:
 
     def __str__(self) -> str:
         if self.interval:
-            return f"every {duration_text(self.interval.total_seconds())}"
+            every = humanize.precisedelta(self.interval)
+            return f"every {every}, first in {every}"
         return f"at {self.cron} (UTC)"
 
 

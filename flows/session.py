@@ -86,6 +86,8 @@ class Session:
         except BaseException as error:
             self.record.status = "failed" if isinstance(error, Exception) else "interrupted"
             self.record.error = str(error) if isinstance(error, Exception) else None
+            if self.record.status == "interrupted":
+                self.tally.interrupt()
             with suppress(MySQLError, IngestError, OSError):
                 self._wind_up_after_error()
             raise

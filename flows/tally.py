@@ -40,5 +40,11 @@ class Tally:
         for name in Counts.model_fields:
             setattr(self._record, name, sum(getattr(each, name) for each in self._servers.values()))
 
+    def interrupt(self) -> None:
+        """A log counts as failed while its wave is under way, but a stop is no failure."""
+        for server in self._servers.values():
+            if server.status == "failed":
+                server.status = "pending"
+
     def falls_short(self, settings: Settings) -> bool:
         return bool(self._record.unreadable_bundles or (settings.strict and self._record.rejected))

@@ -43,6 +43,16 @@ def counts_text(record: RunRecord) -> str:
     return f"{count_text(record.rows, 'row')}: {', '.join(parts)}{rest}"
 
 
+def pruned_text(record: RunRecord) -> str | None:
+    counts = [stage.rows for stage in record.stages if stage.name == "prune"]
+    if not counts:
+        return None
+    before = (
+        f" before {time_text(record.as_of)}" if record.command == "prune" and record.as_of else ""
+    )
+    return f"{count_text(sum(counts), 'certificate')}, expired{before} or below one that was"
+
+
 def facts(record: RunRecord) -> list[tuple[str, str]]:
     limits = {
         "source read": record.limits.source_read,
@@ -58,7 +68,8 @@ def facts(record: RunRecord) -> list[tuple[str, str]]:
         "Started": time_text(record.started),
         "Time": f"{duration_text(record.seconds)} on {count_text(record.cores, 'core')}",
         "As of": time_text(record.as_of) if record.as_of else None,
-        "Read": counts_text(record),
+        "Read": counts_text(record) if record.servers or record.rows else None,
+        "Deleted": pruned_text(record),
         "Disk limits": measured or "not measured",
         "Map growth": None if growth is None else size_text(growth),
         "Scratch peak": size_text(record.scratch_peak) if record.scratch_peak else None,
@@ -85,10 +96,10 @@ def stage_table(record: RunRecord) -> Table:
 
 def list_table(records: Sequence[RunRecord]) -> Table:
     rows = [
-        (r.id, f"{time_text(r.started)[:16]}Z", r.status, duration_text(r.seconds), _number(r.rows))
+        (r.id, r.command, status_text(r), duration_text(r.seconds), _number(r.rows))
         for r in records
     ]
-    return Table("Runs", ("Run", "Started", "Status", "Time", "Rows"), rows, words=(0, 1, 2))
+    return Table("Runs", ("Run", "Command", "Status", "Time", "Rows"), rows, words=(0, 1, 2))
 
 
 def comparison_tables(before: RunRecord, after: RunRecord) -> list[Table]:

@@ -29,7 +29,9 @@ def coalesce(stage: Stage, loaded: Loaded | None = None) -> list[Run]:
     db, leaves = stage.context.db, []
     dirty = shards_with_rows(db, "dirty")
     waiting = sum(stage.each_shard(_count_waiting, shards=dirty))
-    stage.expect(waiting + (count_records(loaded.links) if loaded else 0))
+    stage.expect(
+        waiting + (count_records(loaded.links) if loaded else 0), "links" if loaded else "domains"
+    )
     if loaded:
         shards = shards_in(loaded.links)
         found = stage.each_shard(_extend, loaded, stage.context.scratch, shards=shards)

@@ -21,9 +21,7 @@ def parse(stage: Stage, wave: Wave) -> list[Parsed]:
     )
     results = stage.spread(_parse, jobs)
     stage.record.rows, stage.record.bytes = sum(each.rows for each in results), wave.log.size
-    runs = (run for each in results for run in (*each.certificates, *each.issuers, *each.links))
-    record = stage.context.record
-    record.scratch_peak = max(record.scratch_peak, sum(run.size for run in runs))
+    stage.holds(run for each in results for run in (*each.certificates, *each.issuers, *each.links))
     return results
 
 

@@ -48,6 +48,7 @@ def read_paths(stage: Stage, root: bytes, leaves: Sequence[Run]) -> list[Run]:
     for depth in range(SPLIT_DEPTH, 256, LEVELS):
         if count_records(steps) < FEWEST_KEYS:
             break
+        stage.expect_more(count_records(steps))
         results = stage.each_shard(_read_level, steps, depth, scratch, shards=shards_in(steps))
         delete_runs(steps)
         stored += [run for runs, _ in results for run in runs]
@@ -90,7 +91,7 @@ def _read_level(
         # Under one of its domains, a batch lands in the same slice as all of them.
         records = make_records(LEAF, key=firsts["domain"], value=firsts["key"])
         stored.add(records, batches.packed(id_list(firsts["key"])))
-        advance(0)
+        advance(len(piece.records))
     return stored.finish(), further.finish()
 
 

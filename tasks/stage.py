@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 
 from ctmap.ids import SHARDS
+from ctmap.runs import Run
 from db.connection import Database
 from db.state import State, write_state
 from db.target import Target
@@ -64,9 +65,17 @@ class Stage:
     def expect(self, total: int, unit: str = "rows") -> None:
         self._total, self._unit = total, unit
 
+    def expect_more(self, amount: int) -> None:
+        self._total += amount
+
     def advance(self, amount: int) -> None:
         self._done += amount
         self._show(self._done, self._total, self._unit)
+
+    def holds(self, runs: Iterable[Run]) -> None:
+        """These are all in the scratch folder now."""
+        record = self.context.record
+        record.scratch_peak = max(record.scratch_peak, sum(run.size for run in runs))
 
     @property
     def done(self) -> int:

@@ -33,7 +33,7 @@ def update_tree(stage: Stage, leaves: Sequence[Run] = ()) -> bytes | None:
             context.save()
     if state.rebuild_tree:
         root, nodes = _compute(stage, None, stored_leaves(stage, "domain_payloads"))
-    stage.expect(stage.done + count_records(nodes))
+    stage.expect(stage.done + count_records(nodes), "nodes")
     # From here a crash leaves rows of no root. They are the ones above this id.
     state.adding_tree_rows, state.last_tree_id = True, last_row_id(db)
     context.save()
@@ -46,7 +46,7 @@ def update_tree(stage: Stage, leaves: Sequence[Run] = ()) -> bytes | None:
 
 
 def _compute(stage: Stage, root: bytes | None, leaves: list[Run]) -> tuple[bytes | None, list[Run]]:
-    stage.expect(round(count_records(leaves) * (1 + _ROWS_FOR_A_LEAF)))
+    stage.expect(round(count_records(leaves) * (1 + _ROWS_FOR_A_LEAF)), "nodes")
     return compute_tree(stage, root, leaves) if leaves else (root, [])
 
 

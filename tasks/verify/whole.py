@@ -102,7 +102,7 @@ def _check_domains(
 def _check_tree(stage: Stage, leaves: list[Run], problems: Problems) -> None:
     root, nodes = compute_tree(stage, None, leaves)
     stage.record.rows = count_records(nodes)
-    stage.expect(stage.done + stage.record.rows)
+    stage.expect(stage.done + stage.record.rows, "nodes")
     if root != (stored := read_root(stage.context.db)):
         found, right = (each.hex() if each else "none" for each in (stored, root))
         problems.add("wrong_root", [f"{found} should be {right}"])

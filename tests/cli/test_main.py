@@ -24,6 +24,15 @@ def test_version(program):
 def test_shell_completion(program):
     words = {"_INGEST_COMPLETE": "complete_bash", "COMP_WORDS": "ingest ve", "COMP_CWORD": "1"}
     assert program.cli(**words).stdout.split() == ["verify"]
+    words |= {"COMP_WORDS": "ingest run --engine m", "COMP_CWORD": "3"}
+    assert program.cli(**words).stdout.split() == ["myisam"]
+
+
+@pytest.mark.parametrize("command", ["", "run", "storage", "storage apply"])
+def test_help_shows_switches_without_a_value(program, command):
+    text = program.cli(*command.split(), "-h").stdout
+    assert "--help" in text
+    assert "<bool>" not in text
 
 
 def test_unreachable_database_is_refused_with_one_json_object(program):

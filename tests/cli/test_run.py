@@ -62,6 +62,14 @@ def test_miniature_of_the_operators_disk(map_, tmp_path, monkeypatch):
     assert "argon" in map_.cli("report").stdout
 
 
+def test_run_with_nothing_new_and_a_prune_say_what_they_did(map_):
+    map_.run(CASES / "chains")
+    assert "No new bundles." in map_.cli("run", CASES / "chains").stdout
+    count, said = map_.count("certs"), map_.cli("prune", "--as-of", "9999-01-01").stdout
+    assert f"Deleted {count} certificates, expired before 9999-01-01" in said
+    assert "The map is empty." in said
+
+
 def test_bad_input_and_damage_have_their_exit_statuses(map_):
     done = map_.cli("run", CASES / "bad-bundles", CASES / "bad-rows", status=3)
     assert "7 rejected" in done.stdout
@@ -82,6 +90,8 @@ def test_stopped_run_leaves_no_worker_and_is_finished_by_the_next(map_, stop):
         all_end(workers)
     assert run.returncode == (-stop if stop == signal.SIGKILL else 130)
     assert "Traceback" not in said
+    if stop != signal.SIGKILL:
+        assert map_.cli("report", "--json").json["servers"][0]["status"] == "pending"
     assert map_.cli("status", "--json").json["unfinished"] == "wave 1 of chains"
     map_.run(CASES / "chains")
     assert map_.fingerprint() == expected(CASES / "chains" / "expected.tsv")

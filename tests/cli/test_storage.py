@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from cli.main import main
+from cli.storage_output import preview
+from storage.prepare.steps import Plan
 from tests.storage.prepare.examples import make_images, put_filesystem
 
 
@@ -44,7 +46,7 @@ def test_plan_shows_commands_and_losses_and_changes_nothing(ingest, tmp_path, im
     put_filesystem(images[2], label="[red]\x1b[2J")
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     shown = ingest("storage", "plan", *layout)
-    assert "-E stride=16,stripe-width=64" in shown and "--wipe --token " in shown
+    assert "-E stride=16,stripe-width=64" in shown and "To go ahead" not in shown
     assert 'Erases: ext4 "[red]' in shown and "\x1b[2J" not in shown
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
@@ -87,3 +89,12 @@ def test_teardown_leaves_a_filesystem_that_it_did_not_make(ingest, images, layou
 def test_status_fails_when_nothing_is_mounted(ingest, layout):
     status = json.loads(ingest("storage", "status", *layout, "--json", status=1))
     assert (status["mounted"], status["ok"]) == (False, False)
+
+
+def test_plan_for_disks_says_how_to_go_ahead(ingest, images, layout, capsys):
+    put_filesystem(images[2])
+    found = json.loads(ingest("storage", "plan", *layout, "--json"))
+    plan = Plan(**found | {"layout": {"devices": images, "mount": found["layout"]["mount"]}})
+    plan.disks = [disk.model_copy(update={"image": False}) for disk in plan.disks]
+    preview(plan, as_json=False)
+    assert f"--wipe --token {plan.token}" in capsys.readouterr().out

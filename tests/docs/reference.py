@@ -32,9 +32,9 @@ times are seconds or UTC.
 ## Settings
 
 A setting comes from its flag, else from `INGEST_<NAME>`, else from `ingest.toml` in the current
-folder (or the file in `INGEST_CONFIG`). Paths in the file are relative to it. A time is
-`2025-01-31`, `2025-01-31T12:00:00Z`, Unix seconds or `now`, by default in UTC. A size is
-`512MB`, `4GiB` or, as in my.cnf, `4G`.
+folder (or the file in `INGEST_CONFIG`). Paths in the file are relative to it, but the mount point
+and key file in `[storage]` must be absolute. A time is `2025-01-31`, `2025-01-31T12:00:00Z`, Unix
+seconds or `now`, by default in UTC. A size is `512MB`, `4GiB` or, as in my.cnf, `4G`.
 """
 
 

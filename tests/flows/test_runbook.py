@@ -55,6 +55,13 @@ def test_next_wave_is_copied_while_this_one_is_ingested(map_, log, monkeypatch):
     assert map_.fingerprint() == RIGHT
 
 
+def test_waves_keep_their_numbers_after_one_that_stored_nothing(map_, log):
+    min((log / "bundled").iterdir()).write_bytes(b"no gzip")
+    stages = map_.run(all_logs=True, wave_bundles=1).stages
+    for name in ("copy", "parse"):
+        assert [stage.wave for stage in stages if stage.name == name] == [1, 2, 3]
+
+
 def test_until_copy_leaves_the_map_and_its_server_alone(map_, log, unit, tmp_path):
     assert map_.run(all_logs=True, until="copy").servers[0].status == "copied"
     assert (len(copies(tmp_path)), map_.count("certs"), unit.calls) == (3, 0, [])
