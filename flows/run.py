@@ -103,11 +103,8 @@ def _prepare(session: Session, backlogs: Sequence[Backlog], planner: Planner) ->
         limits = stored_limits(*places)
     session.record.limits = DiskLimits(**dict(zip(DiskLimits.model_fields, limits, strict=True)))
     if news and not planner.only_copy:
-        if (
-            sum(each.size for each in backlogs) > _WORTH_TUNING
-            and settings.db
-            and not context.myisam
-        ):
+        is_large = sum(each.size for each in backlogs) > _WORTH_TUNING
+        if is_large and settings.db and not context.myisam:
             for advice in tuning_advice(context.db):
                 context.note(advice)
         begin_writing(session)
