@@ -100,7 +100,7 @@ def servers(
         print_json(found)
         return
     print_table(
-        ("Log", "Bundles>", "Size>", "Of those copied>", "In the map>", "Gaps"),
+        ("Log", "Bundles>", "Size>", "Bundles copied>", "Bundles in the map>", "Gaps"),
         (
             (
                 *(
