@@ -21,8 +21,9 @@ def find_mysqld(say: Callable[[str], None], series: str | None = None) -> Path:
     """One of this series, such as "8.4". With none given, any that can hold a map."""
     for folder in (*os.get_exec_path(), "/usr/sbin"):
         found = shutil.which("mysqld", path=folder)
-        usable = found and not _is_confined(found) and _series_of(found)
-        if found and usable and series in (None, usable):
+        if not found or _is_confined(found):
+            continue
+        if (its_series := _series_of(found)) and series in (None, its_series):
             return Path(found)
     series = series or _DEFAULT_SERIES
     prefix = platformdirs.user_data_path("ct-ingest", ensure_exists=True) / f"mysql-{series}"

@@ -14,7 +14,7 @@ from db.private_server import Tuning
 from db.process import data_folder
 from db.setup import database_bytes, table_engines
 from db.state import Job, State, read_state
-from flows.database import map_if_any
+from flows.database import Server, map_if_any
 from flows.request import Request
 from flows.settings import Settings
 from report.analysis import seconds_per_byte
@@ -73,11 +73,11 @@ def planner_for(db: Database | None, request: Request, settings: Settings, job: 
         settings.delete_copies,
         only_copy=request.until == "copy",
         binary_log=bool(db and db.value("SELECT @@log_bin")),
-        map_size=map_size(db) if db else MapSize(),
+        map_size=_map_size(db) if db else MapSize(),
     )
 
 
-def map_size(db: Database) -> MapSize:
+def _map_size(db: Database) -> MapSize:
     if not has_rows(db, "certs"):
         return MapSize()
     size, is_ours = database_bytes(db), "ingest_bundles" in table_engines(db)
@@ -128,7 +128,7 @@ def dry_run(request: Request, settings: Settings, watcher: Watcher) -> dict[str,
                 "seconds": ingesting + to_copy / (speed or _DEFAULT_SOURCE_SPEED),
             }
         )
-    if not db and not settings.db and not (settings.data_folder / "mysql").exists():
+    if not Server(settings, watcher).exists:
         redo = size_text(Tuning(settings.buffer_pool).redo_log(planner.free_space()["database"]))
         notes.append(f"A new private MySQL also takes {redo} for its redo log.")
     if state.unfinished:

@@ -56,8 +56,10 @@ class Planner:
 
     def all_waves(self, backlogs: Sequence[Backlog]) -> list[PlannedWave]:
         """If not all fits, the waves that endless disks would give."""
-        fits = self._reach(backlogs) == _count(backlogs)
-        return list((self if fits else replace(self, places={})).waves(backlogs))
+        waves = list(self.waves(backlogs))
+        if sum(len(wave.bundles) for wave in waves) == _count(backlogs):
+            return waves
+        return list(replace(self, places={}).waves(backlogs))
 
     def fits(self, need: Need) -> bool:
         disks, free = self._disks()
@@ -145,7 +147,7 @@ class Planner:
         density = backlog.sample.density(int(self.as_of.timestamp()))
         bundles: list[Bundle] = []
         need: Need = Counter()
-        size, copies, after = 0, 0, map_size
+        size = copies = taken = 0
         for bundle in backlog.pending[start : start + (self.wave_bundles or MOST_BUNDLES)]:
             size += bundle.size
             copies += bundle.size * (bundle in backlog.uncopied)
@@ -157,8 +159,8 @@ class Planner:
             if _by_disk(more, disks) - +free or (bundles and size > MOST_BYTES):
                 break
             bundles.append(bundle)
-            need, after = more, map_size.after(packed)
-        return PlannedWave(backlog, bundles, need, after)
+            need, taken = more, packed
+        return PlannedWave(backlog, bundles, need, map_size.after(taken))
 
 
 def _by_disk(need: Need, disks: Mapping[str, int]) -> Counter[int]:

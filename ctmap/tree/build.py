@@ -7,7 +7,7 @@ import numpy as np
 from ctmap.ids import ID, Ids, Indexes, Mask, Records, digests, id_bytes, id_list
 from ctmap.tree import batch
 from ctmap.tree.batch import EMPTY, ENTRY, INTERIOR, LEAF, LEAF_PART, LEVELS, Entries
-from ctmap.tree.items import OPEN, cut_to, joined, subtrees
+from ctmap.tree.items import OPEN, cut_to, joined, nibbles_at, subtrees
 
 _LEADING_ZEROS = np.array([8 - byte.bit_length() for byte in range(256)])
 
@@ -128,7 +128,6 @@ class _Builder:
         if not level:
             return np.zeros(len(indexes), np.intp)
         start = depth - level
-        byte = self._key_bytes[indexes, start // 8].astype(np.intp)
-        nibble = byte & 15 if start % 8 else byte >> 4
+        nibble = nibbles_at(self._key_bytes[indexes, start // 8], start)
         slots: Indexes = (1 << level) - 1 + (nibble >> (LEVELS - level))
         return slots

@@ -7,7 +7,7 @@ import numpy as np
 from ctmap.ids import ID, Ids, Records, among, first_of_each, id_array, id_bytes, id_list
 from ctmap.tree import batch
 from ctmap.tree.batch import FIRST_BOTTOM_SLOT, LEAF, LEAF_PART, LEVELS, Fetch, TreeDamaged
-from ctmap.tree.items import cut_to, joined, leaves, subtrees
+from ctmap.tree.items import cut_to, joined, leaves, nibbles_at, subtrees
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,7 @@ def step_down(nodes: Ids, keys: Ids, depth: int, fetch: Fetch) -> Ids:
     bottom = (slots >= FIRST_BOTTOM_SLOT) & (entries["kind"] != LEAF_PART)
     below = np.zeros((np.count_nonzero(first), 1 << LEVELS), ID)
     below[batches[bottom], slots[bottom] - FIRST_BOTTOM_SLOT] = entries["hash"][bottom]
-    byte = id_bytes(keys)[:, depth // 8]
-    found: Ids = below[np.cumsum(first) - 1, byte & 15 if depth % 8 else byte >> 4]
+    found: Ids = below[np.cumsum(first) - 1, nibbles_at(id_bytes(keys)[:, depth // 8], depth)]
     return found
 
 

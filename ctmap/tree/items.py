@@ -1,8 +1,9 @@
 """What a tree is built from: leaves, and stored subtrees that stay closed."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ctmap.ids import ID, Ids, Records
+from ctmap.ids import ID, Ids, Indexes, Records
 from ctmap.tree.batch import LEAF
 
 # A leaf has a key and a value, and finds its depth when the tree is built.
@@ -33,3 +34,9 @@ def cut_to(keys: Ids, depth: int) -> Ids:
     words = np.ascontiguousarray(keys).view(np.uint64).reshape(-1, 4)
     paths: Ids = (words & np.frombuffer(mask, np.uint64)).view(ID).ravel()
     return paths
+
+
+def nibbles_at(key_bytes: NDArray[np.uint8], depth: int) -> Indexes:
+    """Of each key's byte at this depth, the four bits that lead through the batch there."""
+    wide = key_bytes.astype(np.intp)
+    return wide & 15 if depth % 8 else wide >> 4
