@@ -9,6 +9,8 @@ from ctmap.errors import Refused, suggestion
 
 BUNDLE_FOLDER = "bundled"
 _BUNDLE_PATH = re.compile(r"(?:bundled/(\d+)-(\d+)(?:\.csv)?\.gz|(\d+)-(\d+)\.csv)", re.ASCII)
+# exFAT, NTFS and file shares cannot hold a colon, so copying tools drop it or write something else.
+_SCHEME = re.compile(r"\A(https?)(?:%3[Aa]|.)?__")
 
 
 @dataclass(frozen=True, order=True)
@@ -35,9 +37,14 @@ class Bundle:
 class Log:
     """A server folder: one CT log's bundles, in order."""
 
-    folder: str  # the folder's own name, which identifies the log in the ledger and the store
+    folder: str  # the folder's own name, which it has in the store too
     location: str  # where the folder is: a path, or host:path
     bundles: tuple[Bundle, ...]
+    foreign: tuple[tuple[str, str], ...] = ()  # files with rows that we cannot read: name, reason
+
+    @property
+    def key(self) -> str:
+        return log_key(self.folder)
 
     @property
     def url(self) -> str | None:
@@ -52,8 +59,13 @@ class Log:
         return sum(bundle.size for bundle in self.bundles)
 
 
+def log_key(folder: str) -> str:
+    """What identifies a log: its folder's name, with the colon that a disk may have changed."""
+    return _SCHEME.sub(r"\1:__", folder)
+
+
 def log_url(folder: str) -> str | None:
-    return folder.replace("_", "/") if folder.startswith(("http:__", "https:__")) else None
+    return log_key(folder).replace("_", "/") if _SCHEME.match(folder) else None
 
 
 def short_name(folder: str) -> str:
