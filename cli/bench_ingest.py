@@ -62,9 +62,9 @@ def ingest(
     """Compare settings on a test set, in databases of its own. Also against the floor and F-PKI."""
     settings = settings_from(locals())
     from flows.benchmark import Plan, benchmark_ingest, save_benchmark
-    from flows.places import check_storage
     from report import terminal
     from report.benchmark import benchmark_tables
+    from runtime.places import check_storage
 
     if fpki_schema and not fpki:
         raise Refused("--fpki-schema needs --fpki.")

@@ -33,12 +33,12 @@ def demo(
 ) -> None:
     """Write a synthetic log, ingest it into a map of its own, and check a proof."""
     from ctmap.workload import POPULAR_NAME, write_bundle
-    from flows import queries
-    from flows.database import explained
-    from flows.request import make_request
     from flows.run import run_logs
-    from flows.session import Session
-    from flows.settings import SETTINGS_FILE, Settings
+    from planning.request import make_request
+    from runtime import queries
+    from runtime.database import explained
+    from runtime.session import Session
+    from runtime.settings import SETTINGS_FILE, Settings
 
     shown = err if json else out
     with ExitStack() as stack, explained():

@@ -80,8 +80,8 @@ def verify(
 ) -> None:
     """Check certificates, links, payloads, the tree and the root. Exits with 1 on damage."""
     session = session_for("verify", settings_from(locals()), writes=repair)
-    from flows.launch import launch
     from flows.maintenance import verify_map
+    from runtime.launch import launch
 
     verdict = launch(session, "verify", lambda each: verify_map(each, sample, repair))
     record, problems, repaired = (

@@ -8,15 +8,15 @@ import typer
 from cli.output import err, out, print_json, watcher
 
 if TYPE_CHECKING:
-    from flows.session import Session
-    from flows.settings import Settings
+    from runtime.session import Session
+    from runtime.settings import Settings
 
 INCOMPLETE = 3
 
 
 def settings_from(options: dict[str, Any]) -> "Settings":
     """The settings, with those of a command's options that are settings."""
-    from flows.settings import Settings, load_settings
+    from runtime.settings import Settings, load_settings
 
     return load_settings({name: options.get(name) for name in Settings.model_fields})
 
@@ -24,8 +24,8 @@ def settings_from(options: dict[str, Any]) -> "Settings":
 def session_for(
     command: str, settings: "Settings", token: str | None = None, **how: Any
 ) -> "Session":
-    from flows.places import check_storage
-    from flows.session import Session
+    from runtime.places import check_storage
+    from runtime.session import Session
 
     shown = watcher()
     check_storage(settings, shown, token)
@@ -35,8 +35,8 @@ def session_for(
 def run_and_show(
     session: "Session", title: str, work: Callable[["Session"], None], json: bool
 ) -> None:
-    from flows.launch import launch
     from report.terminal import summary
+    from runtime.launch import launch
 
     record = session.record
     try:

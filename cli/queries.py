@@ -21,7 +21,7 @@ _MEMBERS_SHOWN = 50
 
 @contextmanager
 def _map(given: dict[str, Any]) -> Iterator["Database"]:
-    from flows.database import map_if_any, no_map
+    from runtime.database import map_if_any, no_map
 
     settings = settings_from(given)
     with map_if_any(settings, watcher()) as db:
@@ -38,7 +38,7 @@ def status(
 ) -> None:
     """Show the root, the sizes, each log's coverage and gaps, and any unfinished run."""
     with _map(locals()) as database:
-        from flows import queries
+        from runtime import queries
 
         found = queries.status(database)
     if json:
@@ -91,8 +91,8 @@ def servers(
 ) -> None:
     """List the logs in --source, and how much of each is copied and ingested."""
     settings = settings_from(locals())
-    from flows import queries
-    from flows.database import map_if_any
+    from runtime import queries
+    from runtime.database import map_if_any
 
     with map_if_any(settings, watcher()) as database:
         found = queries.servers(database, settings)
@@ -129,7 +129,7 @@ def rejects(
 ) -> None:
     """List the rejected rows and unreadable bundles, each with its place and reason."""
     with _map(locals()) as database:
-        from flows import queries
+        from runtime import queries
 
         found, count = queries.rejects(database, server, warnings), 0
         if json:
@@ -157,7 +157,7 @@ def proof(
 ) -> None:
     """Print a domain's certificates and its proof, checked against the root."""
     with _map(locals()) as database:
-        from flows import queries
+        from runtime import queries
 
         found = queries.proof(database, os.fsencode(name))
     (print_json if json else print_proof)(found)

@@ -62,10 +62,10 @@ def run(
 ) -> None:
     """Copy logs and ingest their new bundles into the map. Run it again to go on after a stop."""
     settings = settings_from(locals())
-    from flows import planning
-    from flows.places import check_store
-    from flows.request import make_request
     from flows.run import run_logs
+    from planning import dry_run as planning
+    from planning.request import make_request
+    from runtime.places import check_store
 
     stop = cast(Any, until and until.value)
     request = make_request(settings, folders or (), server or (), all_logs, stop, force)

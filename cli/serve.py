@@ -45,8 +45,8 @@ def serve(
     """Keep Prefect's server and UI up, and run what is started there or on a schedule."""
     given = dict(locals())
     settings = settings_from(given)
-    import flows.serve
-    from flows.schedule import read_schedule
+    import runtime.serve
+    from runtime.schedule import read_schedule
 
     flags = {name: given.get(name) for name in type(settings).model_fields}
-    flows.serve.serve(settings, flags, port, read_schedule(every, cron), watcher())
+    runtime.serve.serve(settings, flags, port, read_schedule(every, cron), watcher())

@@ -90,7 +90,7 @@ def takes_layout(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _layout(flags: dict[str, Any]) -> "Layout":
-    from flows.settings import load_settings
+    from runtime.settings import load_settings
     from storage.prepare.layout import parse_layout
 
     given = {
@@ -106,7 +106,7 @@ def _layout(flags: dict[str, Any]) -> "Layout":
 
 def protected_folders(source: str | None) -> list[Path]:
     """The source, unless it is on another machine: no disk below it is ever written."""
-    from flows.settings import load_settings
+    from runtime.settings import load_settings
     from storage.source import is_remote
 
     # A flag adds to the configured source, so that it cannot lift that one's protection.
@@ -117,7 +117,7 @@ def protected_folders(source: str | None) -> list[Path]:
 def size_in_bytes(size: str) -> int:
     from pydantic import TypeAdapter, ValidationError
 
-    from flows.setting_types import Size
+    from runtime.setting_types import Size
 
     try:
         return int(TypeAdapter(Size).validate_python(size))

@@ -7,14 +7,14 @@ from db.keys import has_rows
 from db.setup import create_missing, drop_map
 from db.state import State
 from flows.recovery import begin_writing, needs_recovery, tree_lags
-from flows.session import Session
 from flows.wave import finish_dirty, prune_map, repair_map
-from tasks.coalesce import coalesce
-from tasks.stage import Context
-from tasks.unit import stop_map_server
-from tasks.verify.problems import Problems
-from tasks.verify.sample import verify_sample
-from tasks.verify.whole import verify
+from runtime.session import Session
+from stages.coalesce import coalesce
+from stages.map_server import stop_map_server
+from stages.stage import Context
+from stages.verify.problems import Problems
+from stages.verify.sample import verify_sample
+from stages.verify.whole import verify
 
 
 def coalesce_dirty(session: Session) -> None:

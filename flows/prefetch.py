@@ -5,9 +5,9 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from ctmap.logs import Bundle
-from tasks.copy import copy
-from tasks.space import PlannedWave
-from tasks.stage import Context
+from planning.space import PlannedWave
+from stages.copy import copy
+from stages.stage import Context
 
 
 class Copier:

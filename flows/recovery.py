@@ -5,13 +5,13 @@ from db import ledger, myisam
 from db.keys import empty, has_rows
 from db.state import Wave
 from db.tree import last_row_id, read_root
-from flows.session import Session
 from flows.wave import prune_map, repair_map, store_wave
-from tasks.commit import tidy_tree
-from tasks.myisam import repair_tables, restarted_while_writing
-from tasks.parse import parse
-from tasks.stage import Context
-from tasks.unit import stop_map_server
+from runtime.session import Session
+from stages.commit import tidy_tree
+from stages.map_server import stop_map_server
+from stages.myisam import repair_tables, restarted_while_writing
+from stages.parse import parse
+from stages.stage import Context
 
 _SIGNS_OF_LOSS = {"damaged_certificate", "missing_parent", "dangling_link"}
 

@@ -13,20 +13,20 @@ from db.keys import empty, has_rows
 from db.preflight import tuning_advice
 from db.setup import database_bytes
 from db.state import Job, Wave
-from flows.planning import backlogs_for, expired_note, job_for, planner_for, source_files
 from flows.prefetch import Copier
 from flows.recovery import begin_writing, needs_recovery, tree_lags
-from flows.request import Request
-from flows.session import Session
 from flows.wave import finish_dirty, store_wave
+from planning.dry_run import backlogs_for, expired_note, job_for, planner_for, source_files
+from planning.pending import Backlog
+from planning.request import Request
+from planning.space import PlannedWave, Planner
 from report.record import DiskLimits, RemainingLog, ServerStatus
+from runtime.session import Session
+from stages.coalesce import coalesce
+from stages.findings import bundle_notes
+from stages.parse import parse
 from storage.copying import delete_copies
 from storage.iobench import recent_or_measure, stored_limits
-from tasks.coalesce import coalesce
-from tasks.findings import bundle_notes
-from tasks.parse import parse
-from tasks.pending import Backlog
-from tasks.space import PlannedWave, Planner
 
 _WORTH_MEASURING, _WORTH_TUNING = 100 * 10**6, 10**9
 

@@ -7,15 +7,15 @@ from ctmap.parse import Parsed
 from db import ledger
 from db.keys import empty, has_rows
 from db.state import Wave
-from tasks.coalesce import coalesce
-from tasks.commit import commit, commit_without_tree
-from tasks.descendants import survey
-from tasks.load import load
-from tasks.prune import prune
-from tasks.stage import Context
-from tasks.tree import update_tree
-from tasks.verify.problems import Problems
-from tasks.verify.whole import repair_links
+from stages.coalesce import coalesce
+from stages.commit import commit, commit_without_tree
+from stages.descendants import survey
+from stages.load import load
+from stages.prune import prune
+from stages.stage import Context
+from stages.tree import update_tree
+from stages.verify.problems import Problems
+from stages.verify.whole import repair_links
 
 
 def store_wave(context: Context, wave: Wave, parsed: Sequence[Parsed]) -> None:

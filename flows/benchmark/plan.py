@@ -8,9 +8,9 @@ from pathlib import Path
 from ctmap.errors import Refused
 from ctmap.logs import Log, read_log
 from ctmap.workload import write_bundle
-from flows.settings import Settings
 from report.progress import Watcher
-from tasks.pool import LocalPool
+from runtime.pool import LocalPool
+from runtime.settings import Settings
 
 TEST_SET_BUNDLES = 10
 BUNDLE_ROWS = 100_000

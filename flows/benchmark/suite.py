@@ -20,15 +20,15 @@ from db.setup import create_missing
 from db.target import Target, url_for
 from flows.benchmark import fpki
 from flows.benchmark.plan import Plan, bundle_sets
-from flows.database import Server, explained
 from flows.maintenance import verify_map
-from flows.request import Request
 from flows.run import run_logs
-from flows.session import Session
-from flows.settings import Settings, cores
+from planning.request import Request
 from report.benchmark import Benchmark, Trial, benchmark_chart, benchmark_tables
 from report.html import tables_page
 from report.progress import Watcher
+from runtime.database import Server, explained
+from runtime.session import Session
+from runtime.settings import Settings, cores
 
 _ALL_EXPIRED = "9999-01-01"
 

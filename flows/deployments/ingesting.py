@@ -21,12 +21,12 @@ from flows.deployments.serving import (
     run_in,
     watching,
 )
-from flows.orchestration import flow_context
-from flows.places import check_storage
-from flows.request import Until, make_request
 from flows.run import run_logs
-from flows.session import Session
-from flows.settings import Settings, load_settings
+from planning.request import Until, make_request
+from runtime.orchestration import flow_context
+from runtime.places import check_storage
+from runtime.session import Session
+from runtime.settings import Settings, load_settings
 
 Count = Annotated[int, Field(ge=0)]
 StopAfter = Literal["everything", "copy", "load", "coalesce"]

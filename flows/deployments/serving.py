@@ -10,13 +10,13 @@ from prefect import State, flow
 from prefect.flows import Flow
 
 from ctmap.errors import IngestError
-from flows.database import explained
-from flows.orchestration import PATIENCE_WHEN_STOPPED, run_id, state_after, state_of
-from flows.prefect_watcher import PrefectWatcher
-from flows.run_page import RunPage
-from flows.session import Session
-from flows.settings import Settings, load_settings
 from report.progress import Watcher
+from runtime.database import explained
+from runtime.orchestration import PATIENCE_WHEN_STOPPED, run_id, state_after, state_of
+from runtime.prefect_watcher import PrefectWatcher
+from runtime.run_page import RunPage
+from runtime.session import Session
+from runtime.settings import Settings, load_settings
 
 P = ParamSpec("P")
 Duplicates = Literal["as configured", "keep", "overwrite"]

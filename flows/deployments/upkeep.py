@@ -13,10 +13,10 @@ from flows.deployments.serving import (
     run_in,
     watching,
 )
-from flows.places import check_storage
-from flows.session import Session
-from flows.settings import Settings, load_settings
 from report import markdown
+from runtime.places import check_storage
+from runtime.session import Session
+from runtime.settings import Settings, load_settings
 from storage.scrub import scrub as scrub_storage
 
 

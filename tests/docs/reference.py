@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from cli.main import app
-from flows.settings import Settings
+from runtime.settings import Settings
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 

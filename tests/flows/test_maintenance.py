@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from db.schema import own_tables
-from flows import maintenance, queries
+from flows import maintenance
+from runtime import queries
 from tests.support.fingerprint import expected
 from tests.support.logs import SOON, Model, ca, cert, sha, tangled_bundles, write_log
 

@@ -31,7 +31,7 @@ CUT = SOON + 1
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr("flows.retries.PAUSES", (0, 0, 0))
+    monkeypatch.setattr("runtime.retries.PAUSES", (0, 0, 0))
 
 
 @pytest.fixture
@@ -100,7 +100,7 @@ def test_same_command_finishes_a_killed_wave(map_, log):
     ("engine", "steps"),
     # The other steps are those of the test above.
     [
-        ("innodb", {"within": "tasks.load|ingest_overwritten|ingest_state"}),
+        ("innodb", {"within": "stages.load|ingest_overwritten|ingest_state"}),
         ("myisam", {"every": 5}),
     ],
 )
@@ -125,7 +125,7 @@ def test_lost_connection_is_retried_and_counted_once(map_, log):
     def command():
         records.append(map_.run(log, limit_bundles=2, db_workers=1))
 
-    for fault in sweep(map_, command, lost_connection, within="flows.run|tasks.job"):
+    for fault in sweep(map_, command, lost_connection, within="flows.run|stages.job"):
         assert map_.fingerprint() == right, fault
         assert (records[-1].status, records[-1].rows, records[-1].expired) == ("done", 3, 1), fault
 
@@ -172,11 +172,11 @@ def test_killed_repair_is_finished_by_the_next_command(map_, log):
         assert map_.fingerprint() == right, fault
 
 
-@pytest.mark.parametrize("place", ["tasks.load", "tasks.coalesce", "tasks.tree"])
+@pytest.mark.parametrize("place", ["stages.load", "stages.coalesce", "stages.tree"])
 @pytest.mark.parametrize("nth", [2, 4])
 def test_wave_whose_bundles_are_gone_is_repaired_from_the_tables(map_, log, tmp_path, place, nth):
     map_.run(log, limit_bundles=1)
-    fault = FaultIn(place, nth + 5 * (place == "tasks.load"), after=True)
+    fault = FaultIn(place, nth + 5 * (place == "stages.load"), after=True)
     killed(fault, lambda: map_.run(log, db_workers=1))
     away = shutil.move(log, tmp_path / "away")
     map_.smt()
@@ -189,7 +189,7 @@ def test_wave_whose_bundles_are_gone_is_repaired_from_the_tables(map_, log, tmp_
 
 def test_open_wave_keeps_its_own_time_and_mode(map_, log, tmp_path):
     map_.run(log, limit_bundles=1)
-    killed(FaultIn("tasks.coalesce"), lambda: map_.run(log, on_duplicate="overwrite", as_of=PAST))
+    killed(FaultIn("stages.coalesce"), lambda: map_.run(log, on_duplicate="overwrite", as_of=PAST))
     other = write_log(tmp_path / "source", [(LEAVES[4], ROOT)], folder="other")
     record = map_.run(other, as_of=CUT)
     model = Model().run(STORED).run(SECOND, THIRD, as_of=PAST, overwrite=True)

@@ -6,7 +6,8 @@ import pytest
 
 from ctmap.errors import Refused
 from db.connection import Database
-from flows import maintenance, queries
+from flows import maintenance
+from runtime import queries
 from tests.support.fingerprint import expected
 from tests.support.logs import (
     FOLDER,

@@ -7,9 +7,9 @@ import pytest
 
 from ctmap.errors import IngestError, Refused
 from flows import run as run_flow
-from flows.places import check_storage
-from tasks import copy as copy_task
-from tasks.space import Planner
+from planning.space import Planner
+from runtime.places import check_storage
+from stages import copy as copy_task
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import Model, cert, tangled_bundles, write_bundle, write_log
 from tests.support.systemctl import Unit
@@ -139,14 +139,14 @@ def test_unit_that_was_not_running_stays_stopped(map_, log, unit):
 
 
 def test_unit_that_was_started_in_mid_write_is_reported(map_, log, unit):
-    killed(FaultIn("tasks.tree"), lambda: map_.run(servers=["tiny"]))
+    killed(FaultIn("stages.tree"), lambda: map_.run(servers=["tiny"]))
     unit.set("active")
     assert "it serves an old root" in map_.command(lambda session: None).notes[0]
     assert unit.calls == ["stop"]
 
 
 def test_resumed_run_remembers_that_the_unit_ran(map_, log, unit):
-    killed(FaultIn("tasks.tree"), lambda: map_.run(all_logs=True, db_workers=1))
+    killed(FaultIn("stages.tree"), lambda: map_.run(all_logs=True, db_workers=1))
     assert unit.calls == ["stop"]
     map_.run(all_logs=True)
     assert unit.calls == ["stop", "start"]

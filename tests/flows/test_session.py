@@ -20,7 +20,7 @@ RIGHT = Model().run(*BUNDLES).fingerprint()
 
 @pytest.fixture(autouse=True)
 def _no_pauses(monkeypatch):
-    monkeypatch.setattr("flows.retries.PAUSES", (0, 0))
+    monkeypatch.setattr("runtime.retries.PAUSES", (0, 0))
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_job_cannot_commit_once_the_lock_is_gone(map_):
 
 
 def test_lost_connection_is_retried(map_, log):
-    with FaultIn("tasks.tree", 3, error=lost_connection).armed():
+    with FaultIn("stages.tree", 3, error=lost_connection).armed():
         assert map_.run(log, db_workers=1).rows == 50
     assert "Trying again" in map_.heard
     assert map_.fingerprint() == RIGHT
@@ -89,7 +89,7 @@ def test_lost_connection_is_retried(map_, log):
 
 def test_deadlock_repeats_only_its_job(map_, log):
     with FaultIn(
-        "tasks.load", 9, error=lambda: OperationalError(1213, "Deadlock")
+        "stages.load", 9, error=lambda: OperationalError(1213, "Deadlock")
     ).armed() as fault:
         record = map_.run(log, db_workers=1)
     assert fault.fired
@@ -98,7 +98,7 @@ def test_deadlock_repeats_only_its_job(map_, log):
 
 
 def test_full_table_is_not_retried_and_loses_nothing(map_, log):
-    full = FaultIn("tasks.coalesce", 4, error=lambda: OperationalError(1114, "The table is full"))
+    full = FaultIn("stages.coalesce", 4, error=lambda: OperationalError(1114, "The table is full"))
     with full.armed(), pytest.raises(IngestError, match="Free some space"):
         map_.run(log, db_workers=1)
     assert "Trying again" not in map_.heard

@@ -24,7 +24,7 @@ def _place(sql):
     frame, lines = sys._getframe(), []
     while frame:
         module = frame.f_globals["__name__"]
-        if module.startswith(("tasks.", "flows.")):
+        if module.startswith(("stages.", "tasks.", "flows.", "runtime.")):
             lines.append(f"{module}:{frame.f_lineno}")
         frame = frame.f_back
     return " ".join([*re.findall(r"[A-Za-z_]+", sql[:80])[:3], *lines])

@@ -13,11 +13,11 @@ from db.connection import Database
 from db.setup import create_missing, table_engines
 from db.target import target_from_url
 from flows import maintenance
-from flows.request import make_request
 from flows.run import run_logs
-from flows.session import Session
-from flows.settings import load_settings
+from planning.request import make_request
 from report.progress import Watcher
+from runtime.session import Session
+from runtime.settings import load_settings
 from tests.support.fingerprint import fingerprint
 
 AS_OF = "2027-01-15T08:00:00Z"
@@ -60,7 +60,7 @@ class Map:
             "test", self.settings(**settings), self.heard, creates=writes, writes=writes
         )
         pool = {} if processes else {"LocalPool": Threads}
-        with mock.patch.dict("flows.workspace.__dict__", pool), session:
+        with mock.patch.dict("runtime.workspace.__dict__", pool), session:
             result = session.run(work)
         return session.record if result is None else result
 

@@ -5,7 +5,7 @@ import time
 import httpx
 import pytest
 
-from flows.prefect_server import PrefectServer
+from runtime.prefect_server import PrefectServer
 
 
 @pytest.fixture(scope="session")

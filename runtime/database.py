@@ -1,0 +1,94 @@
+"""Reaching the map's database: the one in --db, or the private MySQL."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pymysql import MySQLError
+
+from ctmap.errors import IngestError, Refused
+from ctmap.text import printable
+from db.connection import Database
+from db.errors import explain
+from db.preflight import check_version
+from db.private_server import PrivateServer, Tuning
+from db.setup import check_schema, table_engines
+from db.state import read_state
+from db.target import Target, target_from_url
+from report.progress import Watcher
+from runtime.settings import Settings
+
+
+class Server:
+    """Starts the private MySQL when it is needed, and stops it again if it did."""
+
+    def __init__(self, settings: Settings, watcher: Watcher) -> None:
+        self._url = settings.db and target_from_url(settings.db.get_secret_value())
+        tuning = Tuning(settings.buffer_pool, not settings.unsafe_no_doublewrite)
+        self._private = PrivateServer(settings.data_folder / "mysql", tuning, watcher.say)
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._url) or self._private.exists
+
+    def start(self) -> Target:
+        return self._url or self._private.start()
+
+    def connect(self) -> Database:
+        """No database is selected yet, since it may not exist."""
+        db = Database(self.start(), select=False)
+        check_version(db)
+        return db
+
+    def __enter__(self) -> "Server":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._private.stop(hurry=kind is not None and not issubclass(kind, Exception))
+
+
+def select_map(db: Database) -> bool:
+    """Returns whether the database holds a map that this release can read."""
+    check_schema(db, None)
+    if not table_engines(db).keys() >= {"certs", "domain_payloads", "dirty", "tree", "root"}:
+        return False
+    db.write(f"USE `{db.target.database}`")
+    read_state(db)
+    return True
+
+
+@contextmanager
+def map_if_any(settings: Settings, watcher: Watcher) -> Iterator[Database | None]:
+    """For commands that only read. They create nothing, and do not wait for a run."""
+    with explained(), Server(settings, watcher) as server:
+        if not server.exists:
+            yield None
+            return
+        with explained(Refused):
+            db = server.connect()
+        with db:
+            yield db if select_map(db) else None
+
+
+def no_map(settings: Settings) -> Refused:
+    place = "the database that --db names" if settings.db else printable(str(settings.data_folder))
+    return Refused(
+        f"There is no map in {place}. `ingest run` makes one; --db, --data-dir or --store "
+        "says where it is."
+    )
+
+
+@contextmanager
+def explained(kind: type[IngestError] = IngestError) -> Iterator[None]:
+    """Turn the errors of MySQL and of the disks into messages that say how to go on."""
+    try:
+        yield
+    except MySQLError as error:
+        raise kind(explain(error)) from error
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = f" at {printable(str(error.filename))}" if error.filename else ""
+        raise kind(
+            f"{error.strerror or error}{place}. Nothing is lost: check the space and permissions "
+            "of --scratch, --store and --data-dir, then run the same command again."
+        ) from error

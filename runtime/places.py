@@ -1,0 +1,48 @@
+"""A command's first step: are its folders where they should be?"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctmap.errors import Refused
+from ctmap.text import printable
+from report.progress import Watcher
+from runtime.settings import Settings
+from storage.source import is_remote
+
+
+def check_storage(settings: Settings, watcher: Watcher, token: str | None = None) -> None:
+    """Without the token of a plan, no disk is ever prepared."""
+    if settings.storage:
+        from storage.prepare.ensure import ensure_layout, mount_point
+
+        source = settings.source
+        protected = [Path(source)] if source and not is_remote(source) else []
+        ensure_layout(settings.storage, token=token, protected=protected, say=watcher.say)
+        if (
+            token
+            and settings.store
+            and settings.store.is_relative_to(mount_point(settings.storage))
+        ):
+            settings.store.mkdir(parents=True, exist_ok=True)
+    elif token:
+        raise Refused("--storage-token needs a [storage] table in ingest.toml.")
+    check_store(settings)
+
+
+def check_store(settings: Settings) -> None:
+    if settings.store and not settings.store.is_dir():
+        raise Refused(
+            f"The store {printable(str(settings.store))} does not exist. If its disk is mounted, "
+            "create the folder: a run never does, so that it cannot fill the wrong disk."
+        )
+
+
+def refuse_writing_into(sources: Sequence[str], settings: Settings) -> None:
+    ours = {"--scratch": settings.scratch, "--data-dir": settings.data_folder}
+    for source in (Path(each).resolve() for each in sources if not is_remote(each)):
+        for flag, folder in ours.items():
+            if folder and folder.resolve().is_relative_to(source):
+                raise Refused(
+                    f"{printable(str(folder))} lies in the source {printable(str(source))}, "
+                    f"which is never written to. Choose another {flag}."
+                )

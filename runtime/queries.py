@@ -1,0 +1,150 @@
+"""The commands that only read: status, servers, rejects and proof. Each gives its JSON object."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ctmap.errors import Refused, suggestion
+from ctmap.ids import ID, NO_ID, digest, id_array, id_list
+from ctmap.logs import coverage, short_name
+from ctmap.text import printable, time_text
+from ctmap.tree.proof import leads_to, prove
+from db import ledger
+from db.certs import CERTS, POLICIES, Kind
+from db.connection import Database
+from db.domains import stored_payloads
+from db.keys import fetch
+from db.lock import lock_holder
+from db.setup import database_bytes, table_engines, table_sizes
+from db.state import read_state
+from db.tree import Batches, read_root
+from planning.dry_run import entries_of
+from planning.request import source_of
+from runtime.settings import Settings
+from storage.copying import missing_copies
+from storage.source import list_logs
+
+_COUNTED = ("certs", "domains", "domain_certs", "domain_payloads", "tree", "policies", "dirty")
+_WORTH_COUNTING = 200_000
+
+
+def status(db: Database) -> dict[str, Any]:
+    state, root, engines = read_state(db), read_root(db), table_engines(db)
+    tables = {}
+    for table, (estimate, size) in table_sizes(db).items():
+        if table in _COUNTED:
+            rows = db.value(
+                f"SELECT COUNT(*) FROM (SELECT 1 FROM {table} LIMIT {_WORTH_COUNTING}) AS t"
+            )
+            exact = rows < _WORTH_COUNTING
+            tables[table] = {
+                "rows": rows if exact else max(rows, estimate),
+                "exact": exact,
+                "bytes": size,
+            }
+    return {
+        "database": str(db.target),
+        "engine": engines["certs"],
+        "root": root.hex() if root else None,
+        "bytes": database_bytes(db),
+        "tables": {table: tables[table] for table in _COUNTED if table in tables},
+        "servers": [_log_status(db, folder) for folder in _known_logs(db)],
+        "running": state.holder or "another command" if lock_holder(db) else None,
+        "unfinished": state.unfinished or (state.job and "a run, between two of its waves"),
+        "stopped_unit": state.stopped_unit,
+    }
+
+
+def _known_logs(db: Database) -> list[str]:
+    if not table_engines(db).keys() >= {"ingest_bundles", "ingest_findings"}:
+        return []
+    return sorted({*ledger.logs_in_ledger(db), *ledger.logs_with_findings(db)})
+
+
+def _log_status(db: Database, folder: str) -> dict[str, Any]:
+    entries = ledger.entries(db, folder).values()
+    covered = coverage(entry.bundle for entry in entries if entry.finished)
+    as_of = max((entry.pruned_at or entry.as_of for entry in entries), default=None)
+    return {
+        "name": short_name(folder),
+        "folder": folder,
+        "bundles": len(entries),
+        **{
+            name: sum(getattr(e, name) for e in entries) for name in ("rows", "expired", "rejected")
+        },
+        "unreadable_bundles": len(ledger.unreadable_bundles(db, folder)),
+        "covered": covered.size,
+        "gaps": covered.gaps,
+        "as_of": as_of and time_text(as_of),
+    }
+
+
+def servers(db: Database | None, settings: Settings) -> dict[str, Any]:
+    found = []
+    for log in sorted(list_logs(source_of(settings), settings.loose), key=lambda log: log.size):
+        entries = entries_of(db, log.folder)
+        store = settings.store if settings.store and settings.store.is_dir() else None
+        uncopied = missing_copies(log, log.bundles, store) if store else log.bundles
+        found.append(
+            {
+                "name": log.name,
+                "folder": log.folder,
+                "bundles": len(log.bundles),
+                "bytes": log.size,
+                "gaps": coverage(log.bundles).gaps,
+                "copied": len(log.bundles) - len(uncopied),
+                "ingested": sum(bundle.name in entries for bundle in log.bundles),
+            }
+        )
+    return {"source": settings.source, "servers": found}
+
+
+def rejects(db: Database, server: str | None, warnings: bool) -> Iterator[dict[str, object]]:
+    logs = _known_logs(db)
+    if server:
+        wanted = server.replace("/", "_")
+        known, logs = logs, [log for log in logs if wanted in (log, short_name(log))]
+        if not logs:
+            hint = suggestion(server, map(short_name, known))
+            raise Refused(f"The map has no log named {server}.{hint} `ingest status` lists them.")
+    kinds = [ledger.REJECTED, ledger.UNREADABLE, *([ledger.WARNING] * warnings)]
+    for finding in ledger.findings(db, logs, kinds) if logs else ():
+        yield {"server": short_name(str(finding.pop("log"))), **finding}
+
+
+def proof(db: Database, name: bytes) -> dict[str, Any]:
+    # One snapshot, so that a run that commits meanwhile takes no row from under us.
+    db.write("COMMIT")
+    db.write("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    db.write("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+    key, root = digest(name), read_root(db)
+    payload = stored_payloads(db, id_array([key]))
+    found = prove(root, key, Batches(db))
+    present = found.key == key
+    (value,) = id_list(payload.hashed()[2])
+    return {
+        "name": printable(name),
+        "domain_id": key.hex(),
+        "present": present,
+        "valid": leads_to(root, key, found) and value == (found.value if present else NO_ID),
+        "root": root.hex() if root else None,
+        "proof": [sibling.hex() for sibling in found.siblings],
+        "proof_key": found.key.hex() if found.key and not present else None,
+        "proof_value": found.value.hex() if found.value else None,
+        "certificates": _members(db, CERTS, payload.cert_ids[0]),
+        "policies": _members(db, POLICIES, payload.policy_ids[0]),
+    }
+
+
+def _members(db: Database, kind: Kind, joined: bytes) -> list[dict[str, str | None]]:
+    ids = id_list(id_array([joined[: len(joined) // ID.itemsize * ID.itemsize]]))
+    rows = {
+        row[0]: row[1:] for row in fetch(db, kind.table, kind.key, "parent_id, expiration", ids)
+    }
+    members = []
+    for id_ in ids:
+        parent, expiration = rows.get(id_, (None, None))
+        expires = expiration and f"{expiration.isoformat()}Z"
+        members.append(
+            {"id": id_.hex(), "parent": parent.hex() if parent else None, "expires": expires}
+        )
+    return members

@@ -1,0 +1,195 @@
+"""`ingest serve`: keep the servers up, and run the deployments until we are stopped."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+from uuid import UUID
+
+from ctmap.errors import IngestError, Refused
+from ctmap.text import printable
+from report.progress import Watcher
+from runtime.database import Server, explained
+from runtime.places import check_store, refuse_writing_into
+from runtime.prefect_server import (
+    SERVE_FILE,
+    SERVE_VERSION,
+    PrefectServer,
+    configured_api,
+    pointed_at,
+    unreachable,
+    without_password,
+)
+from runtime.schedule import Schedule, bad_cron
+from runtime.settings import Settings
+
+if TYPE_CHECKING:
+    from prefect.deployments.runner import RunnerDeployment
+
+    from runtime.dispatch import Dispatcher
+
+_TICK = 1
+
+
+def serve(
+    settings: Settings,
+    flags: Mapping[str, object],
+    port: int,
+    schedule: Schedule | None,
+    watcher: Watcher,
+) -> None:
+    """`flags` are the settings from the command line. The runs get them as variables."""
+    folder = settings.data_folder
+    _check(settings, schedule)
+    url, own_server = configured_api(), None
+    with explained(), ExitStack() as stack:
+        with explained(Refused):
+            stack.enter_context(_only_one_on(folder))
+            if not url:
+                own_server = stack.enter_context(PrefectServer(folder, port))
+                url = own_server.url
+                watcher.say("Starting the Prefect server.")
+            stack.enter_context(pointed_at(url, folder))
+            deployments = _deployments(schedule)
+            mysql = stack.enter_context(Server(settings, watcher))
+            mysql.connect().close()
+        if own_server:
+            own_server.wait()
+        dispatcher = _deploy(deployments, _variables(flags), folder, watcher)
+        stack.callback(dispatcher.stop)
+        if own_server:
+            stack.enter_context(_announced(folder, url))
+        watcher.say(f"Deployments: {', '.join(each.name for each in deployments)}.")
+        if schedule:
+            watcher.say(f"New bundles are picked up {schedule}.")
+        watcher.say(f"Serving at {without_password(url).removesuffix('/api')} until Ctrl-C.")
+        _keep_serving(dispatcher, own_server, mysql, watcher)
+
+
+def _check(settings: Settings, schedule: Schedule | None) -> None:
+    if schedule and not settings.source:
+        raise Refused("A schedule needs a source to look in. Give --source DIR.")
+    refuse_writing_into([settings.source] if settings.source else [], settings)
+    if settings.storage:
+        from storage.prepare.ensure import mount_point
+
+        mount = mount_point(settings.storage)
+        if settings.data_folder.is_relative_to(mount) and not mount.is_mount():
+            raise Refused(
+                f"The data folder lies on {printable(str(mount))}, which is not mounted. Run "
+                "`ingest storage apply` first, or give a --data-dir on another disk."
+            )
+    elif not settings.data_dir:
+        check_store(settings)  # the data folder lies beside it
+
+
+@contextmanager
+def _only_one_on(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "serve.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Refused(
+                f"`ingest serve` is running on {printable(str(folder))} already. "
+                "Stop it, or choose another --data-dir."
+            ) from None
+        yield
+
+
+@contextmanager
+def _announced(folder: Path, url: str) -> Iterator[None]:
+    file = folder / SERVE_FILE
+    unfinished = file.with_suffix(".new")
+    unfinished.write_text(
+        json.dumps({"version": SERVE_VERSION, "api_url": url, "pid": os.getpid()})
+    )
+    unfinished.replace(file)
+    try:
+        yield
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def _variables(flags: Mapping[str, object]) -> dict[str, str]:
+    return {f"INGEST_{name.upper()}": str(each) for name, each in flags.items() if each is not None}
+
+
+def _deployments(schedule: Schedule | None) -> list["RunnerDeployment"]:
+    from prefect.deployments.runner import RunnerDeployment
+    from prefect.schedules import Cron, Interval
+    from prefect.types.entrypoint import EntrypointType
+
+    from flows.deployments.serving import DEPLOYED, SCHEDULED
+
+    try:
+        times = [Cron(schedule.cron)] if schedule and schedule.cron else []
+    except ValueError:
+        raise bad_cron(schedule.cron if schedule else None) from None
+    times += [Interval(schedule.interval)] if schedule and schedule.interval else []
+    return [
+        RunnerDeployment.from_flow(
+            flow,
+            name,
+            schedules=list(times) if name == SCHEDULED else [],
+            paused=False,
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        for name, flow in sorted(DEPLOYED.items())
+    ]
+
+
+def _deploy(
+    deployments: list["RunnerDeployment"], variables: dict[str, str], folder: Path, watcher: Watcher
+) -> "Dispatcher":
+    import httpx
+    from prefect.client.orchestration import get_client
+
+    from runtime.dispatch import Dispatcher
+
+    try:
+        names = {UUID(str(each.apply())): each.name for each in deployments}
+        log = folder / "last-served-run.log"
+        dispatcher = Dispatcher(get_client(sync_client=True), names, variables, log, watcher)
+        dispatcher.close_abandoned()
+    except (httpx.HTTPError, RuntimeError) as error:
+        raise unreachable(str(error).partition("\n")[0]) from None
+    return dispatcher
+
+
+def _keep_serving(
+    dispatcher: "Dispatcher", own_server: PrefectServer | None, mysql: Server, watcher: Watcher
+) -> NoReturn:
+    import httpx
+    from prefect.exceptions import PrefectException
+
+    is_away, mysql_due = False, 0.0
+    while True:
+        if own_server and not own_server.is_running:
+            watcher.warn("The Prefect server has ended. Starting it again.")
+            try:
+                own_server.start()
+                own_server.wait()
+            except Refused as error:  # a run may be under way, and needs no server
+                watcher.warn(str(error))
+                time.sleep(30)
+        if time.monotonic() > mysql_due:
+            # The private MySQL may be another command's, which stops it when it ends.
+            try:
+                mysql.start()
+                mysql_due = time.monotonic() + 5
+            except IngestError as error:
+                watcher.warn(str(error))
+                mysql_due = time.monotonic() + 60
+        try:
+            dispatcher.step()
+            is_away = False
+        except (httpx.HTTPError, PrefectException):
+            if not is_away:
+                watcher.warn("The Prefect server does not answer. A run that has begun goes on.")
+            is_away = True
+        time.sleep(_TICK)

@@ -1,0 +1,148 @@
+"""The one settings model: a flag, else INGEST_<NAME>, else ingest.toml, else the default."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic import (
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    SecretStr,
+    ValidationError,
+)
+
+from ctmap.errors import Refused, suggestion
+from runtime.setting_types import Engine, Folder, OnDuplicate, Size, Time
+from runtime.settings_file import read_settings_file
+
+SETTINGS_FILE = "ingest.toml"
+FILE_VARIABLE = "INGEST_CONFIG"
+_PREFIX = "INGEST_"
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    source: str | None = Field(None, description="Folder of server folders, or host:path.")
+    store: Folder | None = Field(None, description="Folder that receives the copies.")
+    scratch: Folder | None = Field(
+        None, description="Folder for sorted runs. Default: scratch in the data folder."
+    )
+    data_dir: Folder | None = Field(
+        None,
+        description="Folder for the private MySQL and run records. "
+        "Default: beside the store, else in the user's data folder.",
+    )
+    db: SecretStr | None = Field(
+        None, description="SQLAlchemy URL of the map's database. Default: a private MySQL."
+    )
+    as_of: Time | None = Field(
+        None, description="Certificates that expired before this time are left out. Default: now."
+    )
+    workers: int | None = Field(
+        None, ge=1, description="Processes that parse bundles. Default: one for each core."
+    )
+    db_workers: int | None = Field(
+        None, ge=1, description="Processes that talk to MySQL. Default: cores + 1, at most 32."
+    )
+    engine: Engine | None = Field(
+        None, description="Table engine of a new map: innodb (default) or myisam."
+    )
+    on_duplicate: OnDuplicate = Field(
+        "keep",
+        description="What happens to a certificate that is stored: keep (default) or overwrite.",
+    )
+    limit_bundles: int | None = Field(None, ge=1, description="Take each log's first N bundles.")
+    wave_bundles: int | None = Field(
+        None, ge=1, description="Bundles in a wave. Default: as many as fit the scratch space."
+    )
+    loose: bool = Field(False, description="Also read loose FIRST-LAST.csv files.")
+    strict: bool = Field(False, description="Exit with 3 when a row was rejected.")
+    delete_copies: bool = Field(False, description="Delete each copy once it is in the map.")
+    copy_streams: int | None = Field(
+        None, ge=1, description="Parallel copy streams. Default: 1 for a spinning disk."
+    )
+    keep_free: Size = Field(
+        ByteSize(10**9), description="Space that a run leaves on each disk. Default: 1GB."
+    )
+    map_server_unit: str | None = Field(
+        None, description="The map server's systemd unit, stopped while the map is written."
+    )
+    dask: str | None = Field(None, description="Address of a Dask scheduler to do the work.")
+    buffer_pool: Size | None = Field(
+        None, description="The private MySQL's buffer pool. Default: 40% of memory."
+    )
+    unsafe_no_doublewrite: bool = Field(
+        False,
+        description="Run the private MySQL without doublewrite: a power cut can destroy the map.",
+    )
+    storage: dict[str, Any] | None = Field(None, description="The disk layout.")
+
+    _origins: dict[str, str] = PrivateAttr(default_factory=dict)
+
+    def origin(self, name: str) -> str:
+        """Where a setting came from: a flag, a variable, a file or `default`."""
+        return self._origins.get(name, "default")
+
+    @property
+    def data_folder(self) -> Path:
+        if self.data_dir:
+            return self.data_dir
+        if self.store:
+            # Beside a mount point would be another disk.
+            beside = self.store if self.store.is_mount() else self.store.parent
+            return beside / "ct-ingest-data"
+        return platformdirs.user_data_path("ct-ingest")
+
+    @property
+    def scratch_folder(self) -> Path:
+        return self.scratch or self.data_folder / "scratch"
+
+    @property
+    def parse_processes(self) -> int:
+        return self.workers or cores()
+
+    @property
+    def db_processes(self) -> int:
+        # One more than the cores keeps them busy while a worker waits for a reply.
+        return min(32, self.db_workers or cores() + 1)
+
+
+def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
+    """Merge the sources. A flag whose value is None was not given."""
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    file = Path(os.environ.get(FILE_VARIABLE) or SETTINGS_FILE).absolute()
+    if file.exists() or os.environ.get(FILE_VARIABLE):
+        values = read_settings_file(file)
+        origins = dict.fromkeys(values, str(file))
+    for variable, text in os.environ.items():
+        if variable.startswith(_PREFIX) and variable != FILE_VARIABLE and text:
+            name = variable.removeprefix(_PREFIX).lower()
+            values[name], origins[name] = text, variable
+    for name, value in (flags or {}).items():
+        if value is not None:
+            values[name], origins[name] = value, "--" + name.replace("_", "-")
+    try:
+        settings = Settings(**values)
+    except ValidationError as error:
+        raise Refused("\n".join(_explain(each, origins) for each in error.errors())) from None
+    settings._origins = origins
+    return settings
+
+
+def _explain(problem: Mapping[str, Any], origins: Mapping[str, str]) -> str:
+    name = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        hint = suggestion(name.lower(), Settings.model_fields)
+        return f"{origins[name]}: there is no setting {name}.{hint} `ingest config` lists them."
+    return f"{origins[name]}: {name}: {problem['msg'].removeprefix('Value error, ')}."

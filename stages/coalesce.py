@@ -1,0 +1,86 @@
+"""Coalesce: each changed domain gets its certificates and all their ancestors."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctmap.coalesce import Links, Payloads
+from ctmap.coalesce import coalesce as joined_ids
+from ctmap.ids import Ids, Records, among, first_of_each, heads, id_array, id_list
+from ctmap.parse import LINK
+from ctmap.runs import Run, RunWriter, count_records, delete_runs, merge, shards_in
+from db.certs import CERTS, POLICIES, lineages, stored_parents
+from db.connection import Database
+from db.domains import domain_pages, mark_coalesced, recomputed, store_payloads, stored_payloads
+from db.keys import shards_with_rows
+from stages.job import advance
+from stages.leaves import leaf_records
+from stages.load import Loaded
+from stages.stage import Stage, stage
+
+
+@stage("coalesce")
+def coalesce(stage: Stage, loaded: Loaded | None = None) -> list[Run]:
+    """Extend the payloads by a wave's links, then recompute the dirty domains from the tables.
+
+    Gives the new tree values of the wave's domains. Those of dirty ones are read later.
+    """
+    db, leaves = stage.context.db, []
+    dirty = shards_with_rows(db, "dirty")
+    waiting = sum(stage.each_shard(_count_waiting, shards=dirty))
+    stage.expect(
+        waiting + (count_records(loaded.links) if loaded else 0), "links" if loaded else "domains"
+    )
+    if loaded:
+        shards = shards_in(loaded.links)
+        found = stage.each_shard(_extend, loaded, stage.context.scratch, shards=shards)
+        leaves = [run for runs in found for run in runs]
+        delete_runs(loaded.links)
+    if waiting:
+        stage.each_shard(_recompute, shards=dirty)
+    stage.record.rows = waiting + count_records(leaves)
+    return leaves
+
+
+def _extend(db: Database, shard: int, loaded: Loaded, scratch: Path) -> list[Run]:
+    known, leaves = lineages(db), RunWriter(scratch / f"leaves{shard}")
+    corrections = np.load(loaded.corrections, mmap_mode="r")
+    for piece in merge(loaded.links, LINK, shard, with_blobs=False):
+        records = piece.records
+        first = first_of_each(records["key"])
+        old = stored_payloads(db, records["key"][first])
+        links = Links(np.cumsum(first) - 1, records["cert"], _parents(db, records, corrections))
+        is_new = not any(old.cert_ids)
+        cert_ids = joined_ids(len(old.domains), links, known, () if is_new else old.cert_ids)
+        changed = None if is_new else np.array(list(map(bytes.__ne__, cert_ids, old.cert_ids)))
+        values = store_payloads(db, Payloads(old.domains, cert_ids, old.policy_ids), changed)
+        db.commit()
+        # Also the unchanged: a run that was killed may have written them, and not the tree.
+        leaves.add(leaf_records(old.domains, values))
+        advance(len(records))
+    return leaves.finish()
+
+
+def _parents(db: Database, links: Records, corrections: NDArray[np.uint64]) -> Ids:
+    """The linked certificates' parents: their rows', unless an earlier appearance won."""
+    parents: Ids = links["parent"].copy()
+    if len(doubtful := np.flatnonzero(among(heads(links["cert"]), corrections))):
+        certs = id_list(links["cert"][doubtful])
+        stored = stored_parents(db, sorted(set(certs)))
+        parents[doubtful] = id_array(stored[cert] for cert in certs)
+    return parents
+
+
+def _count_waiting(db: Database, shard: int) -> int:
+    return int(db.value(f"SELECT COUNT(*) FROM dirty WHERE shard = {shard} AND coalesced = FALSE"))
+
+
+def _recompute(db: Database, shard: int) -> None:
+    known = {kind: lineages(db, kind) for kind in (CERTS, POLICIES)}
+    for domains in domain_pages(db, "dirty", shard, "NOT coalesced"):
+        certs, policies = (recomputed(db, kind, domains, known[kind]) for kind in known)
+        store_payloads(db, Payloads(id_array(domains), certs, policies))
+        mark_coalesced(db, domains)
+        db.commit()
+        advance(len(domains))

@@ -1,0 +1,72 @@
+"""Each certificate against its id and expiration. Its names become the links to expect."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from ctmap.certificate import read_fields
+from ctmap.ids import NO_ID, Records, digests, id_array, id_list
+from ctmap.parse import link_records
+from ctmap.runs import Run, RunWriter
+from db.certs import parent_or_none
+from db.connection import Database, Row
+from db.keys import between, shard_range
+from stages.job import advance
+from stages.verify.problems import Problems
+
+SELECT = (
+    "SELECT cert_id, parent_id, TIMESTAMPDIFF(SECOND, '1970-01-01', expiration), payload FROM certs"
+)
+_AT_ONCE = 5000
+
+
+@dataclass
+class Checked:
+    count: int = 0
+    links: list[Run] = field(default_factory=list)
+    parents: set[bytes] = field(default_factory=set)
+    damaged: list[bytes] = field(default_factory=list)
+    expiries: dict[bytes, int] = field(default_factory=dict)  # the right ones, where wrong
+
+    def problems(self) -> Problems:
+        found = Problems()
+        found.add("damaged_certificate", self.damaged)
+        found.add("wrong_expiration", self.expiries)
+        return found
+
+    def add(self, rows: Sequence[Row]) -> tuple[Records, list[bytes]]:
+        """Gives the links that the sound ones call for, and their names."""
+        self.count += len(rows)
+        hashes = id_list(digests([row[3] or b"" for row in rows]))
+        self.damaged += [row[0] for row, id_ in zip(rows, hashes, strict=True) if row[0] != id_]
+        rows = [row for row, id_ in zip(rows, hashes, strict=True) if row[0] == id_]
+        fields = read_fields([row[3] or b"" for row in rows])
+        self.damaged += [rows[number][0] for number in fields.faults]
+        stored = np.array([row[2] or 0 for row in rows], np.intp)
+        for number in fields.live[(stored != fields.expiries)[fields.live]].tolist():
+            self.expiries[rows[number][0]] = int(fields.expiries[number])
+        parents = [parent_or_none(row[1]) for row in rows]
+        self.parents.update(parents)
+        self.parents.discard(NO_ID)
+        ids = id_array(row[0] for row in rows)
+        return link_records(fields, ids, id_array(parents)), fields.names
+
+
+def check_certificates(db: Database, shard: int, scratch: Path, repair: bool) -> Checked:
+    checked, links = Checked(), RunWriter(scratch / f"expected{shard}", 96 << 20)
+    stream = db.stream(f"{SELECT} WHERE {between('cert_id', *shard_range(shard))}")
+    while rows := list(islice(stream, _AT_ONCE)):
+        links.add(*checked.add(rows))
+        advance(len(rows))
+    checked.links = links.finish()
+    for id_, expiry in checked.expiries.items() if repair else ():
+        db.write(
+            "UPDATE certs SET expiration = '1970-01-01' + INTERVAL %s SECOND "
+            f"WHERE shard = {shard} AND cert_id = %s",
+            expiry,
+            id_,
+        )
+    return checked

@@ -1,0 +1,128 @@
+"""Links, domains and payloads of one shard. The payloads become the tree's leaves."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ctmap.coalesce import Lineages, Links, Payloads, coalesce, domain_labels
+from ctmap.ids import NO_ID, Ids, Indexes, first_of_each, id_array, id_list, pairs
+from ctmap.parse import LINK
+from ctmap.runs import Run, RunWriter, Slice, merge
+from db.certs import CERTS, POLICIES, lineages
+from db.connection import Database, Row
+from db.domains import delete_links, mark_dirty, store_domains, store_links, stored_links
+from db.keys import between, delete
+from stages.job import advance
+from stages.leaves import leaf_records
+from stages.verify.links import Issuers, check_links
+from stages.verify.problems import Problems
+
+
+def check_domains(
+    db: Database,
+    shard: int,
+    expected: Sequence[Run],
+    issuers: Issuers,
+    damaged: Ids,
+    scratch: Path,
+    repair: bool,
+) -> tuple[Problems, list[Run]]:
+    """A repair corrects links and domains, and marks the wrong payloads dirty."""
+    problems, leaves = Problems(), RunWriter(scratch / f"leaves{shard}")
+    known = lineages(db), lineages(db, POLICIES)
+    for piece in merge(expected, LINK, shard):
+        links = check_links(db, piece, issuers, damaged, problems)
+        named, others = links.present, list(links.unproven)
+        if repair:
+            lacking = piece.records[links.missing]
+            store_links(db, pairs(lacking["key"], lacking["cert"]))
+            delete_links(db, CERTS, shard, [link[:2] for link in links.unexpected])
+            named = np.sort(np.concatenate([named, links.missing]))
+        else:
+            others += [
+                (domain, cert, parent) for domain, cert, parent in links.unexpected if parent
+            ]
+        payloads, stale = _right_payloads(db, piece, named, others, known, problems)
+        _check_names(db, piece, named, payloads.domains, problems, repair)
+        wrong, domains, values = _check_payloads(db, piece, payloads)
+        problems.add("wrong_payload", wrong)
+        if repair:
+            mark_dirty(db, {*wrong, *stale})
+            db.commit()
+        leaves.add(leaf_records(domains, values))
+        advance(len(piece.records))
+    return problems, leaves.finish()
+
+
+def _in_range(db: Database, piece: Slice, columns: str, table: str) -> Sequence[Row]:
+    where = between("domain_id", piece.low, piece.high)
+    return db.rows(f"SELECT {columns} FROM {table} FORCE INDEX (PRIMARY) WHERE {where}")
+
+
+def _right_payloads(
+    db: Database,
+    piece: Slice,
+    named: Indexes,
+    others: Sequence[tuple[bytes, bytes, bytes]],
+    known: tuple[Lineages, Lineages],
+    problems: Problems,
+) -> tuple[Payloads, set[bytes]]:
+    """The payloads that the links call for, and the domains with a dangling policy link."""
+    records = piece.records[named]
+    owners, certs, parents = (
+        np.concatenate([records[column], id_array(link[index] for link in others)])
+        for index, column in enumerate(("key", "cert", "parent"))
+    )
+    with_policy = sorted(
+        row[0] for row in _in_range(db, piece, "DISTINCT domain_id", POLICIES.links)
+    )
+    policy_links, dangling = stored_links(db, POLICIES, with_policy)
+    problems.add("dangling_link", [f"domain {a.hex()} to policy {b.hex()}" for a, b in dangling])
+    policy_owners = id_array(with_policy)[policy_links.domains]
+    domains = np.sort(np.concatenate([owners, policy_owners]), kind="stable")
+    domains = domains[first_of_each(domains)]
+    cert_links = Links(np.searchsorted(domains, owners), certs, parents)
+    policy_links = Links(
+        np.searchsorted(domains, policy_owners), policy_links.ids, policy_links.parents
+    )
+    cert_ids = coalesce(len(domains), cert_links, known[0])
+    policy_ids = coalesce(len(domains), policy_links, known[1])
+    return Payloads(domains, cert_ids, policy_ids), {domain for domain, _ in dangling}
+
+
+def _check_names(
+    db: Database, piece: Slice, named: Indexes, linked: Ids, problems: Problems, repair: bool
+) -> None:
+    firsts = named[first_of_each(piece.records["key"][named])]
+    labels = domain_labels(piece.blobs(firsts))
+    right = dict(zip(id_list(piece.records["key"][firsts]), labels, strict=True))
+    stored: dict[bytes, bytes] = dict(
+        _in_range(db, piece, "domain_id, CAST(domain_name AS BINARY)", "domains")
+    )
+    if right == stored:
+        return
+    wrong = {domain: label for domain, label in right.items() if stored.get(domain) != label}
+    stray = sorted(stored.keys() - set(id_list(linked)))
+    problems.add("missing_domain", wrong)
+    problems.add("stray_domain", stray)
+    if repair:
+        store_domains(db, id_array(wrong), list(wrong.values()), replace=True)
+        delete(db, "domains", "domain_id", stray)
+
+
+def _check_payloads(db: Database, piece: Slice, right: Payloads) -> tuple[list[bytes], Ids, Ids]:
+    """The domains whose payload is wrong. Then all stored payloads' domains and tree values."""
+    cert_hashes, policy_hashes, values = right.hashed()
+    columns = right.cert_ids, cert_hashes, right.policy_ids, policy_hashes
+    nullable = ([value or None for value in column] for column in columns)
+    rows = list(zip(id_list(right.domains), *nullable, strict=True))
+    select = "domain_id, cert_ids, cert_ids_id, policy_ids, policy_ids_id"
+    stored = sorted(_in_range(db, piece, select, "domain_payloads"), key=lambda row: row[0])
+    if rows == stored:
+        return [], right.domains, values
+    wrong = sorted({row[0] for row in set(rows) ^ set(stored)})
+    stored = [row for row in stored if len(row[0]) == len(NO_ID)]
+    domains = id_array(row[0] for row in stored)
+    found = Payloads(domains, [row[1] or b"" for row in stored], [row[3] or b"" for row in stored])
+    return wrong, domains, found.hashed()[2]

@@ -1,0 +1,90 @@
+"""The quick check: some certificates and domains from a random place in each shard."""
+
+import secrets
+from collections.abc import Sequence
+from functools import lru_cache
+
+from ctmap.coalesce import Payloads, coalesce
+from ctmap.ids import NO_ID, digest, id_array, id_list
+from ctmap.text import printable
+from ctmap.tree.batch import TreeDamaged
+from ctmap.tree.proof import leads_to, prove
+from db.certs import CERTS, POLICIES, lineages, stored_parents
+from db.connection import Database, Row
+from db.domains import stored_links, stored_payloads
+from db.keys import between, shard_range
+from db.tree import Batches, read_root
+from stages.job import advance
+from stages.stage import Stage, stage
+from stages.verify.certificates import SELECT, Checked
+from stages.verify.links import Issuers
+from stages.verify.problems import Problems
+from stages.verify.whole import issuers_of
+
+ROWS_IN_A_SHARD = 64
+
+
+@stage("check sample")
+def verify_sample(stage: Stage) -> Problems:
+    problems = Problems()
+    problems.add_all(stage.each_shard(_check, issuers_of(stage.context, [])))
+    stage.record.rows = stage.done
+    return problems
+
+
+def _check(db: Database, shard: int, issuers: Issuers) -> Problems:
+    checked = Checked()
+    links, found = checked.add(_sample(db, shard, SELECT, "cert_id"))
+    names: dict[bytes, set[bytes]] = {}
+    for cert, name in zip(id_list(links["cert"]), found, strict=True):
+        names.setdefault(cert, set()).add(name)
+    problems = checked.problems()
+    parents = sorted(checked.parents)
+    problems.add("missing_parent", set(parents) - stored_parents(db, parents).keys())
+    for cert in issuers.only_in_chains(db, sorted(names)):
+        del names[cert]
+    domains = {
+        row[0] for row in _sample(db, shard, "SELECT domain_id FROM domain_payloads", "domain_id")
+    }
+    for cert, each in names.items():
+        sql = "SELECT domain_id FROM domain_certs WHERE cert_id = %s"
+        linked = {domain for (domain,) in db.rows(sql, cert)}
+        lacking = [name for name in each if digest(name) not in linked]
+        problems.add("missing_link", [f"{printable(n[:300])} in {cert.hex()}" for n in lacking])
+        domains.update(sorted(linked)[:1])
+    _check_domains(db, sorted(domains), problems)
+    advance(checked.count + len(domains))
+    return problems
+
+
+def _sample(db: Database, shard: int, select: str, key: str) -> list[Row]:
+    low, high = shard_range(shard)
+    start = bytes([shard << 3 | secrets.randbelow(8)]) + secrets.token_bytes(8)
+    rows: list[Row] = []
+    for keys in ((start, high), (low, start)):
+        limit = ROWS_IN_A_SHARD - len(rows)
+        rows += db.rows(f"{select} WHERE {between(key, *keys)} ORDER BY {key} LIMIT {limit}")
+    return rows
+
+
+def _check_domains(db: Database, domains: Sequence[bytes], problems: Problems) -> None:
+    right = []
+    for kind in (CERTS, POLICIES):
+        links, dangling = stored_links(db, kind, domains)
+        problems.add("dangling_link", [f"domain {a.hex()} to {b.hex()}" for a, b in dangling])
+        right.append(coalesce(len(domains), links, lineages(db, kind)))
+    stored = stored_payloads(db, id_array(domains))
+    values = id_list(stored.hashed()[2])
+    right_values = id_list(Payloads(stored.domains, *right).hashed()[2])
+    root, batches = read_root(db), Batches(db)
+    fetch_one = lru_cache(None)(lambda node: batches([node]))
+    for domain, value, right_value in zip(domains, values, right_values, strict=True):
+        if value != right_value:
+            problems.add("wrong_payload", [domain])
+        try:
+            proof = prove(root, domain, lambda nodes: fetch_one(nodes[0]))
+            proven = proof.value if proof.key == domain else NO_ID
+            sound = proven == value and leads_to(root, domain, proof)
+        except TreeDamaged:
+            sound = False
+        problems.add("wrong_proof", [] if sound else [domain])

@@ -1,0 +1,191 @@
+"""`ingest serve` and its deployments."""
+
+import json
+import socket
+from datetime import timedelta
+
+import httpx
+import psutil
+import pytest
+
+from ctmap.errors import Refused
+from ctmap.workload import write_bundle
+from db.lock import take_lock
+from runtime.prefect_server import served_api
+from runtime.schedule import read_schedule
+from tests.flows.running import Command, Serve, are_gone, load_held_up
+from tests.support.prefect import eventually
+
+slow = pytest.mark.slow
+NAMES = {"one-log", "all-logs", "pick-up", "prune", "verify", "scrub", "bench-io", "bench-ingest"}
+
+
+@pytest.fixture
+def source(tmp_path):
+    write_bundle(tmp_path / "source", 0, 100)
+    return tmp_path / "source"
+
+
+def test_serve_runs_a_deployment_and_nothing_outlives_kill_9(map_, source):
+    data = map_.folder / "data"
+    with Serve(map_, "--source", source, "--db", map_.url, INGEST_DB="") as serve:
+        assert served_api(data) == serve.api.url
+        deployments = serve.api.post("/deployments/filter")
+        assert {each["name"] for each in deployments} == NAMES
+        assert map_.target.database not in json.dumps(deployments)
+        form = serve.deployment("one-log")["parameter_openapi_schema"]
+        assert form["required"] == ["server"]
+        assert all(field["description"] for field in form["properties"].values())
+        asked = httpx.get(
+            f"{serve.api.url}/health", headers={"Origin": "http://other.example"}, trust_env=False
+        )
+        assert "access-control-allow-origin" not in asked.headers
+        assert "running on" in map_.cli("serve", "--port", 0, status=2).stderr
+        with load_held_up(map_) as reached:
+            run = serve.start("one-log", server="xenon2025h1")
+            reached()
+            assert serve.api.get(f"/flow_runs/{run['id']}")["name"] == "run xenon2025h1"
+            processes = serve.descendants()
+            listening = {
+                each.laddr.ip
+                for process in processes
+                for each in process.net_connections()
+                if each.status == psutil.CONN_LISTEN
+            }
+            assert listening == {"127.0.0.1"}
+            serve.process.kill()
+            eventually(lambda: are_gone(processes))
+    assert served_api(data) is None
+
+
+@slow
+def test_each_deployment_does_its_work_in_turn(map_, source, tmp_path):
+    (store := tmp_path / "store").mkdir()
+    with Serve(map_, "--source", source, "--store", store) as serve:
+        api = serve.api
+        with map_.connect() as db:
+            take_lock(db)
+            first = serve.start("all-logs")
+            later = [
+                serve.start("one-log", server="xenon2025h"),
+                serve.start("all-logs", storage_token="any"),
+                serve.start("verify"),
+                serve.start("scrub"),
+                serve.start("bench-io", size_mib=16, seconds=0.05),
+                serve.start("bench-ingest", rows=100, sweep=False, floor=False),
+                serve.start("prune", as_of="2090-01-01"),
+            ]
+            eventually(lambda: "Waiting for its turn" in api.log(first))
+            assert {api.state(run)["type"] for run in later} == {"SCHEDULED"}
+        assert "100 rows" in api.final_state(first)["message"]
+        mistyped, token, *rest = map(api.final_state, later)
+        assert mistyped["type"] == token["type"] == "FAILED"
+        assert "xenon2025h1" in mistyped["message"]
+        assert "[storage]" in token["message"]
+        assert [state["type"] for state in rest] == ["COMPLETED"] * 5, rest
+        assert api.artifacts(first).keys() == {"progress", "timing", "timeline"}
+        assert "0 damaged bundles" in api.artifacts(later[3])["scrub"]["data"]
+        assert "sequential read" in api.artifacts(later[4])["disk-speed"]["data"]
+        assert api.artifacts(later[5]).keys() == {"progress", "ingest-speed", "ingest-chart"}
+        assert map_.count("certs") == 0
+        assert "temporary" not in map_.cli("smt").stderr
+        assert api.runs()[0]["name"] == "smt"
+    assert serve.status() == 130
+    assert not (map_.folder / "data" / "serve.json").exists()
+
+
+@slow
+def test_a_served_run_can_be_cancelled_and_outlasts_the_server(map_, source):
+    with Serve(map_, "--source", source) as serve:
+        [server] = serve.descendants()
+        with load_held_up(map_) as reached:
+            run = serve.start("all-logs")
+            reached()
+            processes = set(serve.descendants()) - {server}
+            queued = serve.start("prune")
+            serve.api.cancel(queued)
+            assert serve.api.final_state(queued)["type"] == "CANCELLED"
+            serve.api.cancel(run)
+            assert serve.api.final_state(run)["type"] == "CANCELLED"
+            eventually(lambda: are_gone(processes))
+        serve.says("all-logs: Cancelled")
+        with load_held_up(map_) as reached:
+            run = serve.start("all-logs")
+            # A statement of the cancelled run can still be waiting in MySQL.
+            eventually(lambda: "Finishing wave 1" in serve.api.log(run))
+            reached()
+            server.kill()
+        assert serve.says(r"(?s)Starting it again.*all-logs: (\w+)")[1] == "Completed"
+        assert "timing" in serve.api.artifacts(run)
+    assert map_.count("certs")
+    assert not map_.problems()
+
+
+@slow
+def test_the_schedule_picks_up_a_new_bundle_and_missed_runs_do_not_pile_up(map_, source):
+    with Serve(map_, "--source", source, "--every", "5s") as serve:
+
+        def runs(*states):
+            return serve.api.runs(flow_runs={"state": {"type": {"any_": states}}})
+
+        with map_.connect() as db:
+            take_lock(db)
+            [waiting] = eventually(lambda: runs("RUNNING"))
+            missed = runs("SCHEDULED")[-1]
+            eventually(lambda: missed["id"] not in [run["id"] for run in runs("SCHEDULED")])
+            assert [run["id"] for run in runs("PENDING", "RUNNING", "COMPLETED")] == [waiting["id"]]
+        serve.says("pick-up: Completed. 100 rows")
+        write_bundle(source, 100, 50)
+        serve.says("pick-up: Completed. 50 rows")
+    assert serve.status() == 130
+    assert not map_.problems()
+
+
+@slow
+def test_serve_uses_the_configured_server_and_forgets_an_old_schedule(map_, source, prefect_api):
+    with Serve(
+        map_, "--source", source, "--cron", "0 3 1 1 *", PREFECT_API_URL=prefect_api
+    ) as serve:
+        assert serve.api.url == prefect_api
+        assert serve.deployment("pick-up")["schedules"][0]["schedule"]["cron"] == "0 3 1 1 *"
+        with load_held_up(map_) as reached:
+            run = serve.start("pick-up")
+            reached()
+            processes = serve.descendants()
+            for process in [serve.process, *processes]:
+                process.kill()
+    assert serve.api.state(run)["type"] == "RUNNING"
+    with Serve(map_, PREFECT_API_URL=prefect_api) as serve:
+        assert serve.deployment("pick-up")["schedules"] == []
+        assert serve.api.state(run)["type"] == "CRASHED"
+
+
+def test_a_taken_port_is_refused(map_):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = map_.cli("serve", "--port", taken.getsockname()[1], status=2)
+    assert "Choose another --port" in done.stderr
+
+
+def test_a_schedule_needs_a_source(map_):
+    assert "--source" in map_.cli("serve", "--every", "1h", status=2).stderr
+
+
+@slow
+def test_an_impossible_cron_line_is_refused(map_, source):
+    with Command(map_, "serve", "--port", 0, "--source", source, "--cron", "99 * * * *") as command:
+        assert command.status() == 2
+    assert "--cron" in command.output
+
+
+def test_intervals_are_read():
+    assert read_schedule("1.5H", None).interval == timedelta(minutes=90)
+    assert read_schedule(None, None) is None
+
+
+@pytest.mark.parametrize(
+    ("every", "cron"),
+    [("15", None), ("1s", None), ("", None), (None, "daily"), ("1h", "* * * * *")],
+)
+def test_a_bad_schedule_is_refused(every, cron):
+    with pytest.raises(Refused, match=r"--every|--cron"):
+        read_schedule(every, cron)
