@@ -13,10 +13,38 @@ from xxhash import xxh3_128
 
 _BLOCK = 1 << 18
 _GZIP_ERRORS: tuple[Any, ...] = (EOFError, BadGzipFile, isal_zlib.error, zlib.error)
+_OTHER_PACKINGS = (".tar.gz", ".zst", ".xz", ".bz2", ".zip")
+_OTHER_CONTENTS = {
+    (b"{", b"["): "it holds JSON",
+    (b"<",): "it holds HTML or XML",
+    (b"\x1f\x8b",): "it was packed twice",
+    (b"\xff\xfe", b"\xfe\xff"): "it holds UTF-16 text",
+}
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+START_SIZE = 64  # enough of the text to tell what else it is
 
 
 class UnreadableBundle(Exception):
     """The message is the reason that the operator sees."""
+
+
+def is_packed(path: Path) -> bool:
+    """Whether this is a gzip file, and not a loose one that may still grow."""
+    name = path.name.lower()
+    for ending in _OTHER_PACKINGS:
+        if name.endswith(ending):
+            raise UnreadableBundle(f"a {ending} file is not read. Unpack it, and pack it with gzip")
+    if name.endswith(".csv") and path.parent.name.lower() == "bundled":
+        raise UnreadableBundle("a .csv file in bundled/ is not read. Pack it with gzip")
+    return name.endswith(".gz")
+
+
+def without_rows(start: bytes) -> UnreadableBundle:
+    """The error for a text that begins like this, and in which no line starts a row."""
+    text = start.removeprefix(BYTE_ORDER_MARK).lstrip()
+    known = (cause for marks, cause in _OTHER_CONTENTS.items() if text.startswith(marks))
+    other = "none begins with a URL and a log index" if start else "it unpacks to nothing"
+    return UnreadableBundle(f"no line starts a row: {next(known, other)}")
 
 
 class _Summed(io.RawIOBase):
@@ -38,6 +66,7 @@ class _Summed(io.RawIOBase):
 @contextmanager
 def open_bundle(path: Path) -> Iterator[tuple[IO[bytes], xxh3_128]]:
     """Only faults of this file become UnreadableBundle: a full scratch disk is not one."""
+    packed = is_packed(path)
     try:
         file = io.FileIO(path)
     except OSError as error:
@@ -45,7 +74,7 @@ def open_bundle(path: Path) -> Iterator[tuple[IO[bytes], xxh3_128]]:
     checksum = xxh3_128()
     with file:
         text: Any = io.BufferedReader(_Summed(file, checksum), _BLOCK)
-        if path.suffix == ".gz":
+        if packed:
             if not text.peek(1):
                 raise UnreadableBundle("the file is empty")
             text = io.BufferedReader(igzip.IGzipFile(fileobj=text), _BLOCK)

@@ -1,27 +1,21 @@
 """Coalescing: a domain's certificates and all their ancestors, unique, sorted and joined."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ctmap.ids import (
-    ID,
-    ID_SIZE,
     NO_ID,
     Ids,
     Indexes,
     digest,
     digests,
-    first_of_each,
     id_array,
     id_list,
-    sizes_of,
-    split,
 )
 
 _CACHE_LIMIT = 200_000
-_MEMBER = np.dtype([("domain", ">u4"), ("id", ID)])
 _LABEL_BYTES = bytes(range(128)) + b"?" * 128
 
 
@@ -41,22 +35,23 @@ class Lineages:
 
     def of(self, issuers: Sequence[bytes]) -> list[bytes]:
         """Each issuer's lineage, as joined ids."""
+        return [b"".join(self.parents_from([issuer])) for issuer in issuers]
+
+    def parents_from(self, issuers: Iterable[bytes]) -> dict[bytes, bytes]:
+        """These issuers and all their ancestors, each once and with its parent."""
         if len(self._parents) > _CACHE_LIMIT:
             self._parents.clear()
         self._parents[NO_ID] = None
-        wanted = set(issuers)
-        while wanted := {id_ for id_ in wanted if id_ not in self._parents}:
-            found = self._stored_parents(sorted(wanted))
-            self._parents.update({id_: found.get(id_) for id_ in wanted})
-            wanted = set(found.values())
-        return [self._walk(issuer) for issuer in issuers]
-
-    def _walk(self, id_: bytes) -> bytes:
-        seen: set[bytes] = set()  # parents can form a loop
-        while id_ not in seen and (parent := self._parents[id_]) is not None:
-            seen.add(id_)
-            id_ = parent
-        return b"".join(seen)
+        reached: dict[bytes, bytes] = {}
+        level = set(issuers)
+        while level:
+            if unknown := sorted(id_ for id_ in level if id_ not in self._parents):
+                found = self._stored_parents(unknown)
+                self._parents.update({id_: found.get(id_) for id_ in unknown})
+            stored = {id_: parent for id_ in level if (parent := self._parents[id_]) is not None}
+            reached |= stored
+            level = {id_ for id_ in stored.values() if id_ not in reached}  # parents can loop
+        return reached
 
 
 @dataclass(frozen=True)
@@ -72,35 +67,18 @@ def coalesce(
     count: int, links: Links, lineages: Lineages, held: Sequence[bytes] = ()
 ) -> list[bytes]:
     """The joined ids of domains 0 to count - 1, with any that they already hold."""
-    issuers = list(set(parents := id_list(links.parents)))
-    lineage = dict(zip(issuers, lineages.of(issuers), strict=True))
-    ancestors = list(map(lineage.__getitem__, parents))
-    groups = [
-        (links.domains, links.ids),
-        (np.repeat(links.domains, sizes_of(ancestors) // ID_SIZE), id_array(ancestors)),
-        (np.repeat(np.arange(len(held)), sizes_of(held) // ID_SIZE), id_array(held)),
-    ]
-    members = np.empty(sum(len(ids) for _, ids in groups), _MEMBER)
-    members["domain"] = np.concatenate([domains for domains, _ in groups])
-    members["id"] = np.concatenate([ids for _, ids in groups])
-    members = _sorted_unique(members)
-    sizes = np.bincount(members["domain"], minlength=count) * ID_SIZE
-    return split(members["id"].tobytes(), sizes)
-
-
-def _sorted_unique(members: np.ndarray) -> np.ndarray:
-    # Sorting by the domain and the id's first four bytes, as one number, is far quicker than
-    # comparing strings. The rare tie between different ids needs the full sort.
-    whole = members.view(f"S{_MEMBER.itemsize}")
-    heads = np.ndarray(len(members), ">u8", members, strides=_MEMBER.itemsize).astype(np.uint64)
-    order = np.argsort(heads)
-    whole = whole.take(order)
-    first = first_of_each(whole)
-    if (first != first_of_each(heads[order])).any():
-        whole = np.sort(whole, kind="stable")
-        first = first_of_each(whole)
-    unique: np.ndarray = whole.compress(first).view(_MEMBER)
-    return unique
+    parents = lineages.parents_from(issuers := id_list(links.parents))
+    members = [set(id_list(id_array([ids]))) for ids in held]
+    members += [set() for _ in range(count - len(held))]
+    walked: list[set[bytes]] = [set() for _ in range(count)]
+    for domain, id_, issuer in zip(
+        links.domains.tolist(), id_list(links.ids), issuers, strict=True
+    ):
+        members[domain].add(id_)
+        while issuer in parents and issuer not in walked[domain]:
+            walked[domain].add(issuer)
+            issuer = parents[issuer]
+    return [b"".join(sorted(own | above)) for own, above in zip(members, walked, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,38 @@
+"""Writing a scratch file so that it is whole or absent, also after a power cut."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def temporary_beside(path: Path) -> Path:
+    """A name that nobody else uses: the same job can run twice at once."""
+    return path.with_name(f"{path.name}.{secrets.token_hex(6)}.tmp")
+
+
+@contextmanager
+def appearing_whole(path: Path) -> Iterator[Path]:
+    """Gives the file to write. It takes the name `path` once it is on disk."""
+    unfinished = temporary_beside(path)
+    try:
+        yield unfinished
+        _sync(unfinished)
+        unfinished.replace(path)
+        _sync(path.parent)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    with appearing_whole(path) as unfinished:
+        unfinished.write_bytes(data)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
