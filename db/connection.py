@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from socket import AF_UNIX, IPPROTO_TCP, TCP_KEEPIDLE
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pymysql
 from pymysql.constants import CLIENT, COMMAND
@@ -14,12 +14,17 @@ from ctmap.errors import Refused
 from db.errors import LockLost
 from db.target import Target
 
+if TYPE_CHECKING:
+    from sqlalchemy import ClauseElement
+
 Row = tuple[Any, ...]
+Statement: TypeAlias = "str | ClauseElement"  # SQL with %s for each parameter, or SQLAlchemy Core
 
 # Fixed here, so that no server default changes what is stored. READ COMMITTED takes no gap
 # locks, which lets writers of different keys run side by side.
 _SESSION = """
-SET SESSION transaction_isolation = 'READ-COMMITTED', sql_mode = 'STRICT_ALL_TABLES',
+SET SESSION transaction_isolation = 'READ-COMMITTED',
+    sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
     time_zone = '+00:00', lc_messages = 'en_US', range_optimizer_max_mem_size = 0,
     information_schema_stats_expiry = 0, wait_timeout = 31536000, net_read_timeout = 3600,
     net_write_timeout = 3600, max_execution_time = 0, sql_safe_updates = 0, unique_checks = 1,
@@ -57,30 +62,30 @@ class Database:
     def close(self) -> None:
         self._link._force_close()  # `close` would write into a load that was cut short
 
-    def rows(self, sql: str, *parameters: Any) -> Sequence[Row]:
+    def rows(self, sql: Statement, *parameters: Any) -> Sequence[Row]:
         with self._link.cursor() as cursor:
-            cursor.execute(sql, parameters or None)
+            cursor.execute(*_for_driver(sql, parameters))
             result: Sequence[Row] = cursor.fetchall()
         return result
 
-    def value(self, sql: str, *parameters: Any) -> Any:
+    def value(self, sql: Statement, *parameters: Any) -> Any:
         """The first column of the first row, or None."""
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
 
-    def stream(self, sql: str, *parameters: Any) -> Iterator[Row]:
+    def stream(self, sql: Statement, *parameters: Any) -> Iterator[Row]:
         """Rows as they arrive. The connection is busy until the last one."""
         cursor = self._link.cursor(SSCursor)
-        cursor.execute(sql, parameters or None)
+        cursor.execute(*_for_driver(sql, parameters))
         try:
             yield from iter(cursor.fetchone, None)
         finally:
             cursor._result.unbuffered_active = False  # or PyMySQL reads on from a closed socket
 
-    def write(self, sql: str, *parameters: Any) -> int:
+    def write(self, sql: Statement, *parameters: Any) -> int:
         """Run a statement that changes something. Gives the number of rows changed."""
         with self._link.cursor() as cursor:
-            changed: int = cursor.execute(sql, parameters or None)
+            changed: int = cursor.execute(*_for_driver(sql, parameters))
         return changed
 
     def send(self, sql: str, packets: Iterable[bytes | memoryview] = ()) -> str:
@@ -128,6 +133,18 @@ class Database:
     @property
     def socket(self) -> Any:
         return self._link._sock
+
+
+def _for_driver(sql: Statement, parameters: Row) -> tuple[str, Row | None]:
+    """Values pass between Python and PyMySQL as they are: a column's type converts nothing."""
+    if isinstance(sql, str):
+        return sql, parameters or None
+    from sqlalchemy.dialects.mysql.pymysql import MySQLDialect_pymysql  # late: workers need none
+
+    dialect = MySQLDialect_pymysql(paramstyle="format")
+    compiled: Any = sql.compile(dialect=dialect)
+    expanded = compiled.construct_expanded_state()
+    return expanded.statement, expanded.positional_parameters
 
 
 def id_set(ids: Iterable[bytes]) -> str:

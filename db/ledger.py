@@ -6,13 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from ctmap.ids import digest
-from ctmap.logs import Bundle, bundle_named, coverage, log_url
+from ctmap.logs import Bundle, Log, bundle_named, coverage, log_url
 from ctmap.parse import Finding, Parsed
 from db.connection import Database
 from db.loader import load
-from db.state import Wave
+
+if TYPE_CHECKING:
+    from db.state import Wave
 
 REJECTED, WARNING, UNREADABLE = "rejected", "warning", "unreadable"
 _END_OF_TIME = "9999-12-31 23:59:59"
@@ -65,10 +68,11 @@ def entries(db: Database, log: str) -> dict[str, Entry]:
 
 def totals(db: Database, from_wave: int) -> dict[str, dict[str, int]]:
     """Each log's counts over this wave and the later ones."""
-    names = ("bundles", "bytes", "rows", "expired", "rejected", "warnings")
+    names = ("bundles", "bytes", "rows", "expired", "rejected", "warnings", "ingested")
     rows = db.rows(
         "SELECT log, COUNT(*), SUM(size), SUM(row_count), SUM(expired), SUM(rejected), "
-        "SUM(warnings) FROM ingest_bundles WHERE wave >= %s GROUP BY log",
+        "SUM(warnings), SUM(IFNULL(ingested, row_count - expired - rejected)) "
+        "FROM ingest_bundles WHERE wave >= %s GROUP BY log",
         from_wave,
     )
     return {os.fsdecode(log): dict(zip(names, map(int, sums), strict=True)) for log, *sums in rows}
@@ -79,22 +83,30 @@ def share_of_largest_wave(db: Database) -> float:
     return float(db.value(f"SELECT MAX(live) / NULLIF(SUM(live), 0) FROM ({live}) AS waves") or 0)
 
 
-def record_wave(db: Database, wave: Wave, results: Sequence[Parsed]) -> None:
-    """Part of the wave's commit."""
-    log = os.fsencode(wave.log.folder)
-    for bundle, parsed in zip(wave.log.bundles, results, strict=True):
+def record_wave(db: Database, wave: "Wave", results: Sequence[Parsed]) -> None:
+    """`record_log`, for a wave of one log."""
+    record_log(db, wave.log, wave.number, wave.as_of, results)
+
+
+def record_log(
+    db: Database, log: Log, wave_number: int, as_of: datetime, results: Sequence[Parsed]
+) -> None:
+    """Part of a wave's commit. `log` has only that wave's bundles, one for each result."""
+    key = os.fsencode(log.folder)
+    for bundle, parsed in zip(log.bundles, results, strict=True):
         counts = parsed.rows, parsed.expired, parsed.rejected, parsed.warnings
-        row = (log, bundle.name, bundle.size, bundle.mtime_ns, wave.number, *counts)
+        row = (key, bundle.name, bundle.size, bundle.mtime_ns, wave_number, *counts)
         db.write(
             "REPLACE INTO ingest_bundles VALUES "
-            "(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, NULL, UTC_TIMESTAMP())",
+            "(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, NULL, UTC_TIMESTAMP(), %s, NULL, NULL)",
             *row,
             parsed.checksum,
-            wave.as_of,
+            as_of,
+            parsed.ingested,
         )
-        _record_findings(db, log, bundle.name, parsed)
-    if url := log_url(wave.log.folder):
-        finished = (each.bundle for each in entries(db, wave.log.folder).values() if each.finished)
+        _record_findings(db, key, bundle.name, parsed)
+    if url := log_url(log.folder):
+        finished = (each.bundle for each in entries(db, log.folder).values() if each.finished)
         _raise_log_size(db, digest(os.fsencode(url)), coverage(finished).size)
 
 

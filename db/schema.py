@@ -1,5 +1,6 @@
 """The tables, defined once: F-PKI's, exactly, and our own beside them."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import (
@@ -23,7 +24,7 @@ from sqlalchemy.dialects.mysql import BLOB, LONGBLOB, TINYINT, VARCHAR
 
 from ctmap.ids import SHARDS
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 ONE_ROOT = "PK_RestrictToOneRootValue"
 _ID = VARBINARY(32)
 _BINARY = {"mysql_charset": "binary", "mysql_collate": "binary"}
@@ -123,6 +124,16 @@ def own_tables() -> list[Table]:
         _column("as_of", DateTime),
         _optional("pruned_at", DateTime),
         _column("ingested_at", DateTime),
+        # NULL in the rows that schema version 1 wrote.
+        _optional("ingested", BigInteger),
+        _optional("covered", LONGBLOB),
+        _optional("earliest_expiry", DateTime),
+    )
+    _plain(
+        metadata,
+        "ingest_logs",
+        _column("log", VARBINARY(255), primary_key=True),
+        _column("covered", LONGBLOB),
     )
     _plain(
         metadata,
@@ -158,6 +169,12 @@ def own_tables() -> list[Table]:
     )
     _plain(
         metadata,
+        "ingest_pieces",
+        _column("name", VARBINARY(255), primary_key=True),
+        _optional("result", LONGBLOB),
+    )
+    _plain(
+        metadata,
         "ingest_state",
         _column("id", TINYINT, primary_key=True),
         _column("version", BigInteger),
@@ -169,3 +186,7 @@ def own_tables() -> list[Table]:
 def _plain(metadata: MetaData, name: str, *parts: Any, engine: str = "innodb") -> Table:
     options: dict[str, Any] = {**_BINARY, "mysql_engine": engine}
     return Table(name, metadata, *parts, **options)
+
+
+# For statements: `select(tables.root.c.key32)`.
+tables = SimpleNamespace(**{table.name: table for table in (*map_tables("innodb"), *own_tables())})

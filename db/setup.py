@@ -9,6 +9,7 @@ from sqlalchemy.schema import CreateTable
 
 from ctmap.errors import Refused
 from db.connection import Database
+from db.migration import migrate
 from db.procedures import PROCEDURES
 from db.schema import map_tables, own_tables
 
@@ -88,6 +89,7 @@ def create_missing(db: Database, engine: str | None) -> None:
     for name, definition in PROCEDURES.items():
         if name not in routines and engine == "innodb":
             db.write(definition)
+    migrate(db)
 
 
 def drop_map(db: Database) -> None:

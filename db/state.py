@@ -80,7 +80,7 @@ def read_state(db: Database) -> State:
     if not rows:
         return State()
     version, text = rows[0]
-    if version != SCHEMA_VERSION:
+    if version not in (1, SCHEMA_VERSION):
         raise Refused(
             f"The map in {db.target} has schema version {version}, and this release reads "
             f"version {SCHEMA_VERSION}. Upgrade ct-ingest."
