@@ -16,6 +16,7 @@ from storage.prepare.topology import mount_at, read_mounts
 
 FSTAB, CRYPTTAB = Path("/etc/fstab"), Path("/etc/crypttab")
 MODULES = Path("/etc/modules-load.d/ct-ingest.conf")
+NOTES = Path("/var/lib/ct-ingest-layouts")
 _DEBIAN_MDADM, _OTHER_MDADM = Path("/etc/mdadm/mdadm.conf"), Path("/etc/mdadm.conf")
 _BOOT = Path("/boot")
 _CRYPTTAB_READER = Path("/lib/systemd/system-generators/systemd-cryptsetup-generator")
@@ -44,6 +45,7 @@ class Host:
     key_file: KeyFile | None = None
     owner: str | None = None  # uid:gid of whoever is to ingest, unless that is root
     owner_is_pending: bool = False
+    notes: dict[Path, int] = field(default_factory=dict)  # with the time of each
 
 
 def md_path(name: str) -> str:
@@ -91,6 +93,7 @@ def read_host(layout: Layout) -> Host:
         key_file=_key_file(layout.key_file) if layout.key_file else None,
         owner=owner,
         owner_is_pending=bool(owner and may_change_hands and layout.mount.stat().st_uid == 0),
+        notes={note: note.stat().st_mtime_ns for note in NOTES.glob(f"{layout.name}-*")},
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from storage.commands import installed
-from storage.prepare import guards
+from storage.prepare import guards, notes
 from storage.prepare.host import Host, luks_path, lvm_path, md_path, read_host
 from storage.prepare.layout import Layout
 from storage.prepare.persistence import persistence_steps, wanted_lines
@@ -48,6 +48,7 @@ def draft_apply(layout: Layout, stack: Stack, host: Host) -> Plan:
         plan.continues = True
         return plan
     _add_filesystem(plan, stack, recipes, top)
+    plan.erases = plan.erases or notes.maybe_lost(layout, stack, host)
     if not plan.erases:  # otherwise the plan takes --wipe, and a token for that very data
         plan.refusals += guards.lost_filesystem(layout, stack, host)
     if plan.refusals:
@@ -115,6 +116,8 @@ def _add_filesystem(plan: Plan, stack: Stack, recipes: Recipes, top: str) -> Non
         _erase_foreign_data(plan, stack)
     if new:
         plan.steps.append(recipes.make_filesystem(top))
+    if not plan.layout.persist:
+        plan.steps = notes.with_notes(plan.steps, stack, recipes.host)
     if not stack.mounted_at:
         plan.steps.append(recipes.mount(top))
     if recipes.host.owner and (new or recipes.host.owner_is_pending):

@@ -6,6 +6,7 @@ from pathlib import Path
 from storage.prepare.guards import teardown_refusals
 from storage.prepare.host import Host, read_host
 from storage.prepare.layout import Layout
+from storage.prepare.notes import forget
 from storage.prepare.persistence import persistence_steps, recorded_stacks
 from storage.prepare.planning import seal
 from storage.prepare.recipes import Recipes, erase
@@ -48,6 +49,7 @@ def draft_teardown(layout: Layout, stack: Stack, host: Host, start_stopped: bool
     # Lines of a namesake on other disks must stay.
     if recorded_stacks(host, layout.name) <= {stack.marks.stack_id}:
         plan.steps += persistence_steps(layout.name, {}, host)
+    plan.steps += forget(stack, host)
     # The members' marks go last: they are how an interrupted teardown finds its work again.
     plan.steps += map(erase, stack.members)
     return plan

@@ -57,6 +57,8 @@ def plan_sweep(
             )
         disks = stack.disks if layout is layouts[0] and not stack.members else blank
         draft = draft_apply(layout, Stack(disks, new_marks(layout, disks)), host)
+        if not stack.members:
+            plan.erases += [device for device in draft.erases if device not in plan.erases]
         refusals += draft.refusals or _too_small(layout, plan, effort)
         titles = ({"title": f"{layout.summary}: {step.title}"} for step in draft.steps)
         plan.steps += [s.model_copy(update=t) for s, t in zip(draft.steps, titles, strict=True)]

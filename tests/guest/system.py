@@ -14,6 +14,7 @@ import xxhash
 
 from cli.main import main
 from storage.commands import run
+from storage.prepare.host import NOTES
 
 EXCHANGE = Path("/exchange")
 FSTAB, CRYPTTAB = Path("/etc/fstab"), Path("/etc/crypttab")
@@ -155,6 +156,7 @@ def spare_drives():
         for drive in spares:
             take_apart(Path("/sys/block", Path(drive).name))
         sh("wipefs", "--all", *spares)
+        sh("rm", "--recursive", "--force", NOTES)
         sh("udevadm", "settle")
 
 

@@ -28,6 +28,7 @@ BOOTS = {
     "special": [
         special.an_aoe_disk_is_exported_attached_and_used,
         special.an_interrupted_apply_goes_on,
+        special.an_old_token_never_formats_again,
         special.the_script_builds_the_layout,
         special.a_sweep_ranks_two_layouts,
         special.lvm_and_luks_work_without_udev,

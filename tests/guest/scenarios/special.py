@@ -60,10 +60,11 @@ def an_aoe_disk_is_exported_attached_and_used():
             os.waitpid(server, 0)
 
 
-def apply_in_pieces(table, stops):
+def apply_in_pieces(table, stops, persist=True):
     """Interrupt it before each of these steps, and go on as a run would, with the same token."""
     table = {"devices": paths("SPARE"), **table}
     layout = (*table["devices"], *flags({k: v for k, v in table.items() if k != "devices"}))
+    layout, table["persist"] = (*layout, "--persist" if persist else "--no-persist"), persist
     token, done = token_for(*layout), []
 
     def say(title):
@@ -87,6 +88,23 @@ def an_interrupted_apply_goes_on():
     stops = ["Create the raid0", "Clear whatever", "Unlock", "Make the", "Edit /etc/fstab"]
     with spare_drives():
         apply_in_pieces({"mount": "/mnt/pieces", "name": "pieces", **LUKS}, stops)
+
+
+def an_old_token_never_formats_again():
+    with spare_drives() as disks:
+        for devices, top in ((disks, "/dev/md/again"), (disks[:1], disks[0])):
+            layout = (*devices, "--mount", "/mnt/again", "--name", "again", "--no-persist")
+            for wipe in ((), ("--wipe",)):
+                token = token_for(*layout, *wipe)
+                ingest("storage", "apply", *layout, *wipe, "--token", token)
+                sh("umount", "/mnt/again")
+                sh("wipefs", "--all", top)
+                _, said = ingest("storage", "apply", *layout, *wipe, "--token", token, status=2)
+                assert "damaged filesystem" in said and signatures(top) == []
+            apply(*layout, "--wipe")
+            teardown(*layout)
+        table = {"mount": "/mnt/again", "name": "again"}
+        apply_in_pieces(table, ["Make the", "Note that the layout has"], persist=False)
 
 
 def the_script_builds_the_layout():

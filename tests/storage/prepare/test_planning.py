@@ -68,8 +68,8 @@ def test_a_finished_layout_needs_nothing():
 
 
 def test_an_interrupted_apply_goes_on_above_the_array():
-    plan = draft_apply(layout(persist=False), empty_array(), Host())
-    assert titles(plan) == ["Make the ext4 filesystem", "Mount it at /mnt/example"]
+    plan = draft_apply(layout(), empty_array(), Host())
+    assert titles(plan)[:2] == ["Make the ext4 filesystem", "Mount it at /mnt/example"]
 
 
 def test_half_a_filesystem_is_made_again():
