@@ -1,36 +1,20 @@
 """Server folders and the bundles in them."""
 
+import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ctmap.bundles import BUNDLE_FOLDER, Bundle, bundle_named, sort_out
 from ctmap.errors import Refused, suggestion
+from ctmap.text import printable
 
-BUNDLE_FOLDER = "bundled"
-_BUNDLE_PATH = re.compile(r"(?:bundled/(\d+)-(\d+)(?:\.csv)?\.gz|(\d+)-(\d+)\.csv)", re.ASCII)
+__all__ = ["BUNDLE_FOLDER", "Bundle", "bundle_named"]
+
 # exFAT, NTFS and file shares cannot hold a colon, so copying tools drop it or write something else.
 _SCHEME = re.compile(r"\A(https?)(?:%3[Aa]|.)?__")
-
-
-@dataclass(frozen=True, order=True)
-class Bundle:
-    """One file of rows. Bundles sort in the order in which their rows count."""
-
-    first: int
-    last: int
-    name: str  # relative to the server folder: "bundled/0-99.gz", or "100-199.csv" when loose
-    size: int
-    mtime_ns: int
-
-    @property
-    def loose(self) -> bool:
-        return self.name.endswith(".csv")
-
-    @property
-    def entries(self) -> int:
-        """How many rows the name promises."""
-        return max(0, self.last - self.first + 1)
 
 
 @dataclass(frozen=True)
@@ -72,64 +56,122 @@ def short_name(folder: str) -> str:
     return folder.rstrip("_").rpartition("_")[2] if log_url(folder) else folder
 
 
-def bundle_named(name: str, size: int, mtime_ns: int) -> Bundle | None:
-    """The bundle at this path inside a server folder, or None for any other file."""
-    match = _BUNDLE_PATH.fullmatch(name)
-    if not match:
-        return None
-    first, last = (int(number) for number in match.groups() if number is not None)
-    return Bundle(first, last, name, size, mtime_ns)
-
-
 def read_log(path: Path, loose: bool = False) -> Log:
     """List a local server folder, with its loose .csv files on request."""
+    path = path.absolute() if path.name not in ("", "..") else path.resolve()
     try:
-        return _listed(path.absolute() if path.name not in ("", "..") else path.resolve(), loose)
-    except PermissionError as error:
-        raise Refused(f"Cannot read {error.filename}. Give this user read access to it.") from None
-
-
-def _listed(path: Path, loose: bool) -> Log:
-    if not path.is_dir():
-        raise Refused(f"{path} is not a folder. Name a server folder, which holds bundled/.")
-    bundled = path / BUNDLE_FOLDER
-    files = [*(bundled.iterdir() if bundled.is_dir() else ()), *(path.iterdir() if loose else ())]
-    found = (bundle_named(str(file.relative_to(path)), *_size_and_mtime(file)) for file in files)
-    bundles = tuple(sorted(bundle for bundle in found if bundle))
-    if not bundles and not bundled.is_dir():
+        if not path.is_dir():
+            raise Refused(f"{path} is not a folder. Name a server folder, which holds bundled/.")
+        if log := log_in(path, loose):
+            return log
         raise Refused(f"{path} has no bundled/ folder. {_way_to_a_server_folder(path)}")
-    return Log(path.name, str(path), bundles)
+    except OSError as error:
+        denied = isinstance(error, PermissionError)
+        advice = "Give this user read access to it." if denied else f"{error.strerror}."
+        raise Refused(f"Cannot read {printable(str(error.filename))}. {advice}") from None
 
 
-def _size_and_mtime(file: Path) -> tuple[int, int]:
-    try:
-        status = file.stat()
-    except OSError:
-        return 0, 0  # a broken link is still listed, so that reading it is reported
-    return status.st_size, status.st_mtime_ns
+def log_in(path: Path, loose: bool) -> Log | None:
+    """None for a folder that is no server folder. Raises OSError where that cannot be told."""
+    folders = bundle_folders(path)
+    files = [file for name in folders for file in _files(path / name, f"{name}/")]
+    bundles, foreign = sort_out([*files, *(_files(path, "") if loose else ())])
+    return Log(path.name, str(path), bundles, foreign) if folders or bundles or foreign else None
+
+
+def bundle_folders(path: Path) -> list[str]:
+    """The names of the server folder's bundled/, in whatever letter case it has them."""
+    # Asked for by name first: a disk that ignores case then gives its bundles their usual names.
+    names = [BUNDLE_FOLDER] if os.path.lexists(path / BUNDLE_FOLDER) else []
+    with suppress(*[PermissionError] if names else []):
+        names += sorted(n for n in os.listdir(path) if n.lower() == BUNDLE_FOLDER)  # noqa: PTH208
+    distinct: dict[tuple[int, int], str] = {}
+    for name in names:
+        status = (path / name).stat()
+        if (path / name).is_dir():
+            distinct.setdefault((status.st_dev, status.st_ino), name)
+    return list(distinct.values())
+
+
+def _files(folder: Path, prefix: str) -> Iterator[tuple[str, int, int]]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            try:
+                status = entry.stat()
+            except OSError:
+                yield prefix + entry.name, 0, 0  # a broken link, so that reading it is reported
+            else:
+                yield prefix + entry.name, status.st_size, status.st_mtime_ns
 
 
 def _way_to_a_server_folder(path: Path) -> str:
-    if path.name == BUNDLE_FOLDER:
+    if path.name.lower() == BUNDLE_FOLDER:
         return f"Name its parent, {path.parent}."
-    if any(path.glob(f"*/{BUNDLE_FOLDER}")):
-        return f"It holds server folders: name one of them, or use --source {path} --all."
-    if any(path.glob("*-*.csv")):
+    if _holds_a_log(path, loose=True):
         return "Add --loose to read its .csv files."
+    for loose, flags in ((False, "--all"), (True, "--all --loose")):
+        if any(_holds_a_log(child, loose) for child in path.iterdir()):
+            return f"It holds server folders: name one of them, or use --source {path} {flags}."
     return "Name a server folder, which holds bundled/FIRST-LAST.gz files."
 
 
-def choose_log(logs: Sequence[Log], name: str) -> Log:
-    """The log with this folder name, URL or short name."""
-    exact = [log for log in logs if log.folder.rstrip("_") == name.replace("/", "_").rstrip("_")]
-    fitting = exact or [log for log in logs if log.name == name]
-    if len(fitting) == 1:
-        return fitting[0]
+def _holds_a_log(path: Path, loose: bool) -> bool:
+    with suppress(OSError):
+        return log_in(path, loose) is not None
+    return False
+
+
+def folders_named(folders: Iterable[str], name: str) -> list[str]:
+    """The folders with this folder name or URL, or else those with this short name."""
+    wanted, folders = log_key(name.replace("/", "_")).rstrip("_"), list(folders)
+    exact = [folder for folder in folders if log_key(folder).rstrip("_") == wanted]
+    return exact or [folder for folder in folders if short_name(folder) == name]
+
+
+def choose_folders(logs: Sequence[Log], name: str) -> list[Log]:
+    """The log with this folder name, URL or short name: all its folders, however they spell it."""
+    named = folders_named((log.folder for log in logs), name)
+    fitting = [log for log in logs if log.folder in named]
+    if len({log.key for log in fitting}) == 1:
+        return fitting
     if fitting:
         folders = ", ".join(log.folder for log in fitting)
         raise Refused(f"{name} fits {len(fitting)} logs: {folders}. Give the whole folder name.")
     hint = suggestion(name, (log.name for log in logs))
     raise Refused(f"The source has no log named {name}.{hint} `ingest servers` lists them.")
+
+
+def choose_log(logs: Sequence[Log], name: str) -> Log:
+    """As `choose_folders`, for a caller that can take only one folder."""
+    fitting = choose_folders(logs, name)
+    exact = [log for log in fitting if log.folder == name.replace("/", "_")] or fitting
+    if len(exact) > 1:
+        folders = ", ".join(log.folder for log in exact)
+        raise Refused(f"{name} is in {len(exact)} folders: {folders}. Give the whole folder name.")
+    return exact[0]
+
+
+def without_repeats(logs: Sequence[Log]) -> list[Log]:
+    """The same folders, where those of one log share its bundles: each stays in the first.
+
+    The ledger knows a bundle by its name and its log's key, so it cannot tell two such apart.
+    """
+    seen: dict[tuple[str, str], tuple[Log, Bundle]] = {}
+    kept = []
+    for log in logs:
+        key, own = log.key, []
+        for bundle in log.bundles:
+            first, twin = seen.setdefault((key, bundle.name), (log, bundle))
+            if first is log:
+                own.append(bundle)
+            elif first.folder == log.folder or twin.size != bundle.size:
+                raise Refused(
+                    f"{first.location} and {log.location} have the same name, and both hold "
+                    f"{bundle.name}. Name only one of them, or rename one if they are different "
+                    "logs."
+                )
+        kept.append(replace(log, bundles=tuple(own)))
+    return kept
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,22 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ctmap.bundles import BUNDLE_FOLDER, Bundle, storable_time
 from ctmap.errors import IngestError, Refused
-from ctmap.logs import BUNDLE_FOLDER, Bundle
+from ctmap.logs import bundle_folders
 from ctmap.text import printable
 from storage.copying import manifest
 
 STAGING_PREFIX = ".partial-"
-_SYNCS_AT_ONCE = 32
+_SYNCS_AT_ONCE = 8
+# From 1981 to 2038. A filesystem may store another time in the place of an earlier or later one.
+_TIMES_THAT_ALL_DISKS_KEEP = range(347_155_200 * 10**9, 2**31 * 10**9)
 
 
 class Stopped(Exception):
@@ -94,31 +97,48 @@ def _store_error(folder: Path, error: OSError) -> IngestError:
     return IngestError(f"Cannot use the store at {place}: {error.strerror}. {advice}")
 
 
-def looks_copied(folder: Path, bundle: Bundle) -> bool:
+def folders_of(bundles: Iterable[Bundle]) -> set[str]:
+    """The folders that these bundles need inside their log's."""
+    return {BUNDLE_FOLDER, *(bundle.name.rpartition("/")[0] for bundle in bundles)} - {""}
+
+
+def looks_copied(folder: Path, bundle: Bundle, any_time: bool = False) -> bool:
     """Whether a plain file with the bundle's size and whole second is there."""
     try:
-        status = (folder / bundle.name).lstat()
+        status = os.lstat(f"{folder}/{bundle.name}")
     except (FileNotFoundError, NotADirectoryError):
         return False
-    return stat.S_ISREG(status.st_mode) and is_as_listed(status, bundle)
+    return stat.S_ISREG(status.st_mode) and is_as_listed(status, bundle, any_time)
 
 
-def is_as_listed(status: os.stat_result, bundle: Bundle) -> bool:
-    return (status.st_size, status.st_mtime_ns // 10**9) == (bundle.size, bundle.mtime_ns // 10**9)
+def is_as_listed(status: os.stat_result, bundle: Bundle, any_time: bool = False) -> bool:
+    same_second = storable_time(status.st_mtime_ns) // 10**9 == bundle.mtime_ns // 10**9
+    return status.st_size == bundle.size and (same_second or any_time)
+
+
+def has_odd_time(bundle: Bundle) -> bool:
+    """Whether a copy of it may show another time than the one that it was given."""
+    return bundle.mtime_ns not in _TIMES_THAT_ALL_DISKS_KEEP
 
 
 def publish(folder: Path, arrivals: Sequence[Arrival]) -> None:
-    """Give finished temporary files their names and their lines in the manifest."""
+    """Give finished temporary files their names and their lines in the manifest, for good."""
     for bundle, temporary, _ in arrivals:
         os.utime(temporary, ns=(bundle.mtime_ns, bundle.mtime_ns))
+    files = [arrival.temporary for arrival in arrivals]
     # Side by side, they share the journal's commit and the drive's flush.
     with ThreadPoolExecutor(_SYNCS_AT_ONCE, "copy-fsync") as pool:
-        list(pool.map(sync, [arrival.temporary for arrival in arrivals]))
+        shares = (files[start::_SYNCS_AT_ONCE] for start in range(_SYNCS_AT_ONCE))
+        list(pool.map(lambda share: list(map(sync, share)), filter(None, shares)))
     with locked(folder):
         # A kill between these two leaves whole copies, which the next run records or replaces.
         for bundle, temporary, _ in arrivals:
-            temporary.replace(folder / bundle.name)
+            os.replace(temporary, f"{folder}/{bundle.name}")  # noqa: PTH105
+        # The names first: after a power cut, no line may vouch for an older file of that name.
+        for name in {arrival.bundle.name.rpartition("/")[0] for arrival in arrivals}:
+            sync(folder / name)
         manifest.append(folder, [entry_for(bundle, digest) for bundle, _, digest in arrivals])
+    sync(folder / manifest.MANIFEST_NAME)
 
 
 def entry_for(bundle: Bundle, digest: str) -> manifest.Entry:
@@ -128,8 +148,9 @@ def entry_for(bundle: Bundle, digest: str) -> manifest.Entry:
 
 
 def sync_names(folder: Path) -> None:
-    """Make renames and manifest lines last. A power cut before this costs only a second copy."""
-    for path in (folder / BUNDLE_FOLDER, folder / manifest.MANIFEST_NAME, folder, folder.parent):
+    """Make the folder, the names in it and its manifest last."""
+    inside = [folder / name for name in (*bundle_folders(folder), manifest.MANIFEST_NAME)]
+    for path in (*inside, folder, folder.parent):
         with suppress(FileNotFoundError):
             sync(path)
 

@@ -34,6 +34,7 @@ class Job:
     result: CopyResult
     abort: threading.Event = field(default_factory=threading.Event)  # another stream has failed
     _lock: threading.Lock = field(default_factory=threading.Lock)
+    arrived: Callable[[Bundle], None] | None = None
 
     def stopped(self) -> bool:
         return self.abort.is_set() or bool(self.stop and self.stop.is_set())
@@ -57,6 +58,12 @@ class Job:
         with self._lock:
             self.result.files += len(arrivals)
             self.result.bytes += sum(arrival.bundle.size for arrival in arrivals)
+        self.announce(sorted(arrival.bundle for arrival in arrivals))
+
+    def announce(self, bundles: Sequence[Bundle]) -> None:
+        if self.arrived:
+            for bundle in bundles:
+                self.arrived(bundle)
 
     def fail(self, bundle: Bundle, reason: str) -> None:
         with self._lock:

@@ -4,9 +4,10 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from io import FileIO
 from pathlib import Path
 
 import xxhash
@@ -17,7 +18,8 @@ from storage.copying.job import CHANGED, Job
 from storage.filesystem import block_device
 
 _BLOCK = 1 << 20
-_BATCH_FILES, _BATCH_BYTES = 128, 32 << 20  # small files share the wait for the disk
+_WRITE_OUT = 8 << 20
+_BATCH_FILES, _BATCH_BYTES = 256, 32 << 20  # small files share the wait for the disk
 _DEVICE_GONE = {errno.ENODEV, errno.ENXIO, errno.ENOTCONN, errno.ESTALE, errno.ESHUTDOWN}
 
 
@@ -28,14 +30,14 @@ class _Unreadable(Exception):
         self.reason, self.number = reason, number
 
 
-def copy_group(job: Job, bundles: Sequence[Bundle]) -> None:
+def copy_group(job: Job, bundles: Iterable[Bundle]) -> None:
     origin = Path(job.log.location)
-    device = block_device(origin)
+    device, buffer = block_device(origin), memoryview(bytearray(_BLOCK))
     with _finishing(job) as finish:
         for bundle in bundles:
-            temporary = job.staging / Path(bundle.name).name
+            temporary = job.staging / bundle.name.replace("/", "_")
             try:
-                digest = _transfer(job, bundle, temporary)
+                digest = _transfer(job, bundle, temporary, buffer)
             except _Unreadable as error:
                 temporary.unlink(missing_ok=True)
                 if error.number in _DEVICE_GONE or not _is_present(origin, device):
@@ -50,17 +52,21 @@ def _finishing(job: Job) -> Iterator[Callable[[Arrival], None]]:
     """Publish copies on another thread, so that the source is read on during their fsync."""
     batch: list[Arrival] = []
     underway: list[Future[None]] = []
+    size = 0
 
     def wait() -> None:
         if underway:
             underway.pop().result()
 
     def add(arrival: Arrival) -> None:
+        nonlocal size
         batch.append(arrival)
-        if len(batch) >= _BATCH_FILES or sum(each.bundle.size for each in batch) >= _BATCH_BYTES:
+        size += arrival.bundle.size
+        if len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES:
             wait()
             underway.append(finisher.submit(job.finish, batch.copy()))
             batch.clear()
+            size = 0
 
     with ThreadPoolExecutor(1, "copy-sync") as finisher:
         try:
@@ -71,28 +77,32 @@ def _finishing(job: Job) -> Iterator[Callable[[Arrival], None]]:
             job.finish(batch)  # whole copies are kept after a stop or a lost source too
 
 
-def _transfer(job: Job, bundle: Bundle, temporary: Path) -> str:
-    digest = xxhash.xxh3_128()
-    with temporary.open("wb") as copy, closing(_blocks(job, bundle)) as blocks:
+def _transfer(job: Job, bundle: Bundle, temporary: Path, buffer: memoryview) -> str:
+    digest, written, sent = xxhash.xxh3_128(), 0, 0
+    with FileIO(temporary, "w") as copy, closing(_blocks(job, bundle, buffer)) as blocks:
         for block in blocks:
             digest.update(block)
-            copy.write(block)
-            job.advance(len(block))
-        copy.flush()
-        # On dirty pages this starts the writing, so the fsync has less to wait for.
-        os.posix_fadvise(copy.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            done = 0
+            while done < len(block):
+                done += copy.write(block[done:])
+            written += done
+            if written - sent >= _WRITE_OUT or written == bundle.size:
+                # On dirty pages this starts the writing, so the fsync has less to wait for.
+                os.posix_fadvise(copy.fileno(), sent, 0, os.POSIX_FADV_DONTNEED)
+                sent = written
+            job.advance(done)
     return digest.hexdigest()
 
 
-def _blocks(job: Job, bundle: Bundle) -> Generator[memoryview, None, None]:
+def _blocks(job: Job, bundle: Bundle, buffer: memoryview) -> Generator[memoryview, None, None]:
     """The bundle as it was listed. Of a loose file that has grown since, that is its start."""
-    file = Path(job.log.location, bundle.name)
-    buffer = memoryview(bytearray(min(_BLOCK, bundle.size)))
+    file = f"{job.log.location}/{bundle.name}"  # a Path would cost as much as a small file's copy
     try:
-        if not stat.S_ISREG(file.stat().st_mode):  # opening a pipe would wait for ever
-            raise _Unreadable("it is not a plain file")
-        with file.open("rb", buffering=0) as source:
-            os.posix_fadvise(source.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
+        if not stat.S_ISREG(os.stat(file).st_mode):  # noqa: PTH116
+            raise _Unreadable("it is not a plain file")  # opening a pipe would wait for ever
+        with FileIO(file) as source:
+            if bundle.size > _BLOCK:
+                os.posix_fadvise(source.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
             left = bundle.size
             while left and (count := source.readinto(buffer[:left])):
                 job.raise_if_stopped()

@@ -8,11 +8,12 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
+from ctmap.bundles import bundle_named, storable_time
 from ctmap.errors import Refused
-from ctmap.logs import bundle_named
 from ctmap.text import printable
 
 MANIFEST_NAME = ".manifest.jsonl"
@@ -26,7 +27,7 @@ class _Versioned(BaseModel, frozen=True):
 class Entry(_Versioned, frozen=True):
     name: str
     size: int
-    mtime_ns: int  # of the source, when it was listed
+    mtime_ns: Annotated[int, AfterValidator(storable_time)]  # of the source, when it was listed
     xxh3_128: str
 
 

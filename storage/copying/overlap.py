@@ -1,14 +1,15 @@
 """Refuse a store through which we would write to, or delete from, the source."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from ctmap.errors import Refused
-from ctmap.logs import BUNDLE_FOLDER, Bundle, Log
+from ctmap.logs import Bundle, Log
 from ctmap.text import printable
 from storage.copying import rsync
-from storage.copying.folder import STAGING_PREFIX, never, require_store
+from storage.copying.folder import STAGING_PREFIX, folders_of, never, require_store
 from storage.source import is_remote
 
 
@@ -20,11 +21,12 @@ def folder_in_store(log: Log, bundles: Sequence[Bundle], store: Path) -> Path:
     folder, origin = store / log.folder, Path(log.location)
     if is_remote(log.location):
         return folder
-    ours, theirs = (folder, folder / BUNDLE_FOLDER), (origin, origin / BUNDLE_FOLDER)
+    inner = {"", *folders_of(bundles)}
+    ours, theirs = [folder / name for name in inner], [origin / name for name in inner]
     if (
         _is_within(store, origin.parent)
         or any(_is_within(a, b) or _is_within(b, a) for a in ours for b in theirs)
-        or any(_same(folder / bundle.name, origin / bundle.name) for bundle in bundles)
+        or any(_same(f"{folder}/{bundle.name}", f"{origin}/{bundle.name}") for bundle in bundles)
     ):
         raise _overlap(log, folder)
     return folder
@@ -48,9 +50,9 @@ def _is_within(path: Path, folder: Path) -> bool:
     return any(_same(above, folder) for above in (real, *real.parents))
 
 
-def _same(one: Path, other: Path) -> bool:
+def _same(one: Path | str, other: Path | str) -> bool:
     with suppress(OSError):
-        return one.samefile(other)
+        return os.path.samefile(one, other)  # noqa: PTH121
     return False
 
 

@@ -1,30 +1,40 @@
 """One stream of copies from host:path: an rsync process, whose files we take as they arrive."""
 
 import os
+import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from ctmap.bundle_file import checksum_of
 from ctmap.errors import Refused
-from ctmap.logs import BUNDLE_FOLDER, Bundle
+from ctmap.logs import Bundle
 from ctmap.text import printable
 from storage.copying import rsync
-from storage.copying.folder import Arrival, is_as_listed
+from storage.copying.folder import Arrival, folders_of, has_odd_time, is_as_listed
 from storage.copying.job import CHANGED, Job
 
 
-def copy_group(job: Job, bundles: Sequence[Bundle]) -> None:
+def copy_group(job: Job, bundles: Iterable[Bundle]) -> None:
+    # rsync sends in the order of the names, which is the numbers' only while they are as long.
+    for _, run in groupby(bundles, lambda bundle: len(str(bundle.first))):
+        _copy_run(job, list(run))
+
+
+def _copy_run(job: Job, bundles: Sequence[Bundle]) -> None:
     work = Path(tempfile.mkdtemp(dir=job.staging))
     arrivals, names = work / "arrivals", work / "names"
-    (arrivals / BUNDLE_FOLDER).mkdir(parents=True)
+    folders = [arrivals, *(arrivals / name for name in folders_of(bundles))]
+    for folder in folders:
+        folder.mkdir(exist_ok=True)
     names.write_text("".join(f"{bundle.name}\n" for bundle in bundles))
     awaited = {bundle.name: bundle for bundle in bundles}
 
     def take_arrivals() -> None:
         # rsync gives a file its name only when it is whole and has passed rsync's own checksum.
         whole = []
-        for file in (*arrivals.iterdir(), *(arrivals / BUNDLE_FOLDER).iterdir()):
+        for file in [file for folder in folders for file in folder.iterdir()]:
             bundle = awaited.pop(str(file.relative_to(arrivals)), None)
             if bundle and (arrival := _checked(job, bundle, file)):
                 whole.append(arrival)
@@ -42,9 +52,10 @@ def copy_group(job: Job, bundles: Sequence[Bundle]) -> None:
 
 def _checked(job: Job, bundle: Bundle, file: Path) -> Arrival | None:
     status = file.stat()
+    grown = bundle.loose and status.st_size >= bundle.size
     if not file.is_file():
         job.fail(bundle, "it is not a plain file")
-    elif is_as_listed(status, bundle) or (bundle.loose and status.st_size >= bundle.size):
+    elif grown or is_as_listed(status, bundle, any_time=has_odd_time(bundle)):
         os.truncate(file, bundle.size)  # a loose file may have grown since it was listed
         job.raise_if_stopped()
         digest = checksum_of(file)
@@ -68,6 +79,10 @@ def _explain(job: Job, absent: Sequence[Bundle], status: int, stderr: str) -> No
         present = []
     if not present:
         raise job.source_gone(rsync.complaint(stderr))
+    said = {}
+    for line in reversed(stderr.splitlines()):
+        if path := re.search(r'"(.*)"', line):
+            *_, above, name = ["", *path[1].split("/")]
+            said[name] = said[f"{above}/{name}"] = printable(line)
     for bundle in absent:
-        said = [line for line in stderr.splitlines() if f'/{bundle.name}"' in line]
-        job.fail(bundle, printable(said[0]) if said else "rsync did not send it")
+        job.fail(bundle, said.get(bundle.name, "rsync did not send it"))

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,10 +26,11 @@ CHECK_SSH = "Check that `ssh HOST rsync --version` works without a prompt (RSYNC
 _POLL_SECONDS = 0.02
 _DEFAULT_SHELL = "ssh -o BatchMode=yes -o ConnectTimeout=20 -o ServerAliveInterval=15"
 _LOCATION = re.compile(r"((?:[\w.][^/:@\s]*@)?(?:\w[\w.-]*|\[[\w:.%]+\]):)(?!:|//)(.*)", re.DOTALL)
-_LISTED = re.compile(r"(\S)\S{9} +(\d+) (\d+/\d\d/\d\d \d\d:\d\d:\d\d) (.*)")
+_LISTED = re.compile(r"(\S)\S{9} +(\d+) (.{19}) (.*)")
 _FAILED_CALL = re.compile(r"^rsync: (?:\[\w+\] )?(.*) \((\d+)\)$", re.MULTILINE)
 _RECEIVING_CALLS = ("write failed on", "close failed on", "mkstemp ", "rename ")
 _RECEIVING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_UNLISTED = re.compile(r'^rsync: [^"]*"(.*)"\)? failed: .* \((\d+)\)$', re.MULTILINE)
 _BROKEN_LINK = re.compile(r'symlink has no referent: "(.*)"')
 
 
@@ -112,24 +114,43 @@ def _command(arguments: Sequence[str]) -> list[str]:
     return [program, "-s", "--copy-links", "--timeout=300", *arguments]
 
 
+def any_case(word: str) -> str:
+    """A filter rule's pattern for the word in small or capital letters."""
+    return "".join(f"[{letter.lower()}{letter.upper()}]" for letter in word)
+
+
 def list_files(
     location: str, rules: Sequence[str], stopped: Callable[[], bool] = never
 ) -> list[RemoteFile]:
     """What is below a remote folder and passes rsync's filter rules."""
+    files, failures = list_readable(location, rules, stopped)
+    for path, error in failures:
+        if not isinstance(error, FileNotFoundError):
+            raise Refused(f"Cannot list {printable(split(location)[0] + path)}: {error.strerror}.")
+    return files
+
+
+def list_readable(
+    location: str, rules: Sequence[str], stopped: Callable[[], bool] = never
+) -> tuple[list[RemoteFile], list[tuple[str, OSError]]]:
+    """As `list_files`. Also gives the whole paths that could not be listed, with the cause."""
     options = ["--list-only", "--recursive", "--no-human-readable"]
     options += [f"--filter={rule}" for rule in rules]
     answer = run([*options, "--", folder_argument(location)], stopped)
-    files = [_listed(match) for match in map(_LISTED.fullmatch, answer.stdout.split("\n")) if match]
+    listed = (
+        _listed(match) for match in map(_LISTED.fullmatch, answer.stdout.split("\n")) if match
+    )
+    files = [file for file in listed if file.path != "."]
+    failures = _UNLISTED.findall(answer.stderr)
     failed_on_files = answer.returncode in SOME_FILES_FAILED
-    if answer.returncode and not (files and failed_on_files and "failed:" not in answer.stderr):
+    understood = len(failures) == answer.stderr.count(" failed: ") and (files or not failures)
+    if answer.returncode and not (failed_on_files and answer.stdout and understood):
         advice = "Is the disk mounted there, and readable?" if failed_on_files else CHECK_SSH
         raise Refused(
             f"Cannot list the source {printable(location)}: {complaint(answer.stderr)} {advice}"
         )
-    # As in a local source, a broken link is listed, so that copying it is reported.
-    links = (_unescape(link).split("/") for link in _BROKEN_LINK.findall(answer.stderr))
-    files += [RemoteFile("/".join(p[-3:]), False, 0, 0) for p in links if p[-2:-1] == ["bundled"]]
-    return [file for file in files if file.path != "."]
+    failures += [(link, errno.ENOENT) for link in _BROKEN_LINK.findall(answer.stderr)]
+    return files, [(_unescape(path), OSError(int(n), os.strerror(int(n)))) for path, n in failures]
 
 
 def complaint(stderr: str) -> str:
@@ -149,8 +170,13 @@ def receiving_error(stderr: str) -> OSError | None:
 
 def _listed(match: re.Match[str]) -> RemoteFile:
     kind, size, modified, path = match.groups()
-    moment = datetime.strptime(modified, "%Y/%m/%d %H:%M:%S").replace(tzinfo=UTC)
-    return RemoteFile(_unescape(path), kind == "d", int(size), int(moment.timestamp()) * 10**9)
+    try:
+        moment = datetime.strptime(modified, "%Y/%m/%d %H:%M:%S").replace(tzinfo=UTC)
+        seconds = int(moment.timestamp())
+    except ValueError:
+        # rsync cuts short a time whose year has not four digits. What is left still shows a change.
+        seconds = 2**34 + zlib.crc32(modified.encode())
+    return RemoteFile(_unescape(path), kind == "d", int(size), seconds * 10**9)
 
 
 def _unescape(name: str) -> str:

@@ -36,8 +36,9 @@ def check_copies(store: Path) -> list[DamagedCopy]:
 def recopy(source: str, store: Path, damaged: Sequence[DamagedCopy]) -> dict[str, str]:
     """Copy these again. One that cannot be stays as it is, and is returned: its path, and why."""
     problems: dict[str, str] = {}
-    logs = {log.folder: log for log in list_logs(source, loose=True)}
-    for folder in sorted({copy.folder for copy in damaged}):
+    folders = sorted({copy.folder for copy in damaged})
+    logs = {log.folder: log for log in list_logs(source, loose=True, needed=folders)}
+    for folder in folders:
         names = {copy.name for copy in damaged if copy.folder == folder}
         failed = dict.fromkeys(sorted(names), "the source no longer has it")
         if log := logs.get(folder):

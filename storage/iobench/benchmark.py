@@ -87,7 +87,7 @@ def _bundles(folder: Path, depth: int) -> list[Path]:
             with suppress(OSError):
                 if path.stat().st_dev != device:
                     continue
-                if folder.name == BUNDLE_FOLDER:
+                if folder.name.lower() == BUNDLE_FOLDER:
                     found += [path] if bundle_named(f"{BUNDLE_FOLDER}/{path.name}", 0, 0) else []
                 elif depth and path.is_dir():
                     found += _bundles(path, depth - 1)

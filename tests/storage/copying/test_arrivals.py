@@ -1,0 +1,51 @@
+"""Parsing follows the copy bundle by bundle."""
+
+import os
+import shutil
+from pathlib import Path
+
+from ctmap.logs import read_log
+from storage.copying import copy_bundles, local, manifest
+from storage.source import list_logs
+from tests.storage.copying.sources import FOLDER, make_log
+
+
+def test_each_good_bundle_arrives_once_whole_and_recorded(source, origin, store):
+    shutil.rmtree(origin)
+    make_log(origin.parent, sizes=[50] * 30)
+    (log,) = list_logs(source)
+    copy_bundles(log, log.bundles[:1], store)
+    shutil.copy2(origin / log.bundles[1].name, store / FOLDER / "bundled")
+    (origin / log.bundles[-1].name).unlink()
+    seen = []
+
+    def arrived(bundle):
+        assert (store / FOLDER / bundle.name).read_bytes() == (origin / bundle.name).read_bytes()
+        assert bundle.name in manifest.read(store / FOLDER).entries
+        seen.append(bundle)
+
+    result = copy_bundles(log, log.bundles, store, streams=1, arrived=arrived)
+    assert seen == list(log.bundles[:-1])
+    assert list(result.failed) == [log.bundles[-1].name]
+
+
+def test_a_bundle_arrives_after_its_syncs_and_before_the_rest_is_read(tmp_path, store, monkeypatch):
+    log = read_log(make_log(tmp_path / "source", sizes=[10] * 6))
+    monkeypatch.setattr(local, "_BATCH_FILES", 1)
+    events = []
+    monkeypatch.setattr(os, "fsync", lambda f: events.append(Path(f"/dev/fd/{f}").readlink().name))
+    copy_bundles(log, log.bundles, store, streams=1, progress=events.append, arrived=events.append)
+    first = events.index(log.bundles[0])
+    synced = [event for event in events[:first] if event != 10]
+    assert synced[-3:] == ["bundled_0-9.gz", "bundled", manifest.MANIFEST_NAME]
+    assert 10 in events[first:]
+
+
+def test_streams_start_at_the_front_whatever_the_sizes(tmp_path, store, monkeypatch):
+    log = read_log(make_log(tmp_path / "source", sizes=range(1, 41)))
+    monkeypatch.setattr(local, "_BATCH_FILES", 1)
+    seen = []
+    copy_bundles(log, log.bundles, store, streams=4, arrived=seen.append)
+    assert sorted(seen) == list(log.bundles)
+    # A stream holds at most two bundles, so that no bundle can pass more than those.
+    assert all(log.bundles.index(bundle) < place + 8 for place, bundle in enumerate(seen))
