@@ -63,7 +63,7 @@ def sample_of(paths: Sequence[Path]) -> Sample:
 def _start_of(path: Path) -> tuple[bytes, int]:
     with path.open("rb") as file:
         data = file.read(_PACKED)
-    if path.suffix != ".gz":
+    if path.suffix.lower() != ".gz":
         return data, len(data)
     unpacker = zlib.decompressobj(31)
     text = unpacker.decompress(data, _UNPACKED)

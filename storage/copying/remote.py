@@ -79,10 +79,10 @@ def _explain(job: Job, absent: Sequence[Bundle], status: int, stderr: str) -> No
         present = []
     if not present:
         raise job.source_gone(rsync.complaint(stderr))
-    said = {}
+    said: dict[str, str] = {}
     for line in reversed(stderr.splitlines()):
         if path := re.search(r'"(.*)"', line):
-            *_, above, name = ["", *path[1].split("/")]
-            said[name] = said[f"{above}/{name}"] = printable(line)
+            parts = path[1].split("/")
+            said[parts[-1]] = said["/".join(parts[-2:])] = printable(line)
     for bundle in absent:
         job.fail(bundle, said.get(bundle.name, "rsync did not send it"))
