@@ -21,7 +21,7 @@ from cli import (
     storage,
 )
 from cli.help import show_switches_plainly
-from cli.output import err, print_json_error
+from cli.output import err, print_json_error, set_up_output
 from ctmap.errors import IngestError
 from ctmap.text import printable
 
@@ -81,7 +81,16 @@ def ingest(
     """Load Certificate Transparency logs into an F-PKI map."""
 
 
+def _hang_up(*_: object) -> None:
+    # The shell and the kernel each send one, and the second must not cut the clean-up short.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
+    set_up_output()
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup asks us to go on
+        signal.signal(signal.SIGHUP, _hang_up)
     # SIGINT too: a shell starts background jobs with it ignored.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)

@@ -1,12 +1,15 @@
 """Where commands print: results on standard output, all else on standard error."""
 
+import io
 import json
+import logging
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
+from ctmap.errors import IngestError
 from ctmap.text import printable
 
 if TYPE_CHECKING:
@@ -17,6 +20,39 @@ out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 _printed_json = False
+
+
+class _Outlet(io.FileIO):
+    """A standard stream that drops what nobody reads any more, so that a run goes on."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+        self._holds_results = descriptor == 1 and not self.isatty()
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            if self._holds_results and not isinstance(error, ConnectionError):
+                self._holds_results = False  # once is enough
+                raise IngestError(f"Cannot write to standard output: {error.strerror}.") from None
+            return len(data)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        watcher().warn(record.getMessage())
+
+
+def set_up_output() -> None:
+    for name in ("stdout", "stderr"):
+        if old := getattr(sys, name):
+            outlet = io.BufferedWriter(_Outlet(old.fileno()))
+            new = io.TextIOWrapper(outlet, old.encoding, old.errors, line_buffering=True)
+            setattr(sys, name, new)
+    logger = logging.getLogger("ingest")  # for code that has no watcher
+    logger.addHandler(_Warnings())
+    logger.propagate = False
 
 
 def print_json(value: dict[str, Any]) -> None:

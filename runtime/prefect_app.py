@@ -1,4 +1,4 @@
-"""The Prefect server's process: `python -m runtime.prefect_app FD`, on a socket that it inherits.
+"""The Prefect server's process: `python -m runtime.prefect_app FD KIND`, on an inherited socket.
 
 Every command without `ingest serve` waits for this, so it leaves out what it can.
 """
@@ -12,6 +12,7 @@ import signal
 import socket
 import sqlite3
 import sys
+import time
 from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -19,6 +20,8 @@ from types import FrameType
 
 import platformdirs
 import uvicorn
+
+from runtime.prefect_server import STAMP, WARNING
 
 _SECONDS_TO_STOP = 5
 
@@ -29,7 +32,7 @@ class _Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
 
-def main(listener: socket.socket) -> None:
+def main(listener: socket.socket, is_temporary: bool) -> None:
     gc.disable()  # the imports make many objects and little garbage
     database = Path(os.environ["PREFECT_HOME"]) / "prefect.db"
     address = f"sqlite+aiosqlite:///{database}"
@@ -39,25 +42,36 @@ def main(listener: socket.socket) -> None:
 
     with database.with_name("migration.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        _migrate(database)
-    app = create_app(final=True)
+        migrate(database)
+    app = create_app(ephemeral=is_temporary, final=True)
     gc.freeze()
     gc.enable()
     _Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1)).run([listener])
 
 
-def _migrate(database: Path) -> None:
+def migrate(database: Path) -> None:
     """A hundred migrations take longer than all the rest, so their result is kept for the user."""
-    release, stamp = version("prefect"), database.with_name("migrated-for")
-    is_new = not (stamp.exists() and database.exists())
+    release, stamp = version("prefect"), database.with_name(STAMP)
+    stamp.touch()  # it marks the database as ours, and is empty until that is whole
+    parts = [Path(f"{database}{end}") for end in ("", "-wal", "-shm", "-journal")]
+    if stamp.read_text() and database.exists() and _is_damaged(database):
+        aside = f"damaged-{time.time_ns()}-"
+        for part in filter(Path.exists, parts):
+            part.rename(part.with_name(aside + part.name))
+        print(
+            f"{WARNING}Prefect's history {database} is damaged, so a new one begins. The map is "
+            f"not affected. The old file is now {aside}{database.name}.",
+            flush=True,
+        )
+    is_new = not (stamp.read_text() and database.exists())
     if not is_new and stamp.read_text() == release:
         return
     template = platformdirs.user_cache_path("ct-ingest") / f"prefect-{release}.db"
     if is_new:
-        stamp.unlink(missing_ok=True)
-        for unfinished in database.parent.glob(f"{database.name}*"):
-            unfinished.unlink()
-    if is_new and os.access(template, os.R_OK):
+        stamp.write_text("")
+        for unfinished in parts:
+            unfinished.unlink(missing_ok=True)
+    if is_new and os.access(template, os.R_OK) and not _is_damaged(template):
         shutil.copyfile(template, database)
     else:
         from prefect.server.database import provide_database_interface
@@ -66,7 +80,19 @@ def _migrate(database: Path) -> None:
         if is_new:
             with suppress(OSError, sqlite3.Error):
                 _keep_copy(database, template)
-    stamp.write_text(release)
+    unfinished = stamp.with_suffix(".new")
+    unfinished.write_text(release)
+    unfinished.replace(stamp)  # never empty beside a history that has runs
+
+
+def _is_damaged(database: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(database, timeout=60)) as db:
+            db.execute("SELECT 1 FROM flow_run LIMIT 1").fetchall()
+            return bool(db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))
+    except sqlite3.DatabaseError as error:
+        damage = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
+        return error.sqlite_errorcode & 0xFF in damage
 
 
 def _keep_copy(database: Path, template: Path) -> None:
@@ -78,4 +104,4 @@ def _keep_copy(database: Path, template: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(socket.socket(fileno=int(sys.argv[1])))
+    main(socket.socket(fileno=int(sys.argv[1])), sys.argv[2] == "temporary")

@@ -1,44 +1,30 @@
-"""Finding a Prefect server, or starting one. Importing Prefect takes seconds, so this does not."""
+"""Our own Prefect server. Importing Prefect takes seconds, so this does not."""
 
 import json
+import logging
 import os
-import re
 import socket
-import ssl
 import sys
 import time
-import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from http.client import HTTPException
+from contextlib import suppress
 from pathlib import Path
 from subprocess import Popen, TimeoutExpired
-from urllib.error import HTTPError
 
 from ctmap.errors import Refused
 from ctmap.tether import start_tethered
 from ctmap.text import printable
+from runtime.prefect_client import API_URL, NO_TELEMETRY, answers
+from runtime.prefect_client import configured_api as configured_api
+from runtime.prefect_client import pointed_at as pointed_at
+from runtime.prefect_client import unreachable as unreachable
 
-API_URL = "PREFECT_API_URL"
 SERVE_FILE = "serve.json"
 SERVE_VERSION = 1
+STAMP = "migrated-for"  # beside a database that we made
+WARNING = "For the user: "  # begins such a line of the server's log
 
 _HOST = "127.0.0.1"
 _START_TIMEOUT = 300
-_NO_TELEMETRY = {
-    "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-}
-_CLIENT = {
-    # The commands print for themselves.
-    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-    "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
-    "PREFECT_CLIENT_MAX_RETRIES": "3",
-    "PREFECT_API_REQUEST_TIMEOUT": "20",
-    "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
-}
 _SERVER = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
     "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",  # runtime.prefect_app does
@@ -54,6 +40,8 @@ class PrefectServer:
     def __init__(self, data_folder: Path, port: int = 0, temporary: bool = False) -> None:
         """Port 0 is any free one. A temporary server has no UI and no scheduler."""
         self._home, self._port, self._temporary = data_folder / "prefect", port, temporary
+        if os.path.lexists(self._home / "prefect.db") and not os.path.lexists(self._home / STAMP):
+            self._home /= "ct-ingest"  # that database is somebody else's
         self.log = self._home / ("temporary-server.log" if temporary else "server.log")
         self.process: Popen[bytes] | None = None
 
@@ -80,9 +68,10 @@ class PrefectServer:
         with listener:
             self._port = listener.getsockname()[1]
             self._home.mkdir(0o700, parents=True, exist_ok=True)
+            arguments = str(listener.fileno()), "temporary" if self._temporary else "full"
             with self.log.open("w") as log:
                 self.process = start_tethered(
-                    [sys.executable, "-P", "-m", "runtime.prefect_app", str(listener.fileno())],
+                    [sys.executable, "-P", "-m", "runtime.prefect_app", *arguments],
                     stdout=log,
                     stderr=log,
                     env=self._environment(),
@@ -97,9 +86,17 @@ class PrefectServer:
         deadline = time.monotonic() + _START_TIMEOUT
         while not answers(self.url):
             if not self.is_running or time.monotonic() > deadline:
-                log = printable(str(self.log))
-                raise Refused(f"The Prefect server did not start. Its log is {log}.")
+                last = "".join(self._lines()[-1:])[:300]
+                raise Refused(
+                    printable(f"The Prefect server did not start: {last} Its log is {self.log}.")
+                )
             time.sleep(0.1)
+        for line in self._lines():
+            if line.startswith(WARNING):
+                logging.getLogger("ingest").warning(line.removeprefix(WARNING))
+
+    def _lines(self) -> list[str]:
+        return self.log.read_text(errors="replace").strip().splitlines()
 
     def stop(self) -> None:
         if self.process:
@@ -112,10 +109,9 @@ class PrefectServer:
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(self._home / "ui"),
             # By default, any web page that the operator opens could start a run.
             "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": self.url.removesuffix("/api"),
-            "PREFECT__SERVER_EPHEMERAL": "1" if self._temporary else "",
         }
         inherited = {name: text for name, text in os.environ.items() if name != "INGEST_DB"}
-        return inherited | _NO_TELEMETRY | _SERVER | own
+        return inherited | NO_TELEMETRY | _SERVER | own
 
 
 def stop_process(process: "Popen[bytes]", patience: float) -> None:
@@ -125,61 +121,6 @@ def stop_process(process: "Popen[bytes]", patience: float) -> None:
     except TimeoutExpired:
         process.kill()
         process.wait()
-
-
-@contextmanager
-def pointed_at(url: str, data_folder: Path) -> Iterator[None]:
-    """Prefect reads its settings when it is imported, so this comes first."""
-    values = {name: os.environ.get(name, text) for name, text in _CLIENT.items()} | _NO_TELEMETRY
-    if url != os.environ.get(API_URL):
-        values |= {API_URL: url, "PREFECT_HOME": str(data_folder / "prefect")}
-    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    values["no_proxy"] = ",".join(filter(None, (direct, _HOST)))
-    before = {name: os.environ[name] for name in values if name in os.environ}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            os.environ.pop(name, None)
-        os.environ.update(before)
-
-
-def configured_api() -> str | None:
-    """PREFECT_API_URL, if it is set. Keys and certificates are left to Prefect's own client."""
-    url = os.environ.get(API_URL)
-    if not url:
-        return None
-    try:
-        if not re.match("https?://", url):
-            raise unreachable("it does not begin with http://")
-        if not _is_healthy(without_password(url).rstrip("/")):
-            raise unreachable("its address usually ends in /api")
-    except HTTPError as error:
-        if error.code not in (401, 403):
-            raise unreachable(f"status {error.code}; its address usually ends in /api") from None
-    except (OSError, HTTPException, ValueError) as error:
-        reason = getattr(error, "reason", error)
-        if not isinstance(reason, ssl.SSLError):
-            raise unreachable(str(getattr(reason, "strerror", None) or reason)) from None
-    return url
-
-
-def unreachable(reason: str) -> Refused:
-    url = without_password(os.environ.get(API_URL, ""))
-    if re.search("401 Unauthorized|403 Forbidden", reason):
-        return Refused(
-            f"The Prefect server at {printable(url)} wants a login. "
-            "Check PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
-        )
-    return Refused(
-        f"No Prefect server answers at {printable(url)} ({printable(without_password(reason))}). "
-        f"Start it, correct {API_URL}, or unset it to use a temporary server."
-    )
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(\w+://)?\S*@", r"\1", text)
 
 
 def served_api(data_folder: Path) -> str | None:
@@ -192,16 +133,3 @@ def served_api(data_folder: Path) -> str | None:
                 os.kill(served["pid"], 0)
             return str(served["api_url"]) if answers(served["api_url"]) else None
     return None
-
-
-def answers(url: str) -> bool:
-    with suppress(OSError, HTTPException):
-        return _is_healthy(url)
-    return False
-
-
-def _is_healthy(url: str) -> bool:
-    is_local = url.startswith(f"http://{_HOST}:")
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_local else None))
-    with opener.open(f"{url}/health", timeout=10) as reply:
-        return bool(reply.read(100).strip() == b"true")

@@ -1,12 +1,17 @@
 """When `ingest serve` picks up new bundles."""
 
+import asyncio
 import re
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 import humanize
 
 from ctmap.errors import Refused
+
+if TYPE_CHECKING:
+    import prefect.schedules
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _SHORTEST, _LONGEST = 5, 366 * 86_400
@@ -23,13 +28,32 @@ class Schedule:
             return f"every {every}, first in {every}"
         return f"at {self.cron} (UTC)"
 
+    def for_prefect(self) -> "prefect.schedules.Schedule":
+        from prefect.schedules import Cron, Interval
+
+        if self.interval:
+            return Interval(self.interval)
+        from prefect.server.schemas.schedules import CronSchedule
+
+        try:
+            times = CronSchedule(cron=str(self.cron))
+        except ValueError:
+            raise _bad_cron(self.cron) from None
+        try:
+            asyncio.run(times.get_dates(n=1))[0]  # as the server's scheduler will
+        except (ValueError, IndexError):
+            raise Refused(
+                f"--cron: {self.cron!r} never comes: none of its months has such a day."
+            ) from None
+        return Cron(times.cron)
+
 
 def read_schedule(every: str | None, cron: str | None) -> Schedule | None:
     if every is not None and cron is not None:
         raise Refused("Give --every or --cron, not both.")
     if cron is not None:
         if len(cron.split()) != 5:
-            raise bad_cron(cron)
+            raise _bad_cron(cron)
         return Schedule(cron=cron)
     if every is None:
         return None
@@ -43,7 +67,7 @@ def read_schedule(every: str | None, cron: str | None) -> Schedule | None:
     return Schedule(interval=timedelta(seconds=seconds))
 
 
-def bad_cron(cron: str | None) -> Refused:
+def _bad_cron(cron: str | None) -> Refused:
     return Refused(
         f"--cron: {cron!r} is not a schedule. Give minute, hour, day, month and weekday, "
         "as in '0 3 * * *'."

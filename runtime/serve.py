@@ -15,16 +15,13 @@ from ctmap.text import printable
 from report.progress import Watcher
 from runtime.database import Server, explained
 from runtime.places import check_store, refuse_writing_into
+from runtime.prefect_client import configured_api, pointed_at, unreachable, without_password
 from runtime.prefect_server import (
     SERVE_FILE,
     SERVE_VERSION,
     PrefectServer,
-    configured_api,
-    pointed_at,
-    unreachable,
-    without_password,
 )
-from runtime.schedule import Schedule, bad_cron
+from runtime.schedule import Schedule
 from runtime.settings import Settings
 
 if TYPE_CHECKING:
@@ -121,16 +118,11 @@ def _variables(flags: Mapping[str, object]) -> dict[str, str]:
 
 def _deployments(schedule: Schedule | None) -> list["RunnerDeployment"]:
     from prefect.deployments.runner import RunnerDeployment
-    from prefect.schedules import Cron, Interval
     from prefect.types.entrypoint import EntrypointType
 
     from flows.deployments.serving import DEPLOYED, SCHEDULED
 
-    try:
-        times = [Cron(schedule.cron)] if schedule and schedule.cron else []
-    except ValueError:
-        raise bad_cron(schedule.cron if schedule else None) from None
-    times += [Interval(schedule.interval)] if schedule and schedule.interval else []
+    times = [schedule.for_prefect()] if schedule else []
     return [
         RunnerDeployment.from_flow(
             flow,

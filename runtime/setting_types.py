@@ -14,7 +14,7 @@ from pydantic import (
 
 
 def parse_time(value: object) -> datetime:
-    """A whole second in UTC, from ISO 8601, a date in words, Unix seconds or `now`."""
+    """A whole second in UTC, from ISO 8601, a date in words or Unix seconds."""
     if isinstance(value, datetime):
         moment = value
     elif isinstance(value, date):
@@ -27,8 +27,6 @@ def parse_time(value: object) -> datetime:
 
 def _time_from_text(text: str) -> datetime:
     advice = "write it as 2025-01-31 or 2025-01-31T12:00:00Z"
-    if text.lower() == "now":
-        return datetime.now(UTC)
     if re.fullmatch(r"@?\d{9,10}", text):
         return datetime.fromtimestamp(int(text.lstrip("@")), UTC)
 
@@ -53,6 +51,11 @@ def _time_from_text(text: str) -> datetime:
     return first
 
 
+def _fixed_time(value: object) -> datetime | None:
+    """`now` fixes no time, so a stopped run is the same run when its command is repeated."""
+    return None if value is None or _lower(value) == "now" else parse_time(value)
+
+
 def _size_with_unit(value: object) -> object:
     if re.fullmatch(r"\s*[1-9]\d{0,5}(\.\d+)?\s*", str(value)):
         raise ValueError(f"{value} would be bytes: give it a unit, as in {value}GB")
@@ -68,7 +71,7 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-Time = Annotated[datetime, BeforeValidator(parse_time)]
+TimeOrNow = Annotated[datetime | None, BeforeValidator(_fixed_time)]
 Size = Annotated[ByteSize, BeforeValidator(_size_with_unit)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Engine = Annotated[Literal["innodb", "myisam"], BeforeValidator(_lower)]

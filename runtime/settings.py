@@ -1,6 +1,9 @@
 """The one settings model: a flag, else INGEST_<NAME>, else ingest.toml, else the default."""
 
+import difflib
+import logging
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +20,7 @@ from pydantic import (
 )
 
 from ctmap.errors import Refused, suggestion
-from runtime.setting_types import Engine, Folder, OnDuplicate, Size, Time
+from runtime.setting_types import Engine, Folder, OnDuplicate, Size, TimeOrNow
 from runtime.settings_file import read_settings_file
 
 SETTINGS_FILE = "ingest.toml"
@@ -45,7 +48,7 @@ class Settings(BaseModel):
     db: SecretStr | None = Field(
         None, description="SQLAlchemy URL of the map's database. Default: a private MySQL."
     )
-    as_of: Time | None = Field(
+    as_of: TimeOrNow = Field(
         None, description="Certificates that expired before this time are left out. Default: now."
     )
     workers: int | None = Field(
@@ -117,8 +120,8 @@ class Settings(BaseModel):
         return min(32, self.db_workers or cores() + 1)
 
 
-def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
-    """Merge the sources. A flag whose value is None was not given."""
+def load_settings(flags: Mapping[str, Any] | None = None, *, form: bool = False) -> Settings:
+    """Merge the sources. A flag whose value is None was not given. `form`: they are its fields."""
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
     file = Path(os.environ.get(FILE_VARIABLE) or SETTINGS_FILE).absolute()
@@ -128,16 +131,32 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
     for variable, text in os.environ.items():
         if variable.startswith(_PREFIX) and variable != FILE_VARIABLE and text:
             name = variable.removeprefix(_PREFIX).lower()
-            values[name], origins[name] = text, variable
+            if name in Settings.model_fields:
+                values[name], origins[name] = text, variable
+            elif meant := _nearly(name):
+                logging.getLogger("ingest").warning(
+                    f"{variable} is no setting and is ignored. Did you mean {meant}?"
+                )
     for name, value in (flags or {}).items():
         if value is not None:
-            values[name], origins[name] = value, "--" + name.replace("_", "-")
+            values[name] = value
+            origins[name] = "The form" if form else "--" + name.replace("_", "-")
     try:
         settings = Settings(**values)
     except ValidationError as error:
         raise Refused("\n".join(_explain(each, origins) for each in error.errors())) from None
     settings._origins = origins
     return settings
+
+
+def _nearly(name: str) -> str | None:
+    """The variable that was probably meant. Others use our prefix too, such as Kubernetes."""
+    stem = re.sub(r"_(url|uri|dir|folder|path|file)$", "", name).replace("database", "db")
+    known = [*Settings.model_fields, "config"]
+    close = [
+        each for word in (name, stem) for each in difflib.get_close_matches(word, known, 1, 0.8)
+    ]
+    return _PREFIX + close[0].upper() if close else None
 
 
 def _explain(problem: Mapping[str, Any], origins: Mapping[str, str]) -> str:

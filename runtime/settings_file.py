@@ -1,23 +1,50 @@
-"""Reading ingest.toml."""
+"""Reading ingest.toml, and the files that hold Prefect's settings."""
 
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
 from ctmap.errors import Refused
 
 
-def read_settings_file(file: Path) -> dict[str, Any]:
+def read_text(file: Path, encoding: str) -> str:
     try:
-        text = file.read_text(encoding="utf-8-sig")
-        table = tomllib.loads(text)
+        return file.read_text(encoding)
     except OSError as error:
         raise Refused(f"Cannot read the settings file {file}: {error.strerror}.") from None
     except UnicodeError:
         raise Refused(f"{file} is not UTF-8 text. Save it again with the encoding UTF-8.") from None
+
+
+def parse_toml(file: Path, text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise Refused(f"{file} is not valid TOML: {error}. {_toml_advice(text, error)}") from None
+        number = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().split("\n")[-1]
+        raise Refused(
+            f"{file} is not valid TOML: {error}.\n    {_shown(line)}\n"
+            'Values look like "/mnt/data", "2GB", 4, true and 2025-01-31.'
+        ) from None
+
+
+def _shown(line: str) -> str:
+    """Without what could be a password, and with names for characters that mislead the eye."""
+    if re.search(r"(?i)\bdb\b|://|@|pass|key|auth|secret|token", line):
+        start = re.match(r"[^=:@]*=[\s\"'\u2018-\u201e\u200b]*", line)
+        line = f"{start[0] if start else ''}... (the rest can hold a password)"
+    return "".join(
+        each
+        if " " <= each <= "~" or each == "\t" or each.isalnum()
+        else f"<{unicodedata.name(each, f'U+{ord(each):04X}')}>"
+        for each in line[:200]
+    )
+
+
+def read_settings_file(file: Path) -> dict[str, Any]:
+    table = parse_toml(file, read_text(file, "utf-8-sig"))
     values = {name.replace("-", "_"): value for name, value in table.items()}
     for name in ("store", "scratch", "data_dir"):
         if isinstance(values.get(name), str):
@@ -35,16 +62,3 @@ def _beside(file: Path, place: object) -> object:
     if isinstance(place, str) and not re.match(r"[^/]+:", place):
         return str(file.parent / Path(place).expanduser())
     return place
-
-
-def _toml_advice(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """It does not quote the line, which can hold a password."""
-    number = re.search(r"at line (\d+)", str(error))
-    line = text.split("\n")[int(number[1]) - 1] if number else ""
-    if "\\" in line:
-        return "In double quotes a backslash starts an escape: use /, or single quotes."
-    if re.search(r"=\s*(true|false|yes|no|on|off)\b", line, re.IGNORECASE):
-        return "A switch is true or false, in lower case."
-    if re.search(r"=\s*\d+[./-]\d+[./-]\d", line):
-        return "Write a date as 2025-01-31."
-    return 'Text, sizes and paths need plain quotes, as in store = "/mnt/data/store".'

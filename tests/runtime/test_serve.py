@@ -177,6 +177,17 @@ def test_an_impossible_cron_line_is_refused(map_, source):
     assert "--cron" in command.output
 
 
+@pytest.mark.parametrize("cron", ["0 0 30 2 *", "0 0 31 4,jun *", "0 0 30-31 feb *"])
+def test_a_cron_line_that_never_comes_is_refused(cron):
+    with pytest.raises(Refused, match="never comes"):
+        read_schedule(None, cron).for_prefect()
+
+
+@pytest.mark.parametrize("cron", ["0 0 29 2 *", "0 0 31 2,3 *", "0 0 L 2 *"])
+def test_a_cron_line_that_seldom_comes_is_taken(cron):
+    assert read_schedule(None, cron).for_prefect().cron == cron
+
+
 def test_intervals_are_read():
     assert read_schedule("1.5H", None).interval == timedelta(minutes=90)
     assert read_schedule(None, None) is None

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from ctmap.errors import Refused
-from runtime.settings import load_settings
+from runtime.settings import Settings, load_settings
 
 
 def test_flag_then_variable_then_file_then_default(monkeypatch):
@@ -37,9 +37,12 @@ def test_file_saved_on_windows():
         (b'as_of = "2025-01-31 12:00 XYZ"', "not a time"),
         (b'keep_free = "1,5 GB"', "not a size"),
         (b"keep_free = 10", "give it a unit, as in 10GB"),
-        (b'workers = 3\r\nsource = "D:\\Users"', "line 2.*backslash"),
-        (b"strict = True", "true or false"),
-        (b"as_of = 01.02.2025", "date as 2025-01-31"),
+        (b'workers = 3\r\nsource = "D:\\Users"', r'line 2.*\n +source = "D:\\Users"\n'),
+        (b"strict = True", r"Invalid value.*\n +strict = True\n.*true"),
+        (b"as_of = 01.02.2025", r"as_of = 01.02.2025\n.*2025-01-31"),
+        ('store =\u00a0"/mnt"'.encode(), 'column 8.*\n +store =<NO-BREAK SPACE>"/mnt"'),
+        ("store = \u201c/mnt\u201d".encode(), "store = <LEFT DOUBLE QUOTATION MARK>/mnt"),
+        (b'workers = 3\nstore = "/mnt', 'end of document.*\n +store = "/mnt'),
     ],
 )
 def test_mistake_names_its_cause(content, message):
@@ -70,3 +73,53 @@ def test_paths_are_relative_to_the_file(tmp_path, monkeypatch):
     settings = load_settings()
     assert settings.source == str(file.parent / "logs")
     assert settings.storage["devices"] == [str(file.parent / "a.img"), "/dev/sdx", "serial:7"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'db =\u00a0"mysql://me:s3cret@host/map"',
+        "db = mysql://me:s3cret@host/map",
+        'db = "mysql://me:s3cret\\q@host/map"',
+        'db = "mysql://host/map?password=s3cret',
+        'db "mysql://me:s3cret=@host/map"',
+        'db = """mysql://\nme:s3cret\\q@host/map"""',
+    ],
+)
+def test_a_faulty_line_is_shown_without_its_password(content):
+    Path("ingest.toml").write_text(content)
+    with pytest.raises(Refused, match="the rest can hold a password") as refusal:
+        load_settings()
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_now_fixes_no_time_and_still_overrides_the_file():
+    Path("ingest.toml").write_text("as_of = 2025-01-31")
+    settings = load_settings({"as_of": " Now"})
+    assert (settings.as_of, settings.origin("as_of")) == (None, "--as-of")
+
+
+@pytest.mark.parametrize(
+    ("variable", "meant"),
+    [
+        ("INGEST_SERVICE_HOST", None),
+        ("INGEST_PORT_80_TCP", None),
+        ("INGEST_DB_PORT", None),
+        ("INGEST_WROKERS", "INGEST_WORKERS"),
+        ("INGEST_DATADIR", "INGEST_DATA_DIR"),
+        ("INGEST_DATABASE_URL", "INGEST_DB"),
+        ("INGEST_CONFIG_FILE", "INGEST_CONFIG"),
+    ],
+)
+def test_a_foreign_variable_is_ignored_and_a_near_miss_is_named(
+    monkeypatch, caplog, variable, meant
+):
+    monkeypatch.setenv(variable, "3")
+    assert load_settings().model_dump() == Settings().model_dump()
+    warning = f"{variable} is no setting and is ignored. Did you mean {meant}?"
+    assert caplog.messages == ([warning] if meant else [])
+
+
+def test_an_error_in_a_form_names_its_field():
+    with pytest.raises(Refused, match=r"^The form: as_of: 'soon' is not a time"):
+        load_settings({"as_of": "soon"}, form=True)

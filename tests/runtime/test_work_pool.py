@@ -5,11 +5,12 @@ import subprocess
 import sys
 
 import pytest
-from tests.flows.test_serve import NAMES
 
 from ctmap.workload import write_bundle
 from db.lock import take_lock
-from runtime.prefect_server import pointed_at, stop_process
+from runtime.prefect_client import pointed_at
+from runtime.prefect_server import stop_process
+from tests.runtime.test_serve import NAMES
 from tests.support.maps import CHECKOUT
 from tests.support.prefect import Api, eventually
 
