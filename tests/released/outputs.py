@@ -1,0 +1,74 @@
+"""Real commands on a stored map: each one's exit status and JSON keys, a line each."""
+
+import json
+import shlex
+import subprocess
+
+from tests.released.stories import CUT, NAMES, damage
+from tests.storage.prepare.examples import make_images
+from tests.support.maps import PROGRAM
+
+_LAYOUT = "disk0.img disk1.img --mount {folder}/array --no-persist"
+_SOURCE = "--source source --store store"
+# In this order. `damage` is done to the map in between.
+COMMANDS = [
+    "status",
+    "config",
+    f"servers {_SOURCE}",
+    "rejects --warnings",
+    f"proof {NAMES[0].decode()}",
+    "proof absent.example",
+    f"run --all {_SOURCE} --dry-run",
+    f"run --all {_SOURCE}",
+    "run source/flawed --limit-bundles 1 --force --strict",
+    "run --server absent --source source",
+    "report",
+    "report --list",
+    "report latest --compare previous",
+    "coalesce",
+    "smt",
+    "verify",
+    damage,
+    "verify",
+    "verify --repair",
+    f"prune --as-of {CUT}",
+    "storage scrub --store store",
+    f"storage plan {_LAYOUT}",
+    f"storage status {_LAYOUT}",
+    f"storage teardown {_LAYOUT} --dry-run",
+    "bench io store --size 16MiB --seconds 0.1 --method builtin",
+    "bench copy source/flawed --store store --rounds 1",
+    "db init",
+    "db reset",
+    "db reset --yes",
+]
+
+
+def facts(map_, prefect_api):
+    (map_.folder / "store").mkdir()
+    make_images(map_.folder, 2)
+    for number, command in enumerate(COMMANDS):
+        if callable(command):
+            command(map_)
+            continue
+        done = subprocess.run(
+            [*PROGRAM, *shlex.split(command.format(folder=map_.folder)), "--json"],
+            cwd=map_.folder,
+            env=map_.environment(PREFECT_API_URL=prefect_api),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            timeout=300,
+        )
+        subject = f"{number:02} {command.partition(' -')[0].partition(' disk0')[0]}"
+        yield f"{subject}: exits with {done.returncode}"
+        yield from sorted({f"{subject}: {key}" for key in _keys(json.loads(done.stdout), "")})
+
+
+def _keys(value, path):
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield f"{path}.{key}"
+            yield from _keys(each, f"{path}.{key}")
+    elif isinstance(value, list):
+        for each in value:
+            yield from _keys(each, f"{path}[]")

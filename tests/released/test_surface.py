@@ -1,0 +1,110 @@
+"""Nothing that the release offered goes or changes. Additions are fine."""
+
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from flows.settings import load_settings
+from tests.released import RECORDED, interface, names, outputs
+from tests.support.maps import PROGRAM
+
+SETTINGS = {
+    "source": "host:logs",
+    "store": "/store",
+    "scratch": "/scratch",
+    "data_dir": "/data",
+    "db": "mysql://user@host/map",
+    "as_of": "2025-01-31",
+    "workers": 3,
+    "db_workers": 5,
+    "engine": "myisam",
+    "on_duplicate": "overwrite",
+    "limit_bundles": 7,
+    "wave_bundles": 2,
+    "loose": True,
+    "strict": True,
+    "delete_copies": True,
+    "copy_streams": 4,
+    "keep_free": "4GiB",
+    "map_server_unit": "mapserver.service",
+    "dask": "tcp://host:8786",
+    "buffer_pool": "4G",
+    "unsafe_no_doublewrite": True,
+}
+
+
+def recorded(name):
+    return (RECORDED / name).read_text().splitlines()
+
+
+def missing(name, found):
+    return sorted(set(recorded(name)) - set(found))
+
+
+def test_functions_and_classes():
+    breaches = [
+        f"{line}: {why}" for line in recorded("names.txt") if (why := names.breach_of(line))
+    ]
+    assert not breaches, "\n".join(breaches)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "db.gone:empty(db, table)",
+        "db.keys:gone(db, table)",
+        "db.keys:empty(table, db)",
+        "db.keys:empty(db)",
+        "db.keys:empty(db, table, *, gone=1)",
+        "db.keys:empty(db, table='certs')",
+        "flows.maintenance:verify_map(session, sample=True, repair=False)",
+        "db.state:Wave.gone",
+        "db.connection:Database.rows(self, statement, *parameters)",
+        "ctmap.errors:IngestError is ctmap.errors:Refused",
+    ],
+)
+def test_each_kind_of_breach_is_noticed(line):
+    assert names.breach_of(line)
+
+
+def test_our_names_cover_the_published_list(shared):
+    ours = {re.split(r"[( ]", line)[0]: line for line in reversed(recorded("names.txt"))}
+    for line in (shared / "released" / f"{RECORDED.name}-names.txt").read_text().splitlines():
+        module, name, *parameters = line.split()
+        assert set(parameters) <= set(re.findall(r"\w+", ours[f"{module}:{name}"])), line
+
+
+def test_commands_flags_settings_and_deployments():
+    assert missing("interface.txt", interface.facts()) == []
+
+
+def test_settings_are_read_from_variables_and_from_the_file(monkeypatch):
+    expected = load_settings(SETTINGS).model_dump()
+    assert all(expected[name] != load_settings().model_dump()[name] for name in SETTINGS)
+    with monkeypatch.context() as patch:
+        for name, value in SETTINGS.items():
+            patch.setenv(f"INGEST_{name.upper()}", str(value))
+        assert load_settings().model_dump() == expected
+    text = "".join(f"{name} = {value!r}\n" for name, value in SETTINGS.items())
+    Path("ingest.toml").write_text(text.replace("True", "true"))
+    assert load_settings().model_dump() == expected
+    monkeypatch.setenv("INGEST_CONFIG", str(Path("ingest.toml").rename("other.toml")))
+    assert load_settings().model_dump() == expected
+
+
+@pytest.mark.slow
+def test_json_keys_and_exit_statuses(released_map, prefect_api):
+    assert missing("outputs.txt", outputs.facts(released_map("finished"), prefect_api)) == []
+
+
+def test_interrupted_command_exits_with_130(released_map):
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    environment = released_map("finished").environment()
+    with subprocess.Popen([*PROGRAM, "db", "reset"], env=environment, **pipes) as asking:
+        while asking.stderr.read(1) not in ("?", ""):
+            pass
+        asking.send_signal(signal.SIGINT)
+        assert asking.wait(60) == 130
