@@ -20,6 +20,7 @@ from types import FrameType
 
 import platformdirs
 import uvicorn
+from sqlalchemy import Engine, event
 
 from runtime.prefect_server import STAMP, WARNING
 
@@ -43,10 +44,21 @@ def main(listener: socket.socket, is_temporary: bool) -> None:
     with database.with_name("migration.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         migrate(database)
+    event.listen(Engine, "before_cursor_execute", _wait_for_the_lock, retval=True)
     app = create_app(ephemeral=is_temporary, final=True)
     gc.freeze()
     gc.enable()
     _Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1)).run([listener])
+
+
+def _wait_for_the_lock(
+    _connection: object, _cursor: object, statement: str, parameters: object, *_: object
+) -> tuple[str, object]:
+    """SQLite fails a transaction that reads and then writes, if another wrote in between.
+
+    Prefect answers 503 then, and a form in the browser is lost. One that locks first just waits.
+    """
+    return "BEGIN IMMEDIATE" if statement == "BEGIN DEFERRED" else statement, parameters
 
 
 def migrate(database: Path) -> None:
