@@ -21,11 +21,11 @@ from storage.copying.folder import (
     looks_copied,
     staging_in,
     store_errors,
-    sync,
     sync_names,
 )
 from storage.copying.job import CopyResult, Job
 from storage.copying.overlap import folder_in_store, refuse_remote_view
+from storage.copying.syncing import sync
 from storage.filesystem import is_spinning
 from storage.source import is_remote
 
@@ -149,8 +149,11 @@ def _run_streams(job: Job, bundles: Sequence[Bundle]) -> None:
     groups: Sequence[Iterable[Bundle]]
     if is_remote(job.log.location):
         copy_group, groups = remote.copy_group, balanced_groups(bundles, job.result.streams)
-    else:  # each stream takes the next bundle from one queue
-        copy_group, groups = local.copy_group, [iter(sorted(bundles))] * job.result.streams
+    else:
+        copy_group, groups = (
+            local.copy_group,
+            [local.queue(job, sorted(bundles))] * job.result.streams,
+        )
 
     def stream(group: Iterable[Bundle]) -> None:
         cpu_before = time.thread_time()

@@ -7,7 +7,6 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,9 +16,11 @@ from ctmap.errors import IngestError, Refused
 from ctmap.logs import bundle_folders
 from ctmap.text import printable
 from storage.copying import manifest
+from storage.copying.syncing import SyncFiles, sync, sync_each
+
+__all__ = ["sync"]
 
 STAGING_PREFIX = ".partial-"
-_SYNCS_AT_ONCE = 8
 # From 1981 to 2038. A filesystem may store another time in the place of an earlier or later one.
 _TIMES_THAT_ALL_DISKS_KEEP = range(347_155_200 * 10**9, 2**31 * 10**9)
 
@@ -121,15 +122,11 @@ def has_odd_time(bundle: Bundle) -> bool:
     return bundle.mtime_ns not in _TIMES_THAT_ALL_DISKS_KEEP
 
 
-def publish(folder: Path, arrivals: Sequence[Arrival]) -> None:
+def publish(folder: Path, arrivals: Sequence[Arrival], sync_files: SyncFiles = sync_each) -> None:
     """Give finished temporary files their names and their lines in the manifest, for good."""
     for bundle, temporary, _ in arrivals:
         os.utime(temporary, ns=(bundle.mtime_ns, bundle.mtime_ns))
-    files = [arrival.temporary for arrival in arrivals]
-    # Side by side, they share the journal's commit and the drive's flush.
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE, "copy-fsync") as pool:
-        shares = (files[start::_SYNCS_AT_ONCE] for start in range(_SYNCS_AT_ONCE))
-        list(pool.map(lambda share: list(map(sync, share)), filter(None, shares)))
+    sync_files([arrival.temporary for arrival in arrivals])
     with locked(folder):
         # A kill between these two leaves whole copies, which the next run records or replaces.
         for bundle, temporary, _ in arrivals:
@@ -153,11 +150,3 @@ def sync_names(folder: Path) -> None:
     for path in (*inside, folder, folder.parent):
         with suppress(FileNotFoundError):
             sync(path)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

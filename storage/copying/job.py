@@ -9,6 +9,7 @@ from ctmap.errors import IngestError
 from ctmap.logs import Bundle, Log
 from ctmap.text import printable
 from storage.copying.folder import Arrival, Stopped, publish
+from storage.copying.syncing import SyncFiles, sync_each
 
 CHANGED = "it changed after the source was listed"
 
@@ -51,10 +52,10 @@ class Job:
         with self._lock:
             self.result.cpu_seconds += cpu_seconds
 
-    def finish(self, arrivals: Sequence[Arrival]) -> None:
+    def finish(self, arrivals: Sequence[Arrival], sync_files: SyncFiles = sync_each) -> None:
         if not arrivals:
             return
-        publish(self.folder, arrivals)
+        publish(self.folder, arrivals, sync_files)
         with self._lock:
             self.result.files += len(arrivals)
             self.result.bytes += sum(arrival.bundle.size for arrival in arrivals)

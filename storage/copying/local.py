@@ -4,9 +4,9 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
@@ -15,11 +15,13 @@ import xxhash
 from ctmap.logs import Bundle
 from storage.copying.folder import Arrival, is_as_listed
 from storage.copying.job import CHANGED, Job
+from storage.copying.syncing import syncing_in
 from storage.filesystem import block_device
 
 _BLOCK = 1 << 20
+_READ_AHEAD = 32  # files
 _WRITE_OUT = 8 << 20
-_BATCH_FILES, _BATCH_BYTES = 256, 32 << 20  # small files share the wait for the disk
+_BATCH_FILES, _BATCH_BYTES = 512, 32 << 20  # small files share the wait for the disk
 _DEVICE_GONE = {errno.ENODEV, errno.ENXIO, errno.ENOTCONN, errno.ESTALE, errno.ESHUTDOWN}
 
 
@@ -28,6 +30,23 @@ class _Unreadable(Exception):
 
     def __init__(self, reason: str, number: int | None = None) -> None:
         self.reason, self.number = reason, number
+
+
+def queue(job: Job, bundles: Sequence[Bundle]) -> Iterator[Bundle]:
+    """The bundles in order, for streams to share. Small ones are asked of the disk in advance."""
+
+    def take(index: int) -> Bundle:
+        ahead = index + _READ_AHEAD
+        if ahead < len(bundles) and 0 < bundles[ahead].size < _BLOCK:
+            with suppress(OSError):  # its turn will show what is wrong with it
+                file = os.open(f"{job.log.location}/{bundles[ahead].name}", os.O_NONBLOCK)
+                try:
+                    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(file)
+        return bundles[index]
+
+    return map(take, range(len(bundles)))  # unlike a generator, it may be in several threads
 
 
 def copy_group(job: Job, bundles: Iterable[Bundle]) -> None:
@@ -64,17 +83,17 @@ def _finishing(job: Job) -> Iterator[Callable[[Arrival], None]]:
         size += arrival.bundle.size
         if len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES:
             wait()
-            underway.append(finisher.submit(job.finish, batch.copy()))
+            underway.append(finisher.submit(job.finish, batch.copy(), sync_files))
             batch.clear()
             size = 0
 
-    with ThreadPoolExecutor(1, "copy-sync") as finisher:
+    with syncing_in(job.staging) as sync_files, ThreadPoolExecutor(1, "copy-sync") as finisher:
         try:
             yield add
         finally:
             job.spend(finisher.submit(time.thread_time).result())
             wait()
-            job.finish(batch)  # whole copies are kept after a stop or a lost source too
+            job.finish(batch, sync_files)  # whole copies are kept after a stop or a lost source too
 
 
 def _transfer(job: Job, bundle: Bundle, temporary: Path, buffer: memoryview) -> str:
@@ -86,7 +105,7 @@ def _transfer(job: Job, bundle: Bundle, temporary: Path, buffer: memoryview) -> 
             while done < len(block):
                 done += copy.write(block[done:])
             written += done
-            if written - sent >= _WRITE_OUT or written == bundle.size:
+            if written - sent >= _WRITE_OUT or written == bundle.size >= _BLOCK:
                 # On dirty pages this starts the writing, so the fsync has less to wait for.
                 os.posix_fadvise(copy.fileno(), sent, 0, os.POSIX_FADV_DONTNEED)
                 sent = written

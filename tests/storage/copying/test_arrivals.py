@@ -1,13 +1,19 @@
 """Parsing follows the copy bundle by bundle."""
 
+import ctypes
+import errno
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import pytest
+
+from ctmap.errors import IngestError
 from ctmap.logs import read_log
-from storage.copying import copy_bundles, local, manifest
+from storage.copying import copy_bundles, local, manifest, syncing
 from storage.source import list_logs
-from tests.storage.copying.sources import FOLDER, make_log
+from tests.storage.copying.sources import FOLDER, contents, make_log
 
 
 def test_each_good_bundle_arrives_once_whole_and_recorded(source, origin, store):
@@ -49,3 +55,29 @@ def test_streams_start_at_the_front_whatever_the_sizes(tmp_path, store, monkeypa
     assert sorted(seen) == list(log.bundles)
     # A stream holds at most two bundles, so that no bundle can pass more than those.
     assert all(log.bundles.index(bundle) < place + 8 for place, bundle in enumerate(seen))
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_many_small_files_share_a_sync_only_where_that_is_safe(
+    tmp_path, store, monkeypatch, trusted
+):
+    log = read_log(make_log(tmp_path / "source", sizes=[10] * 40))
+    monkeypatch.setattr(syncing, "mount_of", lambda _: ("", "ext4" if trusted else "fuseblk"))
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda f: synced.append(Path(f"/dev/fd/{f}").readlink()))
+    assert copy_bundles(log, log.bundles, store, streams=1).files == 40
+    assert sum(path.suffix == ".gz" for path in synced) == (1 if trusted else 40)
+
+
+def test_nothing_arrives_after_a_shared_sync_has_failed(tmp_path, store, monkeypatch):
+    def failing(descriptor):
+        ctypes.set_errno(errno.EIO)
+        return -1
+
+    log = read_log(make_log(tmp_path / "source", sizes=[10] * 40))
+    monkeypatch.setattr(syncing, "mount_of", lambda _: ("", "ext4"))
+    monkeypatch.setattr(ctypes, "CDLL", lambda *_, **__: SimpleNamespace(syncfs=failing))
+    seen = []
+    with pytest.raises(IngestError, match="Input/output error"):
+        copy_bundles(log, log.bundles, store, streams=1, arrived=seen.append)
+    assert (seen, contents(store)) == ([], {})
