@@ -16,7 +16,7 @@ from ctmap.text import count_text, printable, size_text
 if TYPE_CHECKING:
     from db.connection import Database
 
-_MEMBERS_SHOWN = 50
+_MEMBERS_SHOWN, _RANGES_SHOWN = 50, 5
 
 
 @contextmanager
@@ -67,10 +67,15 @@ def status(
                 "Rejected>",
                 "Unreadable>",
                 "Unbroken from 0>",
-                "Gaps",
+                "Missing",
             ),
-            ((*(log[key] for key in keys), ranges_text(log["gaps"])) for log in found["servers"]),
+            (
+                (*(log[key] for key in keys), ranges_text(log["gaps"], _RANGES_SHOWN))
+                for log in found["servers"]
+            ),
         )
+        if any(len(log["gaps"]) > _RANGES_SHOWN for log in found["servers"]):
+            out.print("--json lists every missing range.")
     if found["running"]:
         out.print(f"\nRunning: {printable(found['running'])}")
     elif found["unfinished"]:

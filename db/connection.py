@@ -33,7 +33,7 @@ SET SESSION transaction_isolation = 'READ-COMMITTED',
 
 
 class Database:
-    """Writes wait for `commit`, so a client that dies in mid-statement leaves nothing behind."""
+    """Nothing counts before `commit`, so a client that dies leaves no part of a write behind."""
 
     def __init__(self, target: Target, *, select: bool = True) -> None:
         self.target = target
@@ -43,12 +43,15 @@ class Database:
         options = {"charset": "utf8mb4", "client_flag": CLIENT.LOCAL_FILES, "autocommit": False}
         try:
             self._link: Any = pymysql.connect(
-                **{**target.arguments, **options},
-                database=target.database if select else None,
-                init_command=_SESSION,
+                **{**target.arguments, **options}, database=target.database if select else None
             )
         except (TypeError, ValueError) as error:
             raise Refused(f"--db has an option that PyMySQL cannot use: {error}.") from None
+        except OSError as error:  # PyMySQL wraps those of the network, which leaves TLS's files
+            raise Refused(
+                f"--db: cannot use the files of its ssl_ options: {error.strerror or error}."
+            ) from None
+        self.rows(_SESSION)  # after the URL's init_command, so that these values hold
         if self.socket.family != AF_UNIX:
             # The lock's connection is silent for hours, and a firewall would forget it.
             self.socket.setsockopt(IPPROTO_TCP, TCP_KEEPIDLE, 60)
@@ -104,19 +107,34 @@ class Database:
         return summary or f"{one_row}  Warnings: {result.warning_count}"
 
     def _write_packet(self, packet: bytes | memoryview) -> None:
-        # A full frame says that the packet goes on in the next one.
+        # MySQL's frames hold 16 MB. A full one must be followed by another, if only an empty one.
         for start in range(0, len(packet) + 1, 0xFFFFFF):
             self._link.write_packet(packet[start : start + 0xFFFFFF])
 
     def commit(self) -> None:
-        if self.target.lock and not self.value("SELECT IS_USED_LOCK(%s)", self.target.lock):
+        if self.target.lock and not self.user_of_lock(self.target.lock):
             raise LockLost("The run lost its lock on the database.")
         self.write("COMMIT")
 
+    def user_of_lock(self, name: str | None) -> int | None:
+        """The connection that holds a named lock."""
+        holder: int | None = self.value("SELECT IS_USED_LOCK(%s)", name)
+        return holder
+
+    def begin_snapshot(self) -> None:
+        """Until the next commit, reads see the database as it is now."""
+        self.write("COMMIT")
+        self.write("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        self.write("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+
     def make_durable(self) -> None:
         """Have all commits so far on disk, whatever innodb_flush_log_at_trx_commit is."""
-        if self.value("SELECT @@innodb_flush_log_at_trx_commit") != 1:
+        if self.variable("innodb_flush_log_at_trx_commit") != 1:
             self.write("FLUSH NO_WRITE_TO_BINLOG ENGINE LOGS")
+
+    def variable(self, name: str) -> Any:
+        """The value of one of MySQL's system variables."""
+        return self.value(f"SELECT @@{name}")
 
     def status(self, name: str) -> str | None:
         rows = self.rows("SHOW GLOBAL STATUS LIKE %s", name)
@@ -124,11 +142,11 @@ class Database:
 
     @cached_property
     def max_packet(self) -> int:
-        return int(self.value("SELECT @@max_allowed_packet"))
+        return int(self.variable("max_allowed_packet"))
 
     @cached_property
     def loads_files(self) -> bool:
-        return bool(self.value("SELECT @@local_infile"))
+        return bool(self.variable("local_infile"))
 
     @property
     def socket(self) -> Any:

@@ -14,6 +14,8 @@ from db.keys import between, bounds
 from db.loader import load
 
 KeyRange = tuple[bytes, bytes]
+CERTS_AT_ONCE = 20_000
+_AFTER_ALL_IDS = b"\xff" * (ID_SIZE + 1)
 _ADD = "INSERT IGNORE INTO ingest_affected SELECT certs.cert_id FROM"
 
 
@@ -35,7 +37,7 @@ def record_parents(db: Database, parents: Sequence[bytes]) -> None:
 
 
 def watch(db: Database, ids: Sequence[bytes]) -> None:
-    """Once such a certificate is stored, all domains below it are coalesced again."""
+    """When one of these is stored or changed, all domains below it are coalesced again."""
     load(db, "ingest_watched", {"cert_id": ids})
 
 
@@ -52,7 +54,7 @@ def affect_expired(db: Database, keys: KeyRange, cut: datetime) -> None:
 
 
 def affect_issuers_below(db: Database) -> bool:
-    """Returns whether any issuer is affected. A loop of parents adds nothing new, and ends."""
+    """Add the issuers below the affected ones. Returns whether any issuer is affected."""
     while db.write(
         f"{_ADD} ingest_issuers AS issuer STRAIGHT_JOIN {join_certs('issuer.cert_id')} "
         "STRAIGHT_JOIN ingest_affected AS above ON above.cert_id = certs.parent_id"
@@ -70,11 +72,19 @@ def affect_children(db: Database, keys: KeyRange) -> None:
 
 
 def dirty_affected_domains(db: Database, shard: int) -> None:
-    db.write(
-        "REPLACE INTO dirty (domain_id) SELECT link.domain_id FROM ingest_affected AS affected "
-        "STRAIGHT_JOIN domain_certs AS link FORCE INDEX (cert_id) "
-        f"ON link.cert_id = affected.cert_id WHERE link.shard = {shard}"
-    )
+    """Commits as it goes: one issuer can have most of the map below it."""
+    low = b""
+    while low != _AFTER_ALL_IDS:
+        sql = "SELECT cert_id FROM ingest_affected WHERE cert_id >= %s ORDER BY cert_id LIMIT %s, 1"
+        high = db.value(sql, low, CERTS_AT_ONCE) or _AFTER_ALL_IDS
+        db.write(
+            "REPLACE INTO dirty (domain_id) SELECT link.domain_id FROM ingest_affected AS affected "
+            "STRAIGHT_JOIN domain_certs AS link FORCE INDEX (cert_id) "
+            "ON link.cert_id = affected.cert_id "
+            f"WHERE link.shard = {shard} AND {bounds('affected.cert_id', low, high)}"
+        )
+        db.commit()
+        low = high
 
 
 def affected_in(db: Database, keys: KeyRange) -> list[bytes]:
@@ -92,7 +102,7 @@ def domains_with_lost_certs(db: Database, keys: KeyRange) -> list[bytes]:
 
 
 def copy_issuers_parents(db: Database, keys: KeyRange) -> None:
-    """Give our copies the parents that won, which a later chain can differ from."""
+    """Make the parents in `ingest_issuers` those in `certs`: a later chain may name another."""
     for id_, parent in db.rows(
         "SELECT issuer.cert_id, certs.parent_id FROM ingest_issuers AS issuer "
         f"STRAIGHT_JOIN {join_certs('issuer.cert_id')} WHERE {bounds('issuer.cert_id', *keys)} "

@@ -46,7 +46,7 @@ def store_payloads(db: Database, payloads: Payloads, changed: Mask | None = None
 
 
 def store_links(db: Database, links: Ids) -> None:
-    """From pairs of a domain's id and a certificate's."""
+    """Each link is a domain's id followed by a certificate's."""
     halves = id_list(links.view(ID))
     load(db, "domain_certs", {"domain_id": halves[::2], "cert_id": halves[1::2]})
 
@@ -94,7 +94,7 @@ def delete_links(
 
 
 def mark_dirty(db: Database, domains: Iterable[bytes]) -> None:
-    """Also makes a coalesced one wait again."""
+    """A domain that is already dirty counts as not coalesced again."""
     load(db, "dirty", {"domain_id": sorted(domains)}, replace=True)
 
 

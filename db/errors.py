@@ -1,5 +1,7 @@
 """What MySQL's errors mean for a run: try again, or stop and say how to go on."""
 
+import re
+
 from pymysql import MySQLError
 
 from ctmap.errors import IngestError
@@ -9,7 +11,12 @@ DUPLICATE_KEY = 1062
 DENIED = {1044, 1045, 1142, 1143, 1227, 1370, 1698}
 _CONTENTION = {1205, 1213}  # lock wait timeout, deadlock
 _CONNECTION = {0, 1040, 1053, 1158, 1159, 1160, 1161, 1317, 2002, 2003, 2006, 2013, 2055, 4031}
-_DISK_FULL = {3, 1021, 1114, 3675}
+_DISK_FULL = {1021, 1114, 1878, 3675}
+# Many other errors pass on the system's, as its text or its number.
+_NO_SPACE = re.compile(
+    r"No space left|quota exceeded|disk is full|\b(?:errno:?|error) (?:28|122)\b", re.I
+)
+_NO_ENGINE = {1286, 3161}
 _TOO_MANY_LOCKS, _TLS_REQUIRED = 1206, 3159
 _CRASHED_TABLE = {126, 144, 145, 1034, 1194, 1195}
 
@@ -32,10 +39,20 @@ def is_passing(error: BaseException) -> bool:
     return isinstance(error, LockLost) or code_of(error) in _CONTENTION | _CONNECTION
 
 
+def means_full_disk(text: str) -> bool:
+    """For an error's text, or lines of MySQL's log."""
+    return bool(_NO_SPACE.search(text))
+
+
 def explain(error: MySQLError) -> str:
     code, text = code_of(error), printable(str(error.args[-1]) if error.args else "")
-    if code in _DISK_FULL or "No space left" in text:
-        advice = "Its disk is full. Free some space and run the same command again."
+    if code in _DISK_FULL or means_full_disk(text):
+        advice = (
+            "MySQL's disk is full: that of its datadir or tmpdir, or of --data-dir for the private "
+            "MySQL. Nothing is lost: free some space and run the same command again."
+        )
+    elif code in _NO_ENGINE:
+        advice = "This server lacks that engine. Leave --engine out, or enable it in MySQL."
     elif code in _CRASHED_TABLE:
         advice = "Run `ingest verify --repair`."
     elif code == _TOO_MANY_LOCKS:

@@ -48,7 +48,7 @@ def fetch(db: Database, table: str, key: str, columns: str, ids: Sequence[bytes]
     """The key and these columns, for those of the sorted ids that are stored."""
     if not ids:
         return []
-    # One look at the range spares all the lookups in a map that is still empty there.
+    # In a new map the whole range is empty, and one query shows that.
     one_shard = shard_of(ids[0]) == shard_of(ids[-1])
     if one_shard and not has_rows(db, table, between(key, ids[0], ids[-1] + b"\0")):
         return []
@@ -63,6 +63,12 @@ def delete(db: Database, table: str, key: str, ids: Sequence[bytes]) -> None:
 
 def has_rows(db: Database, table: str, where: str = "TRUE") -> bool:
     return bool(db.value(f"SELECT 1 FROM {table} FORCE INDEX (PRIMARY) WHERE {where} LIMIT 1"))
+
+
+def count_rows(db: Database, table: str, most: int | None = None) -> int:
+    """With `most`, the counting stops there."""
+    rows = table if most is None else f"(SELECT 1 FROM {table} LIMIT {most}) AS counted"
+    return int(db.value(f"SELECT COUNT(*) FROM {rows}"))
 
 
 def shards_with_rows(db: Database, table: str, key: str = "domain_id") -> list[int]:

@@ -1,24 +1,41 @@
-"""Which bundles are in the map and as of when, and what was found in them."""
+"""Which bundles are in the map and as of when, and what was found in them.
 
-import json
+A log goes by `log_key` of its folder. Reading also works on schema version 1, which has fewer
+columns and the folders' own names, and on a map without a ledger.
+"""
+
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from ctmap.ids import digest
-from ctmap.logs import Bundle, Log, bundle_named, coverage, log_url
-from ctmap.parse import Finding, Parsed
-from db.connection import Database
+from sqlalchemy import BigInteger, Table, cast, delete, func, null, or_, select, text, update
+from sqlalchemy.dialects.mysql import insert
+
+from ctmap.logs import Bundle, Log, bundle_named, log_key
+from ctmap.parse import Parsed, read_findings
+from db import coverage
+from db.catalog import stored_columns
+from db.connection import Database, Row
+from db.coverage import Range
 from db.loader import load
+from db.schema import tables
 
 if TYPE_CHECKING:
     from db.state import Wave
 
+T = TypeVar("T")
+
 REJECTED, WARNING, UNREADABLE = "rejected", "warning", "unreadable"
-_END_OF_TIME = "9999-12-31 23:59:59"
+DISTRUSTED = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)  # as `pruned_at`: read it again
+
+_BUNDLES, _FINDINGS = tables.ingest_bundles, tables.ingest_findings
+_BUNDLES_AT_ONCE, _FINDINGS_AT_ONCE = 250, 50_000
+_LONGEST_REASON = 10_000  # characters, which fit a BLOB however they are encoded
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True)
@@ -30,12 +47,15 @@ class Entry:
     expired: int
     rejected: int
     as_of: datetime
-    pruned_at: datetime | None
+    pruned_at: datetime | None  # a prune took what a run as of an earlier time would keep
+    covered: tuple[Range, ...] | None = None  # its rows' indexes; version 1 did not store them
 
     def lacks_rows_at(self, as_of: datetime) -> bool:
         """Whether an earlier time needs rows that were skipped or pruned."""
-        skipped = self.expired > 0 and as_of < self.as_of
-        return skipped or (self.pruned_at is not None and as_of < self.pruned_at)
+        return self.skipped_rows_for(as_of) or bool(self.pruned_at and as_of < self.pruned_at)
+
+    def skipped_rows_for(self, as_of: datetime) -> bool:
+        return self.expired > 0 and as_of < self.as_of
 
     def looks_like(self, bundle: Bundle) -> bool:
         then, now = self.bundle.mtime_ns, bundle.mtime_ns
@@ -43,44 +63,105 @@ class Entry:
         return then // unit == now // unit and self.bundle.size == bundle.size
 
     @property
+    def trusted(self) -> bool:
+        """Whether we know which rows it holds, and the map has not lost them in a crash."""
+        known = self.covered is not None or self.rows == self.bundle.entries
+        return known and self.pruned_at != DISTRUSTED
+
+    @property
+    def ranges(self) -> tuple[Range, ...]:
+        """The indexes that it counts for."""
+        if self.covered is not None:
+            return _counted(self.bundle, self.rows, self.covered)
+        return ((self.bundle.first, self.bundle.last),) if self.rows == self.bundle.entries else ()
+
+    @property
     def finished(self) -> bool:
-        return not self.bundle.loose or self.rows >= self.bundle.entries
+        """Whether it holds all that its name promises."""
+        return any(a <= self.bundle.first and self.bundle.last <= b for a, b in self.ranges)
+
+
+def _counted(bundle: Bundle, rows: int, covered: Iterable[Range]) -> tuple[Range, ...]:
+    """A loose file that is still being written counts for nothing yet."""
+    return () if bundle.loose and rows < bundle.entries else tuple(covered)
 
 
 def logs_in_ledger(db: Database) -> list[str]:
-    return [os.fsdecode(log) for (log,) in db.rows("SELECT DISTINCT log FROM ingest_bundles")]
+    return sorted(set(stored_logs(db, _BUNDLES).values()))
 
 
-def entries(db: Database, log: str) -> dict[str, Entry]:
-    found = {}
-    for name, size, mtime_ns, checksum, *numbers, as_of, pruned_at in db.rows(
-        "SELECT bundle, size, mtime_ns, checksum, wave, row_count, expired, rejected, as_of, "
-        "pruned_at FROM ingest_bundles WHERE log = %s",
-        os.fsencode(log),
-    ):
-        bundle = bundle_named(name.decode(), size, mtime_ns)
-        assert bundle
-        wave, rows, expired, rejected = numbers
-        times = as_of.replace(tzinfo=UTC), pruned_at and pruned_at.replace(tzinfo=UTC)
-        found[bundle.name] = Entry(bundle, checksum.decode(), wave, rows, expired, rejected, *times)
+def logs_with_findings(db: Database) -> list[str]:
+    return sorted(set(stored_logs(db, _FINDINGS).values()))
+
+
+def stored_logs(db: Database, table: Table) -> dict[bytes, str]:
+    """Each value of the table's `log` column, with the key of the log that it stands for."""
+    found, log = {}, b""
+    if stored_columns(db, table.name):
+        # One index lookup for each log. For DISTINCT, MySQL may read every row.
+        while log := db.value(select(func.min(table.c.log)).where(table.c.log > log)):
+            found[log] = log_key(os.fsdecode(log))
     return found
+
+
+def _spellings(db: Database, table: Table, folders: Iterable[str]) -> list[bytes]:
+    keys = set(map(log_key, folders))
+    return [stored for stored, key in stored_logs(db, table).items() if key in keys]
+
+
+def _column_or_null(db: Database, name: str) -> Any:
+    return _BUNDLES.c[name] if name in stored_columns(db, _BUNDLES.name) else null()
+
+
+def entries(db: Database, log: str, names: Sequence[str] | None = None) -> dict[str, Entry]:
+    """The log's bundles in the map, or those of them with these names."""
+    if not (spellings := _spellings(db, _BUNDLES, [log])):
+        return {}
+    c = _BUNDLES.c
+    query = select(
+        *(c.bundle, c.size, c.mtime_ns, c.checksum, c.wave, c.row_count, c.expired, c.rejected),
+        *(c.as_of, c.pruned_at, _column_or_null(db, "covered")),
+    ).where(c.log.in_(spellings))
+    if names is not None:
+        query = query.where(c.bundle.in_(names))
+    found = sorted(map(_entry, db.rows(query)), key=lambda entry: entry.wave)
+    return {entry.bundle.name: entry for entry in found}
+
+
+def _entry(row: Row) -> Entry:
+    name, size, mtime_ns, checksum, wave, rows, expired, rejected, as_of, pruned_at, covered = row
+    bundle = bundle_named(name.decode(), size, mtime_ns)
+    assert bundle
+    times = as_of.replace(tzinfo=UTC), pruned_at and pruned_at.replace(tzinfo=UTC)
+    ranges = None if covered is None else tuple(coverage.unpacked(covered))
+    return Entry(bundle, checksum.decode(), wave, rows, expired, rejected, *times, ranges)
 
 
 def totals(db: Database, from_wave: int) -> dict[str, dict[str, int]]:
     """Each log's counts over this wave and the later ones."""
-    names = ("bundles", "bytes", "rows", "expired", "rejected", "warnings", "ingested")
-    rows = db.rows(
-        "SELECT log, COUNT(*), SUM(size), SUM(row_count), SUM(expired), SUM(rejected), "
-        "SUM(warnings), SUM(IFNULL(ingested, row_count - expired - rejected)) "
-        "FROM ingest_bundles WHERE wave >= %s GROUP BY log",
-        from_wave,
-    )
-    return {os.fsdecode(log): dict(zip(names, map(int, sums), strict=True)) for log, *sums in rows}
+    if not (keys := stored_logs(db, _BUNDLES)):
+        return {}
+    c = _BUNDLES.c
+    in_version_1 = c.row_count - c.expired - c.rejected
+    sums = {
+        "bundles": func.count(),
+        "bytes": func.sum(c.size),
+        "rows": func.sum(c.row_count),
+        "ingested": func.sum(func.ifnull(_column_or_null(db, "ingested"), in_version_1)),
+        **{name: func.sum(c[name]) for name in ("expired", "rejected", "warnings")},
+    }
+    found: dict[str, Counter[str]] = {}
+    query = select(c.log, *sums.values()).where(c.wave >= from_wave, c.log.in_(list(keys)))
+    for log, *row in db.rows(query.group_by(c.log)):
+        found.setdefault(keys[log], Counter()).update(dict(zip(sums, map(int, row), strict=True)))
+    return {key: dict(counts) for key, counts in found.items()}
 
 
 def share_of_largest_wave(db: Database) -> float:
-    live = "SELECT SUM(row_count - expired) AS live FROM ingest_bundles GROUP BY wave"
-    return float(db.value(f"SELECT MAX(live) / NULLIF(SUM(live), 0) FROM ({live}) AS waves") or 0)
+    c = _BUNDLES.c
+    waves = select(func.sum(c.row_count - c.expired).label("live")).group_by(c.wave).subquery()
+    largest, total = db.rows(select(func.max(waves.c.live), func.sum(waves.c.live)))[0]
+    return float(largest / total) if total else 0.0
 
 
 def record_wave(db: Database, wave: "Wave", results: Sequence[Parsed]) -> None:
@@ -92,111 +173,136 @@ def record_log(
     db: Database, log: Log, wave_number: int, as_of: datetime, results: Sequence[Parsed]
 ) -> None:
     """Part of a wave's commit. `log` has only that wave's bundles, one for each result."""
-    key = os.fsencode(log.folder)
-    for bundle, parsed in zip(log.bundles, results, strict=True):
-        counts = parsed.rows, parsed.expired, parsed.rejected, parsed.warnings
-        row = (key, bundle.name, bundle.size, bundle.mtime_ns, wave_number, *counts)
-        db.write(
-            "REPLACE INTO ingest_bundles VALUES "
-            "(%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, NULL, UTC_TIMESTAMP(), %s, NULL, NULL)",
-            *row,
-            parsed.checksum,
-            as_of,
-            parsed.ingested,
+    key, now = os.fsencode(log.key), db.value(select(func.utc_timestamp()))
+    read, may_shrink = list(zip(log.bundles, results, strict=True)), False
+    for piece in _pieces(read, _BUNDLES_AT_ONCE):
+        new = {bundle.name: tuple(parsed.covered) for bundle, parsed in piece}
+        old = entries(db, log.key, list(new))
+        may_shrink |= any(entry.ranges != new[name] for name, entry in old.items())
+        rows = [(key, *_values(*each, wave_number, as_of, now)) for each in piece]
+        db.write(f"REPLACE INTO ingest_bundles VALUES {', '.join(['%s'] * len(rows))}", *rows)
+        db.write(delete(_FINDINGS).where(_FINDINGS.c.log == key, _FINDINGS.c.bundle.in_(list(new))))
+    _record_findings(db, key, read)
+    before = coverage.read_coverage(db, log.key)
+    if before is None or may_shrink:
+        refresh_log_sizes(db, log.key)
+    else:
+        added = [each for b, parsed in read for each in _counted(b, parsed.rows, parsed.covered)]
+        coverage.write_coverage(db, log.key, before + added)
+
+
+def _values(bundle: Bundle, parsed: Parsed, wave: int, as_of: datetime, now: datetime) -> Row:
+    """The columns of `ingest_bundles` after `log`."""
+    expiry = getattr(parsed, "earliest_expiry", None)
+    return (
+        *(bundle.name, bundle.size, bundle.mtime_ns, wave),
+        *(parsed.rows, parsed.expired, parsed.rejected, parsed.warnings, parsed.checksum),
+        *(as_of.replace(microsecond=0), None, now, parsed.ingested),
+        coverage.packed(parsed.covered),
+        None if expiry is None else _EPOCH + timedelta(seconds=expiry),
+    )
+
+
+def _record_findings(db: Database, log: bytes, read: Sequence[tuple[Bundle, Parsed]]) -> None:
+    rows = (
+        (
+            *(log, bundle.name.encode(), b"%d" % number),
+            (REJECTED if each.rejected else WARNING).encode(),
+            *(b"%d" % each.line, (each.log_index or "").encode()[:40], _reason(each.reason)),
         )
-        _record_findings(db, key, bundle.name, parsed)
-    if url := log_url(log.folder):
-        finished = (each.bundle for each in entries(db, log.folder).values() if each.finished)
-        _raise_log_size(db, digest(os.fsencode(url)), coverage(finished).size)
+        for bundle, parsed in read
+        for number, each in enumerate(read_findings(parsed), 1)
+    )
+    for piece in _pieces(rows, _FINDINGS_AT_ONCE):
+        columns = dict(zip(_FINDINGS.c.keys(), zip(*piece, strict=True), strict=True))
+        load(db, _FINDINGS.name, columns, nullable=["log_index"])
 
 
-def _record_findings(db: Database, log: bytes, bundle: str, parsed: Parsed) -> None:
-    db.write("DELETE FROM ingest_findings WHERE log = %s AND bundle = %s", log, bundle)
-    number = 1
-    for lines in _in_pieces(parsed):
-        found = [Finding(*json.loads(line)) for line in lines]
-        columns = {
-            "log": [log] * len(found),
-            "bundle": [bundle.encode()] * len(found),
-            "number": [b"%d" % each for each in range(number, number + len(found))],
-            "kind": [(REJECTED if each.rejected else WARNING).encode() for each in found],
-            "line": [b"%d" % each.line for each in found],
-            "log_index": [(each.log_index or "").encode() for each in found],
-            "reason": [each.reason.encode() for each in found],
-        }
-        load(db, "ingest_findings", columns, nullable=["log_index"])
-        number += len(found)
+def _reason(reason: str) -> bytes:
+    return reason[:_LONGEST_REASON].encode(errors="backslashreplace")
 
 
-def _in_pieces(parsed: Parsed) -> Iterator[list[str]]:
-    if parsed.findings:
-        with parsed.findings.open() as file:
-            while lines := list(islice(file, 50_000)):
-                yield lines
+def _pieces(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    while piece := list(islice(rest, size)):
+        yield piece
 
 
-def _raise_log_size(db: Database, url_hash: bytes, size: int) -> None:
-    stored = db.value("SELECT size FROM ctlog_server_last_status WHERE url_hash = %s", url_hash)
-    if size > (stored or 0):
-        db.write("REPLACE INTO ctlog_server_last_status VALUES (%s, %s, NULL)", url_hash, size)
+def refresh_log_sizes(db: Database, folder: str) -> None:
+    """Bring the map server's sizes for this log in line with the ledger. The caller commits."""
+    if found := entries(db, folder).values():
+        # Version 1 went by the names. A size above what they promise is someone else's.
+        by_name = coverage.unbroken_size((each.bundle.first, each.bundle.last) for each in found)
+        ranges = (each for entry in found for each in entry.ranges)
+        coverage.write_coverage(db, folder, ranges, ours_up_to=by_name)
 
 
 def record_unreadable(db: Database, log: str, bundle: str, reason: str) -> None:
-    row = os.fsencode(log), bundle, UNREADABLE, reason.encode(errors="backslashreplace")
-    db.write("REPLACE INTO ingest_findings VALUES (%s, %s, 0, %s, 0, NULL, %s)", *row)
+    """It is finding number 0, which goes when the bundle is recorded."""
+    place = {"log": os.fsencode(log_key(log)), "bundle": os.fsencode(bundle), "number": 0}
+    row = insert(_FINDINGS).values(**place, kind=UNREADABLE, line=0, reason=_reason(reason))
+    db.write(row.on_duplicate_key_update(reason=row.inserted.reason))
 
 
 def unreadable_bundles(db: Database, log: str) -> set[str]:
-    sql = "SELECT bundle FROM ingest_findings WHERE log = %s AND number = 0"
-    return {name.decode() for (name,) in db.rows(sql, os.fsencode(log))}
+    if not (spellings := _spellings(db, _FINDINGS, [log])):
+        return set()
+    c = _FINDINGS.c
+    rows = db.rows(select(c.bundle).where(c.log.in_(spellings), c.number == 0))
+    return {os.fsdecode(name) for (name,) in rows}
 
 
 def record_new_mtime(db: Database, log: str, bundle: Bundle) -> None:
-    sql = "UPDATE ingest_bundles SET mtime_ns = %s WHERE log = %s AND bundle = %s"
-    db.write(sql, bundle.mtime_ns, os.fsencode(log), bundle.name)
+    entry = _BUNDLES.c.log == os.fsencode(log_key(log)), _BUNDLES.c.bundle == bundle.name
+    db.write(update(_BUNDLES).where(*entry).values(mtime_ns=bundle.mtime_ns))
 
 
-def record_cut(db: Database, cut: datetime) -> None:
-    sql = "UPDATE ingest_bundles SET pruned_at = %s WHERE pruned_at IS NULL OR pruned_at < %s"
-    db.write(sql, cut, cut)
+def record_cut(db: Database, cut: datetime, latest_expiry: datetime | None = None) -> None:
+    """Stamp the bundles that can hold a pruned certificate, none of which expires later."""
+    c = _BUNDLES.c
+    stamp = update(_BUNDLES).where(or_(c.pruned_at.is_(None), c.pruned_at < cut))
+    if latest_expiry:
+        stamp = stamp.where(
+            c.row_count > c.expired + c.rejected,
+            or_(c.earliest_expiry.is_(None), c.earliest_expiry <= latest_expiry),
+        )
+    db.write(stamp.values(pruned_at=cut))
 
 
 def latest_past_cut(db: Database) -> datetime | None:
-    sql = "SELECT MAX(pruned_at) FROM ingest_bundles WHERE pruned_at <= UTC_TIMESTAMP()"
-    cut: datetime | None = db.value(sql)
+    stamp = _BUNDLES.c.pruned_at
+    cut: datetime | None = db.value(select(func.max(stamp)).where(stamp <= func.utc_timestamp()))
     return cut and cut.replace(tzinfo=UTC)
 
 
 def distrust_all(db: Database) -> int:
-    """Have every bundle read again, as after a prune of everything. Gives their number."""
-    db.write("UPDATE ingest_bundles SET pruned_at = %s", _END_OF_TIME)
-    return int(db.value("SELECT COUNT(*) FROM ingest_bundles"))
+    """Have every bundle read again. Gives their number."""
+    db.write(update(_BUNDLES).values(pruned_at=DISTRUSTED))
+    return int(db.value(select(func.count()).select_from(_BUNDLES)))
 
 
 def is_as_of_map(db: Database) -> bool:
     """Whether some bundle was taken in as of a time well before it was ingested."""
-    sql = "SELECT 1 FROM ingest_bundles WHERE as_of < ingested_at - INTERVAL 1 DAY LIMIT 1"
-    return bool(db.value(sql))
+    c = _BUNDLES.c
+    return bool(db.rows(select(1).where(c.as_of < c.ingested_at - text("INTERVAL 1 DAY")).limit(1)))
 
 
 def findings(db: Database, logs: list[str], kinds: list[str]) -> Iterator[dict[str, object]]:
     """In the order of the logs' names, bundles' numbers and lines."""
+    if not (spellings := _spellings(db, _FINDINGS, logs)):
+        return
+    c = _FINDINGS.c
+    first_index = cast(func.substring_index(c.bundle, "/", -1), BigInteger)
     for log, bundle, kind, line, index, reason in db.stream(
-        "SELECT log, bundle, kind, line, log_index, reason FROM ingest_findings "
-        "WHERE log IN %s AND kind IN %s "
-        "ORDER BY log, CAST(SUBSTRING_INDEX(bundle, '/', -1) AS UNSIGNED), bundle, number",
-        [os.fsencode(log) for log in logs] or [b""],
-        kinds,
+        select(c.log, c.bundle, c.kind, c.line, c.log_index, c.reason)
+        .where(c.log.in_(spellings), c.kind.in_(kinds))
+        .order_by(c.log, first_index, c.bundle, c.number)
     ):
         yield {
-            "log": os.fsdecode(log),
-            "bundle": bundle.decode(),
+            "log": log_key(os.fsdecode(log)),
+            "bundle": os.fsdecode(bundle),
             "kind": kind.decode(),
             "line": line or None,
             "log_index": int(index) if index else None,
             "reason": reason.decode(),
         }
-
-
-def logs_with_findings(db: Database) -> list[str]:
-    return [os.fsdecode(log) for (log,) in db.rows("SELECT DISTINCT log FROM ingest_findings")]

@@ -16,7 +16,7 @@ class Busy(Refused):
 
 def take_lock(db: Database) -> Target:
     """Gives the target for this run's workers, which cannot commit once the lock is gone."""
-    # The short wait covers a dead run's connection, which the server is about to notice.
+    # Wait a second: MySQL may not yet have noticed that a killed run's connection is gone.
     if not db.value("SELECT GET_LOCK(%s, 1)", _name(db.target)):
         holder = read_state(db).holder or "a run that is just starting"
         raise Busy(
@@ -31,8 +31,7 @@ def take_lock(db: Database) -> Target:
 
 def lock_holder(db: Database) -> int | None:
     """The MySQL connection that holds the lock."""
-    holder: int | None = db.value("SELECT IS_USED_LOCK(%s)", _name(db.target))
-    return holder
+    return db.user_of_lock(_name(db.target))
 
 
 def _name(target: Target) -> str:

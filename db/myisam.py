@@ -53,5 +53,5 @@ def repair_table(db: Database, table: str) -> None:
 
 def _allow_large_sorts(db: Database) -> None:
     """The default of 8 MB cannot sort the keys of a large table."""
-    if db.value("SELECT @@myisam_sort_buffer_size") < _SORT_BUFFER:
+    if db.variable("myisam_sort_buffer_size") < _SORT_BUFFER:
         db.write(f"SET SESSION myisam_sort_buffer_size = {_SORT_BUFFER}")

@@ -9,6 +9,7 @@ from ctmap.errors import Refused
 from ctmap.text import size_text
 from db.connection import Database
 from db.errors import DENIED, code_of
+from db.setup import lacks_partitions
 
 MIN_PACKET = 32 << 20  # the largest certificate, written out for INSERT
 _SMALL = 256 << 20
@@ -34,7 +35,7 @@ def check_server(db: Database, connections: int) -> Iterator[str]:
     _check_grants(db)
     if db.value("SELECT @@super_read_only OR @@read_only OR @@innodb_read_only"):
         raise Refused(f"The server at {db.target.address} is read-only. Turn read_only off.")
-    if db.value("SELECT @@log_bin") and db.rows(
+    if db.variable("log_bin") and db.rows(
         "SHOW VARIABLES WHERE variable_name = 'binlog_format' AND value = 'STATEMENT'"
     ):
         raise Refused(
@@ -46,7 +47,7 @@ def check_server(db: Database, connections: int) -> Iterator[str]:
             f"MySQL's max_allowed_packet is {db.max_packet:,}, and a large certificate needs "
             f"{MIN_PACKET:,}. Run SET PERSIST max_allowed_packet = 1073741824."
         )
-    if (allowed := db.value("SELECT @@max_connections")) <= connections:
+    if (allowed := db.variable("max_connections")) <= connections:
         raise Refused(
             f"MySQL allows {allowed} connections, and this run needs {connections + 1}. "
             "Lower --db-workers, or raise max_connections."
@@ -60,12 +61,18 @@ def check_server(db: Database, connections: int) -> Iterator[str]:
             "With innodb_flush_log_at_trx_commit other than 1, the run must flush MySQL's log "
             f"itself. Run GRANT RELOAD ON *.* TO {_account(db)}, or set that variable to 1."
         ) from None
+    if lacks_partitions(db):
+        yield (
+            "The map's InnoDB tables have no partitions, which the map server's own updates need. "
+            "MySQL makes such tables when MyISAM is asked for and disabled. `ingest db reset` "
+            "starts over with the right ones."
+        )
     if not db.loads_files:
         yield (
             "MySQL's local_infile is off, so rows go in by the slower INSERT. "
             "For the fast path, run SET PERSIST local_infile = ON."
         )
-    if db.value("SELECT @@log_bin"):
+    if db.variable("log_bin"):
         yield (
             "MySQL's binary log is on. It keeps every row that is written or deleted, and MySQL "
             "waits without an error if that fills its disk. Unless you replicate, start MySQL "

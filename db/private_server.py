@@ -20,6 +20,7 @@ from ctmap.errors import IngestError, Refused
 from ctmap.tether import start_tethered
 from ctmap.text import printable, size_text
 from db.connection import Database
+from db.errors import means_full_disk
 from db.install import find_mysqld
 from db.target import DEFAULT_DATABASE, Target
 
@@ -196,10 +197,13 @@ class PrivateServer:
         self.process = None
         lines = self._log.read_text(errors="replace").splitlines()[-30:]
         said = printable(" ".join([line for line in lines if "ERROR" in line][-3:] or lines[-2:]))
-        free = size_text(shutil.disk_usage(self.folder).free)
+        free = shutil.disk_usage(self.folder).free
+        # On a disk that is quite full, the log cannot say so.
+        is_full = means_full_disk(" ".join(lines)) or free < _MIB
+        advice = " The disk is full: free some space and run the same command again."
         return IngestError(
             f"The private MySQL {what}: {said} Its log is {self._log}, and its disk has "
-            f"{free} free."
+            f"{size_text(free)} free.{advice if is_full else ''}"
         )
 
 

@@ -70,6 +70,8 @@ _PRUNE_EXPIRED = """
 CREATE PROCEDURE prune_expired(IN cut DATETIME)
 SQL SECURITY INVOKER
 BEGIN
+  DECLARE latest_expiry, stamp DATETIME;
+
   DROP TEMPORARY TABLE IF EXISTS ingest_doomed, ingest_edges;
   CREATE TEMPORARY TABLE ingest_doomed (cert_id VARBINARY(32) PRIMARY KEY);
   CREATE TEMPORARY TABLE ingest_edges LIKE ingest_doomed;
@@ -84,8 +86,18 @@ BEGIN
     STRAIGHT_JOIN ingest_doomed AS doomed ON doomed.cert_id = certs.parent_id;
   END LOOP;
 
+  -- The ledger is stamped by the rule of `record_losses` in db/pruning.py.
+  SELECT MAX(certs.expiration), MAX(IF(certs.expiration < cut AND issuer.cert_id IS NULL,
+    certs.expiration + INTERVAL 1 SECOND, cut))
+  INTO latest_expiry, stamp FROM ingest_doomed AS doomed
+  STRAIGHT_JOIN certs ON certs.cert_id = doomed.cert_id AND certs.shard = ORD(doomed.cert_id) >> 3
+  LEFT JOIN ingest_issuers AS issuer ON issuer.cert_id = doomed.cert_id;
+
   -- In this order, a call that is cut short is finished by the next one.
-  UPDATE ingest_bundles SET pruned_at = cut WHERE pruned_at IS NULL OR pruned_at < cut;
+  UPDATE ingest_bundles SET pruned_at = stamp
+  WHERE stamp IS NOT NULL AND (pruned_at IS NULL OR pruned_at < stamp)
+    AND row_count > expired + rejected
+    AND (earliest_expiry IS NULL OR earliest_expiry <= latest_expiry);
   REPLACE INTO dirty (domain_id, coalesced)
   SELECT DISTINCT link.domain_id, FALSE
   FROM ingest_doomed JOIN domain_certs AS link USING (cert_id);

@@ -11,22 +11,34 @@ from db.connection import Database
 
 
 def is_local(db: Database) -> bool:
-    return bool(
-        db.socket.family == socket.AF_UNIX or db.value("SELECT @@hostname") == socket.gethostname()
-    )
+    """Whether the server's paths are ours. A socket may lead into a tunnel or a container."""
+    folder, uuid, host = db.rows("SELECT @@datadir, @@server_uuid, @@hostname")[0]
+    try:
+        return uuid.encode() in Path(folder, "auto.cnf").read_bytes()
+    except PermissionError:  # a system's MySQL keeps its folder to itself
+        return bool(host == socket.gethostname())
+    except OSError:
+        return False
 
 
 def server_process(db: Database) -> psutil.Process | None:
-    with suppress(OSError, ValueError, psutil.Error):
-        if db.socket.family == socket.AF_UNIX:
-            peer = db.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-            pid = struct.unpack("3i", peer)[0]
-        else:
-            pid = int(Path(db.value("SELECT @@pid_file")).read_text()) if is_local(db) else 0
-        if pid and "mysqld" in (process := psutil.Process(pid)).name():
-            return process
+    for find_pid in (_pid_at_socket, _pid_in_file):
+        with suppress(OSError, ValueError, psutil.Error):
+            if (pid := find_pid(db)) and "mysqld" in (process := psutil.Process(pid)).name():
+                return process
     return None
 
 
+def _pid_at_socket(db: Database) -> int:
+    if db.socket.family != socket.AF_UNIX:
+        return 0
+    peer = db.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return int(struct.unpack("3i", peer)[0])
+
+
+def _pid_in_file(db: Database) -> int:
+    return int(Path(db.variable("pid_file")).read_text()) if is_local(db) else 0
+
+
 def data_folder(db: Database) -> Path | None:
-    return Path(db.value("SELECT @@datadir")) if is_local(db) else None
+    return Path(db.variable("datadir")) if is_local(db) else None

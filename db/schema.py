@@ -27,6 +27,8 @@ from ctmap.ids import SHARDS
 SCHEMA_VERSION = 2
 ONE_ROOT = "PK_RestrictToOneRootValue"
 _ID = VARBINARY(32)
+# A file's name has up to 255 characters. Those of a bundle are ASCII.
+_LOG, _PATH = VARBINARY(1024), VARBINARY(300)
 _BINARY = {"mysql_charset": "binary", "mysql_collate": "binary"}
 
 
@@ -108,11 +110,11 @@ def map_tables(engine: str) -> list[Table]:
 
 
 def own_tables() -> list[Table]:
-    """The formats page says what each holds. `ingest_state` comes last: it marks a whole schema."""
+    """The formats page says what each holds. `ingest_state` is made last, so it proves the rest."""
     metadata = MetaData()
 
     def bundle_key() -> list[Column[Any]]:
-        return [_column(name, VARBINARY(255), primary_key=True) for name in ("log", "bundle")]
+        return [_column("log", _LOG, primary_key=True), _column("bundle", _PATH, primary_key=True)]
 
     numbers = ("size", "mtime_ns", "wave", "row_count", "expired", "rejected", "warnings")
     _plain(
@@ -132,7 +134,7 @@ def own_tables() -> list[Table]:
     _plain(
         metadata,
         "ingest_logs",
-        _column("log", VARBINARY(255), primary_key=True),
+        _column("log", _LOG, primary_key=True),
         _column("covered", LONGBLOB),
     )
     _plain(

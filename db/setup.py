@@ -1,13 +1,15 @@
 """Creating what is missing of the database, and emptying it."""
 
 from contextlib import suppress
+from typing import Any
 
 from pymysql import OperationalError
-from sqlalchemy import Table
+from sqlalchemy import Select, Table, func, select
 from sqlalchemy.dialects import mysql
 from sqlalchemy.schema import CreateTable
 
 from ctmap.errors import Refused
+from db.catalog import SCHEMATA, TABLES, TABLESPACES, stored_columns, stored_procedures
 from db.connection import Database
 from db.migration import migrate
 from db.procedures import PROCEDURES
@@ -15,55 +17,74 @@ from db.schema import map_tables, own_tables
 
 
 def database_exists(db: Database) -> bool:
-    sql = "SELECT 1 FROM information_schema.schemata WHERE schema_name = %s"
-    return bool(db.value(sql, db.target.database))
+    return bool(db.rows(select(SCHEMATA).where(SCHEMATA.c.schema_name == db.target.database)))
+
+
+def use_database(db: Database) -> None:
+    db.write(f"USE `{db.target.database}`")
+
+
+def _about_tables(db: Database, *columns: Any) -> Select[Any]:
+    return select(*columns).where(TABLES.c.table_schema == db.target.database)
 
 
 def table_engines(db: Database) -> dict[str, str]:
-    sql = "SELECT table_name, engine FROM information_schema.tables WHERE table_schema = %s"
-    return {name: str(engine).lower() for name, engine in db.rows(sql, db.target.database)}
+    rows = db.rows(_about_tables(db, TABLES.c.table_name, TABLES.c.engine))
+    return {name: str(engine).lower() for name, engine in rows}
 
 
 def table_sizes(db: Database) -> dict[str, tuple[int, int]]:
     """MySQL's estimates of each table's rows and bytes."""
-    rows = db.rows(
-        "SELECT table_name, table_rows, data_length + index_length + data_free "
-        "FROM information_schema.tables WHERE table_schema = %s",
-        db.target.database,
-    )
+    c = TABLES.c
+    sizes = c.table_name, c.table_rows, c.data_length + c.index_length + c.data_free
+    rows = db.rows(_about_tables(db, *sizes))
     return {name: (int(count or 0), int(size or 0)) for name, count, size in rows}
 
 
 def estimated_rows(db: Database, table: str) -> int:
-    sql = "SELECT table_rows FROM information_schema.tables"
-    sql += " WHERE table_schema = %s AND table_name = %s"
-    return int(db.value(sql, db.target.database, table) or 0)
+    c = TABLES.c
+    return int(db.value(_about_tables(db, c.table_rows).where(c.table_name == table)) or 0)
+
+
+def lacks_partitions(db: Database) -> bool:
+    """Whether the map is InnoDB, and yet not partitioned."""
+    c = TABLES.c
+    certs = _about_tables(db, c.create_options).where(c.table_name == "certs", c.engine == "InnoDB")
+    return any("partitioned" not in options for (options,) in db.rows(certs))
 
 
 def database_bytes(db: Database) -> int:
     """The size of InnoDB's files where this user may see it, since the estimates lag."""
-    sql = "SELECT SUM(file_size) FROM information_schema.innodb_tablespaces WHERE name LIKE %s"
+    ours = TABLESPACES.c.name.startswith(f"{db.target.database}/", autoescape=True)
     files = 0
     with suppress(OperationalError):
-        files = int(db.value(sql, db.target.database.replace("_", "\\_") + "/%") or 0)
+        files = int(db.value(select(func.sum(TABLESPACES.c.file_size)).where(ours)) or 0)
     return max(files, sum(size for _, size in table_sizes(db).values()))
+
+
+def analyze_tables(db: Database, *names: str) -> None:
+    """Renew the statistics by which MySQL plans its queries."""
+    db.rows(f"ANALYZE TABLE {', '.join(names)}")
+    db.commit()
+
+
+def check_engine(db: Database, engine: str | None) -> None:
+    """Refuse an engine in which this server creates no tables."""
+    if engine and engine in str(db.variable("disabled_storage_engines")).lower():
+        raise Refused(
+            f"The server at {db.target.address} has {engine} in its disabled_storage_engines. "
+            "Leave --engine out, or start MySQL without that setting."
+        )
 
 
 def check_schema(db: Database, engine: str | None) -> None:
     """Refuse tables that have our names and other columns, or another engine than was asked."""
-    found: dict[str, list[str]] = {}
-    for table, column in db.rows(
-        "SELECT table_name, column_name FROM information_schema.columns "
-        "WHERE table_schema = %s ORDER BY ordinal_position",
-        db.target.database,
-    ):
-        found.setdefault(table, []).append(column)
     for table in map_tables("innodb"):
-        expected = table.columns.keys()
-        if found.get(table.name, expected) != expected:
+        found, expected = list(stored_columns(db, table.name)), table.columns.keys()
+        if found and found != expected:
             raise Refused(
                 f"The table {table.name} in {db.target} has the columns "
-                f"{', '.join(found[table.name])}; an F-PKI map has {', '.join(expected)}. "
+                f"{', '.join(found)}; an F-PKI map has {', '.join(expected)}. "
                 "Name another database in --db."
             )
     stored = table_engines(db).get("certs")
@@ -76,26 +97,31 @@ def check_schema(db: Database, engine: str | None) -> None:
 
 def create_missing(db: Database, engine: str | None) -> None:
     """Each step stands alone, so a run that was killed here simply goes on."""
+    present = table_engines(db)
+    if "certs" not in present:
+        check_engine(db, engine)
     if not database_exists(db):
         db.write(f"CREATE DATABASE `{db.target.database}` CHARACTER SET binary")
-    db.write(f"USE `{db.target.database}`")
-    present = table_engines(db)
+    use_database(db)
     engine = present.get("certs") or engine or "innodb"
     for table in (*map_tables(engine), *own_tables()):
         if table.name not in present:
             db.write(_definition(table))
-    sql = "SELECT routine_name FROM information_schema.routines WHERE routine_schema = %s"
-    routines = {name for (name,) in db.rows(sql, db.target.database)}
-    for name, definition in PROCEDURES.items():
-        if name not in routines and engine == "innodb":
-            db.write(definition)
     migrate(db)
+    stored = stored_procedures(db)
+    for name, definition in PROCEDURES.items():
+        if name not in stored and engine == "innodb":
+            db.write(definition)
+
+
+def drop_database(db: Database) -> None:
+    db.write(f"DROP DATABASE IF EXISTS `{db.target.database}`")
 
 
 def drop_map(db: Database) -> None:
     """Drop the map and the ledger. Other tables in the database stay."""
     if database_exists(db):
-        db.write(f"USE `{db.target.database}`")
+        use_database(db)
         # The ledger goes first: it must never list a bundle that the map lacks.
         names = [table.name for table in (*own_tables(), *map_tables("innodb"))]
         db.write(f"DROP TABLE IF EXISTS {', '.join(names)}")

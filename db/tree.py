@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import filterfalse
 
 import numpy as np
+from sqlalchemy import delete, func, insert, select
 
 from db.connection import Database, Row
 from db.keys import bounds, in_chunks
+from db.schema import tables
 
-_IDS_IN_A_LIST = 5000
+_IDS_IN_A_LIST, _DELETED_AT_ONCE = 5000, 50_000
+_TREE, _ROOT, _OBSOLETE = tables.tree, tables.root, tables.ingest_obsolete
 
 
 class Batches:
@@ -21,9 +24,9 @@ class Batches:
 
     def __call__(self, hashes: Sequence[bytes]) -> dict[bytes, bytes]:
         values = self._values
-        select = "SELECT key32, value, id FROM tree FORCE INDEX (key_UNIQUE) WHERE key32 IN "
+        sql = "SELECT key32, value, id FROM tree FORCE INDEX (key_UNIQUE) WHERE key32 IN "
         for chunk in in_chunks(sorted(filterfalse(values.__contains__, hashes))):
-            for node, value, row_id in self._db.rows(select + chunk):
+            for node, value, row_id in self._db.rows(sql + chunk):
                 values[node], self.row_ids[node] = value, row_id
         return values
 
@@ -38,28 +41,34 @@ class Batches:
 
 def rows_between(db: Database, low: bytes, high: bytes) -> Iterator[Row]:
     """The hash, value and id of each row in a range of hashes."""
-    select = "SELECT key32, value, id FROM tree FORCE INDEX (key_UNIQUE)"
-    return db.stream(f"{select} WHERE {bounds('key32', low, high)}")
+    sql = "SELECT key32, value, id FROM tree FORCE INDEX (key_UNIQUE)"
+    return db.stream(f"{sql} WHERE {bounds('key32', low, high)}")
 
 
 def read_root(db: Database) -> bytes | None:
-    root: bytes | None = db.value("SELECT key32 FROM root")
+    root: bytes | None = db.value(select(_ROOT.c.key32))
     return root or None
 
 
 def write_root(db: Database, root: bytes | None) -> None:
-    db.write("DELETE FROM root")
+    db.write(delete(_ROOT))
     if root:
-        db.write("INSERT INTO root (key32) VALUES (%s)", root)
+        db.write(insert(_ROOT).values(key32=root))
 
 
 def last_row_id(db: Database) -> int:
-    return int(db.value("SELECT MAX(id) FROM tree") or 0)
+    return int(db.value(select(func.max(_TREE.c.id))) or 0)
 
 
 def delete_rows_after(db: Database, row_id: int) -> None:
-    while db.write("DELETE FROM tree WHERE id > %s ORDER BY id LIMIT 50000", row_id):
+    """Each step starts where the last ended: InnoDB would walk over the deleted rows again."""
+    ids, end = _TREE.c.id, last_row_id(db)
+    while row_id < end:
+        step_end = select(ids).where(ids > row_id).order_by(ids).offset(_DELETED_AT_ONCE - 1)
+        last = db.value(step_end.limit(1)) or end
+        db.write(delete(_TREE).where(ids > row_id, ids <= last))
         db.commit()
+        row_id = last
 
 
 def list_obsolete(db: Database, row_ids: Sequence[int]) -> None:
@@ -71,7 +80,8 @@ def list_obsolete(db: Database, row_ids: Sequence[int]) -> None:
 
 def obsolete_lists(db: Database) -> dict[int, int]:
     """Each list's number, and how many rows it names."""
-    return dict(db.rows("SELECT number, LENGTH(tree_ids) DIV 8 FROM ingest_obsolete"))
+    sizes = select(_OBSOLETE.c.number, func.length(_OBSOLETE.c.tree_ids))
+    return {number: size // 8 for number, size in db.rows(sizes)}
 
 
 def delete_obsolete(db: Database, number: int) -> int:

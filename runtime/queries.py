@@ -5,19 +5,19 @@ from typing import Any
 
 from ctmap.errors import Refused, suggestion
 from ctmap.ids import ID, NO_ID, digest, id_array, id_list
-from ctmap.logs import coverage, short_name
+from ctmap.logs import bundle_named, coverage, log_key, short_name
 from ctmap.text import printable, time_text
 from ctmap.tree.proof import leads_to, prove
 from db import ledger
 from db.certs import CERTS, POLICIES, Kind
 from db.connection import Database
+from db.coverage import missing, unbroken_size
 from db.domains import stored_payloads
-from db.keys import fetch
+from db.keys import count_rows, fetch
 from db.lock import lock_holder
 from db.setup import database_bytes, table_engines, table_sizes
 from db.state import read_state
 from db.tree import Batches, read_root
-from planning.dry_run import entries_of
 from planning.request import source_of
 from runtime.settings import Settings
 from storage.copying import missing_copies
@@ -32,9 +32,7 @@ def status(db: Database) -> dict[str, Any]:
     tables = {}
     for table, (estimate, size) in table_sizes(db).items():
         if table in _COUNTED:
-            rows = db.value(
-                f"SELECT COUNT(*) FROM (SELECT 1 FROM {table} LIMIT {_WORTH_COUNTING}) AS t"
-            )
+            rows = count_rows(db, table, _WORTH_COUNTING)
             exact = rows < _WORTH_COUNTING
             tables[table] = {
                 "rows": rows if exact else max(rows, estimate),
@@ -55,15 +53,18 @@ def status(db: Database) -> dict[str, Any]:
 
 
 def _known_logs(db: Database) -> list[str]:
-    if not table_engines(db).keys() >= {"ingest_bundles", "ingest_findings"}:
-        return []
     return sorted({*ledger.logs_in_ledger(db), *ledger.logs_with_findings(db)})
 
 
 def _log_status(db: Database, folder: str) -> dict[str, Any]:
     entries = ledger.entries(db, folder).values()
-    covered = coverage(entry.bundle for entry in entries if entry.finished)
-    as_of = max((entry.pruned_at or entry.as_of for entry in entries), default=None)
+    unreadable = ledger.unreadable_bundles(db, folder)
+    ranges = [each for entry in entries for each in entry.ranges]
+    # A loose file may still grow, so it promises nothing yet.
+    known = [*(entry.bundle for entry in entries), *(bundle_named(n, 0, 0) for n in unreadable)]
+    promised = max((each.last for each in known if each and not each.loose), default=-1)
+    cuts = (entry.pruned_at for entry in entries if entry.pruned_at and entry.trusted)
+    as_of = max([*(entry.as_of for entry in entries), *cuts], default=None)
     return {
         "name": short_name(folder),
         "folder": folder,
@@ -71,9 +72,9 @@ def _log_status(db: Database, folder: str) -> dict[str, Any]:
         **{
             name: sum(getattr(e, name) for e in entries) for name in ("rows", "expired", "rejected")
         },
-        "unreadable_bundles": len(ledger.unreadable_bundles(db, folder)),
-        "covered": covered.size,
-        "gaps": covered.gaps,
+        "unreadable_bundles": len(unreadable),
+        "covered": unbroken_size(ranges),
+        "gaps": missing(ranges, promised),
         "as_of": as_of and time_text(as_of),
     }
 
@@ -81,7 +82,7 @@ def _log_status(db: Database, folder: str) -> dict[str, Any]:
 def servers(db: Database | None, settings: Settings) -> dict[str, Any]:
     found = []
     for log in sorted(list_logs(source_of(settings), settings.loose), key=lambda log: log.size):
-        entries = entries_of(db, log.folder)
+        entries = ledger.entries(db, log.folder) if db else {}
         store = settings.store if settings.store and settings.store.is_dir() else None
         uncopied = missing_copies(log, log.bundles, store) if store else log.bundles
         found.append(
@@ -101,21 +102,18 @@ def servers(db: Database | None, settings: Settings) -> dict[str, Any]:
 def rejects(db: Database, server: str | None, warnings: bool) -> Iterator[dict[str, object]]:
     logs = _known_logs(db)
     if server:
-        wanted = server.replace("/", "_")
-        known, logs = logs, [log for log in logs if wanted in (log, short_name(log))]
+        wanted = log_key(server.replace("/", "_")).rstrip("_")
+        known, logs = logs, [log for log in logs if wanted in (log.rstrip("_"), short_name(log))]
         if not logs:
             hint = suggestion(server, map(short_name, known))
             raise Refused(f"The map has no log named {server}.{hint} `ingest status` lists them.")
     kinds = [ledger.REJECTED, ledger.UNREADABLE, *([ledger.WARNING] * warnings)]
-    for finding in ledger.findings(db, logs, kinds) if logs else ():
+    for finding in ledger.findings(db, logs, kinds):
         yield {"server": short_name(str(finding.pop("log"))), **finding}
 
 
 def proof(db: Database, name: bytes) -> dict[str, Any]:
-    # One snapshot, so that a run that commits meanwhile takes no row from under us.
-    db.write("COMMIT")
-    db.write("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-    db.write("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+    db.begin_snapshot()  # or a run that commits meanwhile could delete the rows on our path
     key, root = digest(name), read_root(db)
     payload = stored_payloads(db, id_array([key]))
     found = prove(root, key, Batches(db))

@@ -155,16 +155,16 @@ def test_log_size_stops_at_a_gap_and_only_rises(map_, tmp_path):
     log = write_log(tmp_path / "source", [(A,), (B,)])
     write_bundle(log, 5, [(C,)])
     map_.run(log)
-    url_hash = sha(b"https://ct.example.org/logs/tiny")
-    assert map_.sql("SELECT * FROM ctlog_server_last_status") == [(url_hash, 2, None)]
+    url_hashes = sorted(sha(b"https://ct.example.org/logs/tiny" + end) for end in (b"", b"/"))
+    assert map_.sql("SELECT * FROM ctlog_server_last_status") == [(h, 2, None) for h in url_hashes]
     assert "no bundle covers 2-4" in map_.heard
     map_.sql("UPDATE ctlog_server_last_status SET size = 6, sth = 'head'")
     write_bundle(log, 2, [(A,), (B,), (C,)])
     map_.run(log)
-    assert map_.sql("SELECT size, sth FROM ctlog_server_last_status") == [(6, b"head")]
+    assert map_.sql("SELECT size, sth FROM ctlog_server_last_status") == [(6, b"head")] * 2
     write_bundle(log, 5, [(A,), (B,)])
     map_.run(log)
-    assert map_.sql("SELECT size, sth FROM ctlog_server_last_status") == [(7, None)]
+    assert map_.sql("SELECT size, sth FROM ctlog_server_last_status") == [(7, None)] * 2
     assert "overlap at 5-5" in map_.heard
 
 
@@ -224,10 +224,10 @@ def test_loose_file_is_read_on_request_and_again_as_it_grows(map_, tmp_path):
     assert map_.run(log).rows == 1
     record = map_.run(log, loose=True)
     assert (record.rows, record.rejected) == (1, 0)
-    assert map_.sql("SELECT size FROM ctlog_server_last_status") == [(1,)]
+    assert map_.sql("SELECT size FROM ctlog_server_last_status") == [(1,)] * 2
     (log / "1-2.csv").write_bytes(text)
     map_.run(log, loose=True)
-    assert map_.sql("SELECT size FROM ctlog_server_last_status") == [(3,)]
+    assert map_.sql("SELECT size FROM ctlog_server_last_status") == [(3,)] * 2
     assert map_.fingerprint() == Model().run([(A,), (B,), (C,)]).fingerprint()
 
 
@@ -237,7 +237,7 @@ def test_servers_count_in_the_order_given(map_, tmp_path):
     record = map_.run(first, write_log(tmp_path / "source", without))
     assert [server.name for server in record.servers] == [first.name, "tiny"]
     assert map_.fingerprint() == Model().run(with_parent, without).fingerprint()
-    assert map_.count("ctlog_server_last_status") == 1
+    assert map_.count("ctlog_server_last_status") == 2
 
 
 def test_rejected_rows_fail_only_a_strict_run(map_):

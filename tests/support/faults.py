@@ -27,7 +27,7 @@ def _place(sql):
         if module.startswith(("stages.", "tasks.", "flows.", "runtime.")):
             lines.append(f"{module}:{frame.f_lineno}")
         frame = frame.f_back
-    return " ".join([*re.findall(r"[A-Za-z_]+", sql[:80])[:3], *lines])
+    return " ".join([*re.findall(r"[A-Za-z_]+", str(sql)[:80])[:3], *lines])
 
 
 class Fault:

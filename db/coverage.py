@@ -1,0 +1,82 @@
+"""Which of a log's indexes are in the map, and telling the map server where to go on fetching."""
+
+import json
+import os
+from collections.abc import Iterable
+
+from sqlalchemy import func, select, update
+from sqlalchemy.dialects.mysql import insert
+
+from ctmap.ids import digest
+from ctmap.logs import log_key, log_url
+from db.connection import Database
+from db.schema import tables
+
+Range = tuple[int, int]  # inclusive
+
+_LOGS, _STATUS = tables.ingest_logs, tables.ctlog_server_last_status
+
+
+def merged(ranges: Iterable[Range]) -> list[Range]:
+    """The same indexes, as ascending ranges that do not touch."""
+    result: list[Range] = []
+    for first, last in sorted(ranges):
+        if result and first <= result[-1][1] + 1:
+            result[-1] = result[-1][0], max(last, result[-1][1])
+        elif first <= last:
+            result.append((first, last))
+    return result
+
+
+def unbroken_size(ranges: Iterable[Range]) -> int:
+    """The number of indexes from 0 without a gap."""
+    return next((last + 1 for first, last in merged(ranges)[:1] if first == 0), 0)
+
+
+def missing(ranges: Iterable[Range], last_promised: int = -1) -> list[Range]:
+    """The gaps between the ranges, and what lies after them up to `last_promised`."""
+    gaps, end = [], 0
+    for first, last in merged(ranges):
+        gaps.append((end, first - 1))
+        end = last + 1
+    return [(first, last) for first, last in (*gaps, (end, last_promised)) if first <= last]
+
+
+def packed(ranges: Iterable[Range]) -> bytes:
+    return json.dumps(list(ranges), separators=(",", ":")).encode()
+
+
+def unpacked(stored: bytes) -> list[Range]:
+    return [(first, last) for first, last in json.loads(stored)]
+
+
+def read_coverage(db: Database, folder: str) -> list[Range] | None:
+    """The sum of the log's ledger entries, kept so that a wave need not read them all."""
+    stored = db.value(select(_LOGS.c.covered).where(_LOGS.c.log == os.fsencode(log_key(folder))))
+    return None if stored is None else unpacked(stored)
+
+
+def write_coverage(db: Database, folder: str, ranges: Iterable[Range], ours_up_to: int = 0) -> None:
+    """Also raises the map server's size, or lowers one that is at most `ours_up_to` and ours.
+
+    The map server stores a tree head (`sth`) with each size of its own.
+    """
+    ranges = merged(ranges)
+    covered, size = packed(ranges), unbroken_size(ranges)
+    row = insert(_LOGS).values(log=os.fsencode(log_key(folder)), covered=covered)
+    db.write(row.on_duplicate_key_update(covered=row.inserted.covered))
+    for url_hash in url_hashes(folder):
+        here = _STATUS.c.url_hash == url_hash
+        found = db.rows(select(func.ifnull(_STATUS.c.size, 0), _STATUS.c.sth).where(here))
+        stored, sth = found[0] if found else (0, None)
+        if size > stored:
+            row = insert(_STATUS).values(url_hash=url_hash, size=size)
+            db.write(row.on_duplicate_key_update(size=size, sth=None))
+        elif sth is None and size < stored <= ours_up_to:
+            db.write(update(_STATUS).where(here).values(size=size))
+
+
+def url_hashes(folder: str) -> list[bytes]:
+    """The map server's configuration may spell the URL with a final / or without."""
+    url = log_url(folder)
+    return [digest(os.fsencode(url.rstrip("/") + end)) for end in ("", "/")] if url else []

@@ -1,0 +1,96 @@
+"""A prune has only those bundles read again that lost something, and can be counted first."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from ctmap.logs import read_log
+from db import ledger
+from db.pruning import count_prune, estimate_share
+from planning.pending import backlog_of
+from tests.support.logs import (
+    FUTURE,
+    NOW,
+    SOON,
+    Model,
+    ca,
+    cert,
+    tangled_bundles,
+    write_log,
+)
+
+ISSUER, OLD_ISSUER = ca("Issuer"), ca("Old", expiry=SOON)
+LASTING, BRIEF = (cert("lasting.example"), ISSUER), (cert("brief.example", expiry=SOON), ISSUER)
+
+
+def at(seconds):
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+@pytest.fixture(params=["procedure", "command"])
+def prune(request, map_):
+    def as_the_map_server(cut):
+        map_.sql("CALL prune_expired(%s)", at(cut))
+        map_.smt()
+
+    return as_the_map_server if request.param == "procedure" else lambda cut: map_.prune(as_of=cut)
+
+
+def test_prune_that_deletes_nothing_stamps_nothing(map_, tmp_path, prune):
+    log = write_log(tmp_path / "source", [LASTING], [BRIEF])
+    map_.run(log)
+    prune(SOON)
+    assert map_.sql("SELECT pruned_at FROM ingest_bundles") == [(None,), (None,)]
+    assert map_.run(log).rows == 0
+
+
+def test_only_the_bundle_that_lost_a_certificate_is_read_again(map_, tmp_path, prune):
+    log = write_log(tmp_path / "source", [LASTING, LASTING], [BRIEF])
+    map_.run(log)
+    prune(SOON + 9 * 3600)  # local time, east of UTC
+    assert map_.run(log, as_of=SOON + 1).rows == 0
+    assert map_.run(log, as_of=SOON).rows == 1
+    assert map_.fingerprint() == Model().run([LASTING, BRIEF]).fingerprint()
+
+
+def test_bundle_that_lost_a_descendant_of_another_bundles_issuer(map_, tmp_path, prune):
+    bundles = [(cert("first.example"), ISSUER, OLD_ISSUER)], [LASTING]
+    log = write_log(tmp_path / "source", *bundles)
+    map_.run(log)
+    prune(SOON + 100)
+    assert map_.count("certs") == 0
+    map_.run(log, as_of=SOON + 50)
+    assert map_.fingerprint() == Model().run(*bundles).fingerprint()
+
+
+def test_backlog_tells_what_only_a_prune_made_pending(map_, tmp_path):
+    log = write_log(tmp_path / "source", [LASTING], [BRIEF], [LASTING])
+    map_.run(log, limit_bundles=2)
+    map_.sql("CALL prune_expired(%s)", at(SOON + 1))
+
+    def backlog():
+        entries = ledger.entries(db, log.name)
+        return backlog_of(read_log(log), None, entries, at(NOW), 0, map_.heard)
+
+    with map_.connect() as db:
+        found = backlog()
+        assert [[each.first for each in b] for b in (found.pending, found.pruned)] == [[1, 2], [1]]
+        assert "1 bundle" in found.leave_pruned()
+        assert [each.first for each in found.pending] == [2]
+        ledger.distrust_all(db)
+        assert (len(backlog().pending), backlog().leave_pruned()) == (3, None)
+
+
+@pytest.mark.parametrize("engine", ["innodb", "myisam"])
+def test_count_is_what_the_rules_would_delete(new_map, tmp_path, engine):
+    map_, bundles = new_map(engine), tangled_bundles(21)
+    map_.run(write_log(tmp_path / "source", *bundles))
+    stored = Model().run(*bundles).parents
+    with map_.connect() as db:
+        db.write("START TRANSACTION READ ONLY")
+        for cut in (NOW, FUTURE + 1, SOON + 1):
+            count, left = count_prune(db, at(cut)), Model().run(*bundles).prune(cut).parents
+            assert (count.total, count.deleted) == (len(stored), len(stored) - len(left))
+            assert count.expired == sum(each.expiry < cut for each in stored)
+            assert estimate_share(db, at(cut)) == count.share
+    assert count.descendants > 0
