@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pybase64
 
+from ctmap import _native
 from ctmap.der import (
     ALTERNATIVE_NAMES,
     BOOLEAN,
@@ -29,7 +30,6 @@ from ctmap.der import (
 )
 from ctmap.expiry import FIRST_SECOND, read_time
 from ctmap.ids import Indexes
-from ctmap.regular import Walk
 
 
 @dataclass(frozen=True)
@@ -38,31 +38,17 @@ class Fields:
 
     expiries: Indexes
     live: Indexes  # those that can be read and have not expired
-    names: list[bytes]  # of the live ones, in no order; one can recur
+    names: list[bytes]  # of the live ones
     owners: Indexes  # each name's certificate
     faults: dict[int, str]
     warnings: dict[int, str]
 
 
 def read_fields(ders: Sequence[bytes], as_of: int = FIRST_SECOND) -> Fields:
-    walk = Walk(ders)
-    expiries, is_live = walk.expiries, walk.expiries >= as_of
-    names, owners = walk.names(np.flatnonzero(is_live & ~walk.unusual))
-    more_owners, faults, warnings = [], {}, {}
-    for number in np.flatnonzero(walk.unusual).tolist():
-        try:
-            expiries[number], subject, end = read_expiry(ders[number])
-        except Unreadable as error:
-            faults[number] = str(error)
-        is_live[number] = number not in faults and expiries[number] >= as_of
-        if is_live[number]:
-            found, warning = read_names(ders[number], subject, end)
-            names += found
-            more_owners += [number] * len(found)
-            if warning:
-                warnings[number] = warning
-    owners = np.concatenate([owners, np.array(more_owners, np.intp)])
-    return Fields(expiries, np.flatnonzero(is_live), names, owners, faults, warnings)
+    """What `read_expiry` and `read_names` give for each, far quicker."""
+    *arrays, names, owners, faults, warnings = _native.read_fields(ders, as_of)
+    expiries, live = (np.frombuffer(each, np.intp) for each in arrays)
+    return Fields(expiries, live, names, np.frombuffer(owners, np.intp), faults, warnings)
 
 
 def decode(text: bytes) -> bytes:

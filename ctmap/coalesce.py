@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctmap import _native
 from ctmap.ids import (
     NO_ID,
     Ids,
@@ -67,18 +68,10 @@ def coalesce(
     count: int, links: Links, lineages: Lineages, held: Sequence[bytes] = ()
 ) -> list[bytes]:
     """The joined ids of domains 0 to count - 1, with any that they already hold."""
-    parents = lineages.parents_from(issuers := id_list(links.parents))
-    members = [set(id_list(id_array([ids]))) for ids in held]
-    members += [set() for _ in range(count - len(held))]
-    walked: list[set[bytes]] = [set() for _ in range(count)]
-    for domain, id_, issuer in zip(
-        links.domains.tolist(), id_list(links.ids), issuers, strict=True
-    ):
-        members[domain].add(id_)
-        while issuer in parents and issuer not in walked[domain]:
-            walked[domain].add(issuer)
-            issuer = parents[issuer]
-    return [b"".join(sorted(own | above)) for own, above in zip(members, walked, strict=True)]
+    issuers = links.parents.tobytes()
+    parents = lineages.parents_from(_native.distinct_ids(issuers))
+    columns = links.domains.astype(np.intp).tobytes(), links.ids.tobytes(), issuers
+    return _native.coalesce(count, columns, list(parents.items()), held)
 
 
 @dataclass(frozen=True)

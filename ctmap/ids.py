@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ctmap import _native
+
 SHARDS = 32
 ID_SIZE = 32
 NO_ID = bytes(ID_SIZE)  # in arrays: no parent, or no value
@@ -20,7 +22,6 @@ Indexes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 # `take` and `compress` copy records several times as fast as indexing does.
 Records = NDArray[Any]
-_finish_hash = type(sha256()).digest
 
 
 def digest(data: bytes) -> bytes:
@@ -28,7 +29,7 @@ def digest(data: bytes) -> bytes:
 
 
 def digests(pieces: Iterable[bytes]) -> Ids:
-    return id_array(map(_finish_hash, map(sha256, pieces)))
+    return np.frombuffer(_native.digests(pieces), ID)
 
 
 def shard_of(id_: bytes) -> int:

@@ -1,20 +1,20 @@
 """Bundles in, sorted runs of certificates and links out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from ctmap.bundle_file import UnreadableBundle
+from ctmap import _native
+from ctmap.bundle_file import UnreadableBundle, is_packed
 from ctmap.certificate import Fields
 from ctmap.errors import IngestError
 from ctmap.findings import Finding as Finding
 from ctmap.findings import stored_findings, write_findings
-from ctmap.ids import ID, NO_ID, Ids, Records, digest, digests
+from ctmap.ids import ID, Ids, Records, digests
 from ctmap.limits import limits_for
-from ctmap.reading import Entry, Reading
-from ctmap.runs import Run, delete_runs, make_records, record_type, write_run
+from ctmap.runs import Run, delete_runs, make_records, record_type, write_batch
 
 # Keyed by cert_id; the blob is the DER.
 CERTIFICATE = record_type(("parent", ID), ("expiry", "<i8"))
@@ -58,38 +58,19 @@ def parse_bundles(
     paths: Sequence[Path], as_of: int, stem: Path, progress: Callable[[int], object] | None = None
 ) -> ParsedBundles:
     """Write runs to files that start with `stem`. `progress` gets each further count of bytes."""
-    result = ParsedBundles()
-    for number, path in enumerate(paths):
-        parsed = parse_bundle(path, as_of, stem.with_name(f"{stem.name}.{number}"))
-        for kind in ("certificates", "issuers", "links"):
-            getattr(result, kind).extend(getattr(parsed, kind))
-            setattr(parsed, kind, [])
-        result.bundles.append(parsed)
-        if progress and path.exists():
-            progress(path.stat().st_size)
-    return result
+    parser = _Parser(as_of, stem, progress or (lambda _: None))
+    bundles = [parser.parse(path, number) for number, path in enumerate(paths)]
+    certificates, issuers, links = parser.finish()
+    return ParsedBundles(certificates, issuers, links, bundles)
 
 
 def parse_bundle(path: Path, as_of: int, stem: Path) -> Parsed:
-    """Write the bundle's runs to files that start with `stem`."""
-    reading, parsed, batch = Reading(path, as_of, limits_for(path)), Parsed(), _Batch()
-    try:
-        for entry in reading.entries():
-            batch.add(entry)
-            if batch.memory > RUN_MEMORY:
-                batch.write(stem, parsed)
-                batch = _Batch()
-    except UnreadableBundle as error:
-        delete_runs([*parsed.certificates, *parsed.issuers, *parsed.links])
-        return Parsed(unreadable=str(error))
-    batch.write(stem, parsed)
-    for name in ("rows", "ingested", "expired", "rejected", "warnings", "checksum", "covered"):
-        setattr(parsed, name, getattr(reading, name))
-    _check_counts(path, parsed)
-    if reading.findings:
-        parsed.findings = stem.with_name(f"{stem.name}-findings")
-        parsed.findings_checksum = write_findings(parsed.findings, reading.findings)
-    return parsed
+    """One bundle, with its runs."""
+    found = parse_bundles([path], as_of, stem)
+    (parsed,) = found.bundles
+    return replace(
+        parsed, certificates=found.certificates, issuers=found.issuers, links=found.links
+    )
 
 
 def read_findings(parsed: Parsed) -> Iterator[Finding]:
@@ -114,33 +95,96 @@ def _check_counts(path: Path, parsed: Parsed) -> None:
         )
 
 
-class _Batch:
-    """Distinct records in order of appearance, which decides between parents."""
+class _Output:
+    """One kind of records. Those of the bundle that is being read can still be taken back."""
 
-    def __init__(self) -> None:
-        self.memory = 0
-        self._certificates: dict[tuple[object, ...], bytes] = {}
-        self._issuers: dict[tuple[object, ...], bytes] = {}
-        self._links: dict[tuple[object, ...], bytes] = {}
+    def __init__(self, stem: Path, label: str, width: int) -> None:
+        self._stem, self._label = stem, label
+        self.batch = _native.Batch(width)
+        self.runs: list[Run] = []
+        self.kept_records = self._kept_runs = 0
 
-    def add(self, entry: Entry) -> None:
-        ids = [*(digest(each.der) for each in entry.certificates), NO_ID]
-        for place, (der, expiry) in enumerate(entry.certificates):
-            if (record := (ids[place], 0, ids[place + 1], expiry)) not in self._certificates:
-                self._certificates[record] = der
-                self.memory += len(der) + 400
-            if place:
-                self._issuers.setdefault(record, der)
-        self._links.update({(digest(name), 0, ids[0], ids[1]): name for name in entry.names})
-        self.memory += 400 * len(entry.names)
+    def keep(self) -> None:
+        self.kept_records, self._kept_runs = len(self.batch), len(self.runs)
 
-    def write(self, stem: Path, parsed: Parsed) -> None:
-        name = f"{stem.name}.{len(parsed.certificates)}"
-        for runs, label, kind, found in (
-            (parsed.issuers, "issuers", CERTIFICATE, self._issuers),
-            (parsed.certificates, "certs", CERTIFICATE, self._certificates),
-            (parsed.links, "links", LINK, self._links),
-        ):
-            if found:
-                path = stem.with_name(f"{name}-{label}")
-                runs.append(write_run(path, np.array(list(found), kind), list(found.values())))
+    def take_back(self) -> None:
+        self.batch.truncate(self.kept_records)
+        delete_runs(self.runs[self._kept_runs :])
+        del self.runs[self._kept_runs :]
+
+    def write_kept(self) -> None:
+        if self.kept_records:
+            self.write(self.kept_records)
+            self.kept_records, self._kept_runs = 0, len(self.runs)
+
+    def write(self, count: int) -> None:
+        if count:
+            path = self._stem.with_name(f"{self._stem.name}.{len(self.runs)}-{self._label}")
+            self.runs.append(write_batch(path, self.batch, count, distinct=True))
+
+
+class _Parser:
+    def __init__(self, as_of: int, stem: Path, progress: Callable[[int], object]) -> None:
+        self._as_of, self._stem, self._progress = as_of, stem, progress
+        self._chains = _native.Chains()
+        self._outputs = (
+            _Output(stem, "certs", CERTIFICATE.itemsize),
+            _Output(stem, "issuers", CERTIFICATE.itemsize),
+            _Output(stem, "links", LINK.itemsize),
+        )
+        self._position = 0  # in the present bundle's file
+
+    def parse(self, path: Path, number: int) -> Parsed:
+        self._position = 0
+        try:
+            reading = self._read(path)
+        except UnreadableBundle as error:
+            self._take_back(path)
+            return Parsed(unreadable=str(error))
+        counts: dict[str, Any] = reading.counts()
+        parsed = Parsed(**counts, checksum=reading.checksum(), covered=reading.covered())
+        _check_counts(path, parsed)
+        if findings := reading.take_findings():
+            parsed.findings = self._stem.with_name(f"{self._stem.name}.{number}-findings")
+            parsed.findings_checksum = write_findings(parsed.findings, findings)
+        for output in self._outputs:
+            output.keep()
+        return parsed
+
+    def finish(self) -> list[list[Run]]:
+        for output in self._outputs:
+            output.write_kept()
+        return [output.runs for output in self._outputs]
+
+    def _read(self, path: Path) -> _native.Reading:
+        reading = _native.Reading(path, is_packed(path), self._as_of, limits_for(path))
+        certificates, issuers, links = (output.batch for output in self._outputs)
+        has_more = True
+        while has_more:
+            has_more = reading.step(certificates, issuers, links, self._chains)
+            self._move_to(reading.position())
+            if certificates.size() + issuers.size() + links.size() > RUN_MEMORY:
+                self._make_room()
+        return reading
+
+    def _make_room(self) -> None:
+        """No run mixes finished bundles with one that may still prove unreadable."""
+        has_finished = any(output.kept_records for output in self._outputs)
+        for output in self._outputs:
+            if has_finished:
+                output.write_kept()
+            else:
+                output.write(len(output.batch))
+
+    def _take_back(self, path: Path) -> None:
+        for output in self._outputs:
+            output.take_back()
+        self._chains = _native.Chains()  # their members may just have gone
+        size = 0
+        with suppress(OSError):
+            size = path.stat().st_size
+        self._move_to(size)
+
+    def _move_to(self, position: int) -> None:
+        self._progress(max(0, position - self._position))
+        self._position = position

@@ -1,37 +1,34 @@
 """Sorted runs on disk, merged a key range at a time so that memory stays bounded.
 
-A run holds fixed-width records in key order, each with an optional blob. Keys are hashes, so
-their first bits spread them evenly over buckets, and a run starts with each bucket's offsets:
-
-    fences (first record and first blob byte of each bucket) | records | blobs
-
-Runs live in the scratch folder for one wave, and no other release ever reads them.
+A run holds fixed-width records in key order, each with an optional blob. Every byte that is read
+back is checked, from the checksum in its `Run`. native/src/run/mod.rs describes the file.
 """
 
-import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ctmap import _native
 from ctmap.errors import IngestError
-from ctmap.ids import ID, SHARDS, Indexes, Records, pick, prefixes, sizes_of, sort_order, split
+from ctmap.ids import ID, SHARDS, Indexes, Records, pick
+from ctmap.scratch import appearing_whole, temporary_beside
 
 BUCKET_BITS = 14
 BUCKETS = 1 << BUCKET_BITS
 SHARD_BUCKETS = BUCKETS // SHARDS
 SLICE_BYTES = 24 << 20
 SLICE_RECORDS = 60_000
+FAN_IN = 256  # each run of a merge takes a buffer, and no open file
 
-_READ_AHEAD = 4
-_FENCE = np.dtype([("record", "<i8"), ("blob", "<i8")])
-_RECORDS_START = (BUCKETS + 1) * _FENCE.itemsize
+_PREFIXES = 1 << 16
 
 
 class ScratchLost(IngestError):
-    """A run is gone or cut short. The wave can start over."""
+    """A scratch file is gone or damaged. It can be made again."""
 
 
 def record_type(*fields: tuple[str, Any]) -> np.dtype[Any]:
@@ -51,28 +48,50 @@ class Run:
     records: int
     size: int
     shards: frozenset[int]  # those that have a record in it
+    checksum: str = ""
 
 
 def write_run(path: Path, records: Records, blobs: Sequence[bytes] = ()) -> Run:
     """Sort by key and write. Equal keys keep their order."""
-    order = sort_order(records["key"])
-    records = records.take(order)
-    if blobs:
-        records["blob_size"] = sizes_of(blobs)[order]
-    buckets = prefixes(records["key"], BUCKET_BITS)
-    fences = np.zeros(BUCKETS + 1, _FENCE)
-    fences["record"][1:] = np.cumsum(np.bincount(buckets, minlength=BUCKETS))
-    fences["blob"][1:] = np.cumsum(np.bincount(buckets, records["blob_size"], BUCKETS))
-    with path.open("wb", buffering=1 << 20) as file:
-        file.write(fences.tobytes())
-        file.write(records.view(np.uint8).data)
-        if blobs:
-            file.writelines(pick(blobs, order))
-        file.flush()
-        # Starts the write to disk now, rather than later against MySQL's. The pages stay cached.
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        shards = np.flatnonzero(np.diff(fences["record"][::SHARD_BUCKETS]))
-        return Run(path, len(records), file.tell(), frozenset(shards.tolist()))
+    batch = _native.Batch(records.itemsize)
+    batch.add(records.tobytes(), blobs)
+    return write_batch(path, batch, len(batch))
+
+
+def write_batch(path: Path, batch: _native.Batch, count: int, distinct: bool = False) -> Run:
+    """Move the batch's first records to a run.
+
+    `distinct` says that a key decides its blob, and that only a record's first appearance counts.
+    """
+    with appearing_whole(path) as unfinished:
+        return _described(path, *batch.write(unfinished, count, distinct))
+
+
+def _described(path: Path, records: int, size: int, shards: list[int], checksum: str) -> Run:
+    return Run(path, records, size, frozenset(shards), checksum)
+
+
+class RunWriter:
+    """Collects records, and writes a run whenever enough have come together."""
+
+    def __init__(self, stem: Path, limit: int = 32 << 20) -> None:
+        self._stem, self._limit = stem, limit
+        self._runs: list[Run] = []
+        self._batch: _native.Batch | None = None
+
+    def add(self, records: Records, blobs: Sequence[bytes] = ()) -> None:
+        if len(records):
+            self._batch = self._batch or _native.Batch(records.itemsize)
+            self._batch.add(records.tobytes(), blobs)
+            if self._batch.size() >= self._limit:
+                self.finish()
+
+    def finish(self) -> list[Run]:
+        if self._batch:
+            path = self._stem.with_name(f"{self._stem.name}.{len(self._runs)}")
+            self._runs.append(write_batch(path, self._batch, len(self._batch)))
+            self._batch = None
+        return self._runs
 
 
 @dataclass(frozen=True)
@@ -100,34 +119,64 @@ def merge(
     shard: int,
     with_blobs: bool = True,
     most: int = SLICE_RECORDS,
+    *,
+    within: tuple[bytes, bytes] | None = None,
+    split_prefixes: bool = False,
 ) -> Iterator[Slice]:
-    """Slices that cover the shard's whole key range, in order. A key is never split."""
-    first = shard * SHARD_BUCKETS
-    span = (first * _FENCE.itemsize, (first + SHARD_BUCKETS + 1) * _FENCE.itemsize)
-    fenced = [
-        (run, np.frombuffer(_read(run, *span), _FENCE)) for run in runs if shard in run.shards
-    ]
-    totals = np.zeros(SHARD_BUCKETS + 1, _FENCE)
-    for _, fences in fenced:
-        totals["record"] += fences["record"]
-        totals["blob"] += fences["blob"] * with_blobs
-    for start, stop in _cuts(totals, most):
-        heads, tails = [], []
-        for run, fences in fenced:
-            (head, tail), (head_end, tail_end) = fences[start].item(), fences[stop].item()
-            if head == head_end:
-                continue
-            at, width = _RECORDS_START, kind.itemsize
-            heads.append(_read(run, at + head * width, at + head_end * width))
-            if with_blobs:
-                at += run.records * width
-                tails.append(_read(run, at + tail, at + tail_end))
-        records = np.frombuffer(b"".join(heads), kind)
-        blobs = split(b"".join(tails), records["blob_size"]) if with_blobs else []
-        del heads, tails
-        order = sort_order(records["key"])
-        low, high = bucket_key(first + start), bucket_key(first + stop)
-        yield Slice(low, high, records.take(order), blobs, order)
+    """Slices that cover the shard's key range, or the part `within` it, in order.
+
+    A key is never split. Keys that share their first 16 bits stay together too, as the tree needs,
+    unless `split_prefixes` is set: then the bounds between slices are whole keys.
+    """
+    whole = bucket_key(shard * SHARD_BUCKETS), bucket_key((shard + 1) * SHARD_BUCKETS)
+    low, high = within or whole
+    if not whole[0] <= low <= high <= whole[1]:
+        raise ValueError(f"{low.hex()} to {high.hex()} is no range of shard {shard}")
+    prefixes, width = (_prefix(low), _prefix(high)), kind.itemsize
+    with ExitStack() as cleanup:
+        few = _fewer([run for run in runs if shard in run.shards], width, prefixes, cleanup)
+        limits = most, SLICE_BYTES
+        slices = _native.Slices(few, width, prefixes, limits, with_blobs, split_prefixes)
+        while True:
+            data, blobs, cut = slices.take()
+            records = np.frombuffer(data, kind)
+            yield Slice(low, cut or high, records, blobs, np.arange(len(records)))
+            if not cut:
+                return
+            low = cut
+
+
+def _fewer(runs: list[Run], width: int, prefixes: tuple[int, int], cleanup: ExitStack) -> list[Run]:
+    """Merge neighbouring runs into temporary ones, until one merge can take them all."""
+    at = 0
+    while len(runs) > FAN_IN:
+        at = at if at + 1 < len(runs) else 0
+        group = runs[at : at + min(FAN_IN, len(runs) - FAN_IN + 1)]
+        path = temporary_beside(group[0].path)
+        cleanup.callback(path.unlink, missing_ok=True)
+        merged = _described(path, *_native.merge_into(path, group, width, prefixes))
+        runs[at : at + len(group)] = [merged]
+        at += 1
+    return runs
+
+
+def free_range(runs: Sequence[Run], low: bytes, high: bytes) -> None:
+    """Give back the disk space of low <= key < high, where the filesystem can punch holes.
+
+    The bounds have two bytes. To read the range afterwards is ScratchLost.
+    """
+    prefixes = _prefix(low), _prefix(high)
+    for run in runs:
+        with suppress(ScratchLost):  # nothing to free, or no telling where the range lies
+            _native.free_range(run, prefixes)
+
+
+def _prefix(bound: bytes) -> int:
+    if bound == bucket_key(BUCKETS):
+        return _PREFIXES
+    if len(bound) != 2:
+        raise ValueError(f"the bound {bound.hex()} does not have two bytes")
+    return int.from_bytes(bound)
 
 
 def count_records(runs: Sequence[Run]) -> int:
@@ -141,56 +190,3 @@ def delete_runs(runs: Sequence[Run]) -> None:
 
 def shards_in(runs: Sequence[Run]) -> list[int]:
     return sorted(frozenset().union(*(run.shards for run in runs)))
-
-
-def _cuts(totals: Records, most: int) -> Iterator[tuple[int, int]]:
-    """Bucket ranges within both slice limits, or of one bucket where that is over them."""
-    records, blobs, start = totals["record"], totals["blob"], 0
-    while start < SHARD_BUCKETS:
-        by_records = int(np.searchsorted(records, records[start] + most, "right"))
-        by_bytes = int(np.searchsorted(blobs, blobs[start] + SLICE_BYTES, "right"))
-        stop = max(start + 1, min(by_records, by_bytes) - 1)
-        yield start, stop
-        start = stop
-
-
-def _read(run: Run, start: int, end: int) -> bytes:
-    try:
-        with run.path.open("rb", buffering=0) as file:
-            data = os.pread(file.fileno(), end - start, start)
-            if data:  # what follows is wanted next, by this shard or the next ones
-                os.posix_fadvise(
-                    file.fileno(), end, _READ_AHEAD * len(data), os.POSIX_FADV_WILLNEED
-                )
-    except FileNotFoundError:
-        data = None
-    if data is None or len(data) != end - start:
-        raise ScratchLost(f"The scratch file {run.path} is gone or cut short.")
-    return data
-
-
-class RunWriter:
-    """Collects records, and writes a run whenever enough have come together."""
-
-    def __init__(self, stem: Path, limit: int = 32 << 20) -> None:
-        self._stem, self._limit = stem, limit
-        self._runs: list[Run] = []
-        self._records: list[Records] = []
-        self._blobs: list[bytes] = []
-        self._size = 0
-
-    def add(self, records: Records, blobs: Sequence[bytes] = ()) -> None:
-        if len(records):
-            self._records.append(records)
-            self._blobs += blobs
-            self._size += records.nbytes + sum(map(len, blobs))
-        if self._size >= self._limit:
-            self.finish()
-
-    def finish(self) -> list[Run]:
-        if self._records:
-            path = self._stem.with_name(f"{self._stem.name}.{len(self._runs)}")
-            records = self._records[0] if len(self._records) == 1 else np.concatenate(self._records)
-            self._runs.append(write_run(path, records, self._blobs))
-            self._records, self._blobs, self._size = [], [], 0
-        return self._runs

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from ctmap import _native
 from ctmap.errors import IngestError
 from ctmap.text import printable
 from db.connection import Database
@@ -59,11 +60,8 @@ class LoadData:
         field_end, row_end = (
             mark + secrets.token_urlsafe(8).encode() for mark in (b"\x1f", b"\x1e")
         )
-        count, width = len(next(iter(columns.values()))), 2 * len(columns)
-        parts = [field_end] * (count * width)
-        for index, column in enumerate(columns.values()):
-            parts[2 * index :: width] = column
-        parts[width - 1 :: width] = [row_end] * count
+        count = len(next(iter(columns.values())))
+        data = _native.join_rows(list(columns.values()), field_end, row_end)
         names = ", ".join(f"@{name}" if name in nulls else name for name in columns)
         sets = ", ".join(f"{name} = NULLIF(@{name}, _binary'')" for name in sorted(nulls))
         sql = (
@@ -72,7 +70,7 @@ class LoadData:
             f"ESCAPED BY '' LINES TERMINATED BY X'{row_end.hex()}' ({names})"
             f"{sets and ' SET '}{sets}"
         )
-        return cls(table, sql, b"".join(parts), row_end, count, replace)
+        return cls(table, sql, data, row_end, count, replace)
 
     def send(self, db: Database) -> None:
         packets = list(_whole_rows(self.data, self.row_end))

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from ctmap.ids import digest, id_list
-from ctmap.tree import batch
-from ctmap.tree.batch import EMPTY, LEAF, LEVELS, Fetch, TreeDamaged
+from ctmap.ids import ID_SIZE, digest
+from ctmap.tree.batch import EMPTY, LEAF, LEVELS, Fetch, TreeDamaged, slots_of
 
 
 @dataclass(frozen=True)
@@ -18,9 +17,9 @@ def prove(root: bytes | None, key: bytes, fetch: Fetch) -> Proof:
     siblings: list[bytes] = []
     node = root
     while node:
-        _, numbers, entries = batch.decode([node], fetch)
-        hashes = dict(zip(numbers.tolist(), id_list(entries["hash"]), strict=True))
-        leaves = set(numbers[entries["kind"] == LEAF].tolist())
+        entries = slots_of(node, fetch([node]).get(node, b""))
+        hashes = {slot: entry[:ID_SIZE] for slot, entry in entries.items()}
+        leaves = {slot for slot, entry in entries.items() if entry[ID_SIZE] == LEAF}
         slot = 0
         for _ in range(LEVELS):
             if slot in leaves:

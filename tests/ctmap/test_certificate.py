@@ -14,7 +14,6 @@ from ctmap.bundle_file import open_bundle
 from ctmap.certificate import decode, may_issue, read_expiry, read_fields, read_names
 from ctmap.der import Unreadable
 from ctmap.expiry import GENERALIZED_TIME, UTC_TIME, read_time
-from ctmap.regular import Walk
 from ctmap.rows import read_rows
 from tests.support.logs import ca, cert
 
@@ -138,7 +137,7 @@ def fuzzed(rng, der):
     return bytes(der)
 
 
-def assert_arrays_agree_with_the_plain_reader(ders):
+def assert_both_readers_agree(ders):
     """Gives the kinds of outcome."""
     found, names, outcomes = read_fields(ders), [set() for _ in ders], set()
     for name, owner in zip(found.names, found.owners, strict=True):
@@ -164,8 +163,7 @@ def test_fuzzed_certificates_are_read_or_rejected_alike_by_both_readers():
     seeds = [random_certificate(rng) for _ in range(60)] + [cert("a.example", "b.example").der]
     seeds = [der for der in seeds if len(der) < 1500]
     ders = [b"", b"0", *(fuzzed(rng, rng.choice(seeds)) for _ in range(40_000))]
-    assert 0.2 < Walk(ders).unusual.mean() < 0.8
-    assert assert_arrays_agree_with_the_plain_reader(ders) == {"rejected", "warned", "read"}
+    assert assert_both_readers_agree(ders) == {"rejected", "warned", "read"}
 
 
 def test_both_readers_agree_on_real_certificates(shared):
@@ -173,9 +171,9 @@ def test_both_readers_agree_on_real_certificates(shared):
     for path in shared.glob("real/*/bundled/*.gz"):
         with open_bundle(path) as (text, _):
             ders += [decode(row.leaf) for row in read_rows(text)]
-    assert "read" in assert_arrays_agree_with_the_plain_reader(ders)
+    assert "read" in assert_both_readers_agree(ders)
 
 
-def test_more_names_than_the_arrays_follow():
+def test_hundreds_of_names():
     many = cert(*(f"n{number}.example" for number in range(500)))
     assert fields(many.der)[1] == set(many.names)

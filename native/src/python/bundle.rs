@@ -1,0 +1,125 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::PyByteArray;
+
+use super::run::Batch;
+use super::{Array, List, Pieces, require, split};
+use crate::bundle::UnreadableBundle;
+use crate::bundle::certificate::Certificate;
+use crate::bundle::file::BundleFile;
+use crate::bundle::reading::{
+    self, CERTIFICATE_WIDTH, Counts, Finding, LINK_WIDTH, Limits, Records,
+};
+
+#[pyclass(module = "ctmap._native")]
+pub struct Chains(reading::Chains);
+
+#[pymethods]
+impl Chains {
+    #[new]
+    fn new() -> Self {
+        Self(reading::Chains::default())
+    }
+}
+
+#[pyclass(module = "ctmap._native")]
+pub struct Reading {
+    reading: reading::Reading<BundleFile>,
+    limits: Py<PyAny>,
+}
+
+#[pymethods]
+impl Reading {
+    #[new]
+    fn new(path: PathBuf, packed: bool, as_of: i64, limits: Bound<PyAny>) -> PyResult<Self> {
+        let file = limits.py().detach(|| BundleFile::open(&path, packed));
+        let file = file.map_err(|error| exception(error, &limits))?;
+        let reading = reading::Reading::new(file, !packed, as_of, limits.extract::<Limits>()?);
+        Ok(Self { reading, limits: limits.unbind() })
+    }
+
+    fn step(
+        &mut self,
+        py: Python,
+        certificates: &mut Batch,
+        issuers: &mut Batch,
+        links: &mut Batch,
+        chains: &mut Chains,
+    ) -> PyResult<bool> {
+        let (certificates, issuers, links) = (&mut certificates.0, &mut issuers.0, &mut links.0);
+        let widths = [certificates.width(), issuers.width(), links.width()];
+        require(widths == [CERTIFICATE_WIDTH, CERTIFICATE_WIDTH, LINK_WIDTH], "other records")?;
+        let mut records = Records { certificates, issuers, links, chains: &mut chains.0 };
+        let outcome = py.detach(|| self.reading.step(&mut records));
+        outcome.map_err(|error| exception(error, self.limits.bind(py)))
+    }
+
+    fn position(&self) -> u64 {
+        self.reading.file.position()
+    }
+
+    fn checksum(&self) -> String {
+        self.reading.file.checksum()
+    }
+
+    fn counts(&self) -> Counts {
+        self.reading.tally.counts.clone()
+    }
+
+    fn covered(&mut self) -> Vec<(u64, u64)> {
+        self.reading.tally.covered()
+    }
+
+    fn take_findings(&mut self) -> Vec<Finding> {
+        std::mem::take(&mut self.reading.tally.findings)
+    }
+}
+
+/// Python words the reasons that both readers give.
+fn exception(error: UnreadableBundle, limits: &Bound<PyAny>) -> PyErr {
+    let made = limits.py().import("ctmap.bundle_file").and_then(|module| match error {
+        UnreadableBundle::File(reason) => module.call_method1("UnreadableBundle", (reason,)),
+        UnreadableBundle::NoRows(start) => module.call_method1("without_rows", (start,)),
+        UnreadableBundle::Limit(name) => limits.call_method1("passed", (name,)),
+    });
+    made.map_or_else(|failure| failure, PyErr::from_value)
+}
+
+type Reasons = BTreeMap<usize, &'static str>;
+
+/// The parts of `ctmap.certificate.Fields`, in order.
+#[pyfunction]
+pub fn read_fields<'py>(
+    ders: &Bound<'py, PyAny>,
+    as_of: i64,
+) -> PyResult<(Array<'py>, Array<'py>, List<'py>, Array<'py>, Reasons, Reasons)> {
+    let (py, ders) = (ders.py(), Pieces::of(ders)?);
+    let ders = ders.slices();
+    let (mut expiries, mut live, mut owners) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut joined_names, mut sizes) = (Vec::new(), Vec::new());
+    let (mut faults, mut warnings) = (Reasons::new(), Reasons::new());
+    py.detach(|| {
+        for (number, der) in ders.iter().enumerate() {
+            let read = Certificate::read(der);
+            expiries.extend(read.as_ref().map_or(0, |read| read.expiry).to_ne_bytes());
+            match read {
+                Err(reason) => _ = faults.insert(number, reason),
+                Ok(read) if read.expiry < as_of => {}
+                Ok(read) => {
+                    let (names, warning) = read.names();
+                    live.extend(number.to_ne_bytes());
+                    warnings.extend(warning.map(|reason| (number, reason)));
+                    for name in names {
+                        owners.extend(number.to_ne_bytes());
+                        sizes.push(name.len());
+                        joined_names.extend_from_slice(&name);
+                    }
+                }
+            }
+        }
+    });
+    let [expiries, live, owners] = [expiries, live, owners].map(|each| PyByteArray::new(py, &each));
+    Ok((expiries, live, split(py, &joined_names, &sizes)?, owners, faults, warnings))
+}

@@ -1,0 +1,78 @@
+//! Work on whole columns: hashing, coalescing, and joining rows for LOAD DATA.
+
+use foldhash::HashSet;
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes, PyList};
+
+use super::{Array, List, Pieces, elements, require, split};
+use crate::coalesce::Link;
+use crate::id::{Id, digest};
+
+#[pyfunction]
+pub fn digests<'py>(pieces: &Bound<'py, PyAny>) -> PyResult<Array<'py>> {
+    let (py, pieces) = (pieces.py(), Pieces::of(pieces)?);
+    let pieces = pieces.slices();
+    let ids: Vec<Id> = py.detach(|| pieces.into_iter().map(digest).collect());
+    Ok(PyByteArray::new(py, ids.as_flattened()))
+}
+
+#[pyfunction]
+pub fn distinct_ids<'py>(py: Python<'py>, ids: &[u8]) -> PyResult<List<'py>> {
+    let ids = elements(ids)?;
+    let distinct: HashSet<&Id> = py.detach(|| ids.iter().collect());
+    PyList::new(py, distinct.into_iter().map(|id| PyBytes::new(py, id)))
+}
+
+#[pyfunction]
+pub fn coalesce<'py>(
+    count: usize,
+    links: (Bound<'py, PyBytes>, Bound<'py, PyBytes>, Bound<'py, PyBytes>),
+    parents: Vec<(Id, Id)>,
+    held: &Bound<'py, PyAny>,
+) -> PyResult<List<'py>> {
+    let (py, held) = (held.py(), Pieces::of(held)?);
+    let held = held.slices().into_iter().map(elements).collect::<PyResult<Vec<_>>>()?;
+    let domains = elements(links.0.as_bytes())?.iter().map(|&number| usize::from_ne_bytes(number));
+    let (ids, issuers) = (elements(links.1.as_bytes())?, elements(links.2.as_bytes())?);
+    require(domains.len() == ids.len() && ids.len() == issuers.len(), "columns of unequal length")?;
+    require(domains.clone().all(|domain| domain < count), "a link's domain is out of range")?;
+    let (mut joined, mut sizes) = (Vec::new(), Vec::with_capacity(count));
+    py.detach(|| {
+        let links = domains.zip(ids).zip(issuers);
+        let links = links.map(|((domain, id), parent)| Link { domain, id, parent }).collect();
+        crate::coalesce::coalesce(count, links, &parents, &held, |ids| {
+            joined.extend_from_slice(ids);
+            sizes.push(ids.len());
+        });
+    });
+    split(py, &joined, &sizes)
+}
+
+#[pyfunction]
+pub fn join_rows<'py>(
+    py: Python<'py>,
+    columns: Vec<Bound<'py, PyAny>>,
+    field_end: &[u8],
+    row_end: &[u8],
+) -> PyResult<Bound<'py, PyBytes>> {
+    let columns = columns.iter().map(Pieces::of).collect::<PyResult<Vec<_>>>()?;
+    let columns: Vec<_> = columns.iter().map(Pieces::slices).collect();
+    let count = columns.first().map_or(0, Vec::len);
+    require(columns.iter().all(|column| column.len() == count), "columns of unequal length")?;
+    let end_of = |column: usize| if column + 1 == columns.len() { row_end } else { field_end };
+    let ends: usize = (0..columns.len()).map(|column| end_of(column).len()).sum();
+    let size = columns.iter().flatten().map(|value| value.len()).sum::<usize>() + count * ends;
+    PyBytes::new_with(py, size, |mut rest| {
+        py.detach(|| {
+            for row in 0..count {
+                for (number, column) in columns.iter().enumerate() {
+                    for part in [column[row], end_of(number)] {
+                        let place = rest.split_off_mut(..part.len()).expect("the sizes add up");
+                        place.copy_from_slice(part);
+                    }
+                }
+            }
+        });
+        Ok(())
+    })
+}

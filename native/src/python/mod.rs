@@ -1,0 +1,64 @@
+//! The module `ctmap._native`, as `ctmap/_native.pyi` describes it.
+//!
+//! Arrays come in as bytes and go out as bytearrays. The work itself runs without the GIL.
+
+mod bundle;
+mod columns;
+mod run;
+mod tree;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes, PyList};
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::bundle::{Chains, Reading, read_fields};
+    #[pymodule_export]
+    use super::columns::{coalesce, digests, distinct_ids, join_rows};
+    #[pymodule_export]
+    use super::run::{Batch, Slices, free_range, merge_into};
+    #[pymodule_export]
+    use super::tree::{build, expand, step_down, update_subtrees, update_top};
+}
+
+type Array<'py> = Bound<'py, PyByteArray>;
+type List<'py> = Bound<'py, PyList>;
+
+fn require(condition: bool, message: &'static str) -> PyResult<()> {
+    if condition { Ok(()) } else { Err(PyValueError::new_err(message)) }
+}
+
+/// An array's elements.
+fn elements<const SIZE: usize>(array: &[u8]) -> PyResult<&[[u8; SIZE]]> {
+    let (whole, rest) = array.as_chunks();
+    require(rest.is_empty(), "an array ends within an element")?;
+    Ok(whole)
+}
+
+/// Holds on to the bytes objects of an iterable, so that they can be read without the GIL.
+struct Pieces<'py>(Vec<Bound<'py, PyBytes>>);
+
+impl<'py> Pieces<'py> {
+    fn of(iterable: &Bound<'py, PyAny>) -> PyResult<Self> {
+        let as_bytes = |piece: Bound<'py, PyAny>| match piece.cast_into() {
+            Ok(bytes) => Ok(bytes),
+            Err(other) => {
+                let buffer = pyo3::types::PyMemoryView::from(&other.into_inner())?;
+                Ok(buffer.call_method0("tobytes")?.cast_into()?)
+            }
+        };
+        iterable.try_iter()?.map(|piece| as_bytes(piece?)).collect::<PyResult<_>>().map(Self)
+    }
+
+    fn slices(&self) -> Vec<&[u8]> {
+        self.0.iter().map(|piece| piece.as_bytes()).collect()
+    }
+}
+
+/// Cuts data into consecutive pieces of these sizes.
+fn split<'py>(py: Python<'py>, mut data: &[u8], sizes: &[usize]) -> PyResult<List<'py>> {
+    let mut take = |size| data.split_off(..size).expect("the sizes add up");
+    PyList::new(py, sizes.iter().map(|&size| PyBytes::new(py, take(size))))
+}
