@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ctmap.limits import Limits
 from ctmap.runs import Run
@@ -47,11 +47,13 @@ class Reading:
     """The twin of `ctmap.reading.Reading`. It raises UnreadableBundle."""
 
     def __init__(self, path: Path, packed: bool, as_of: int, limits: Limits) -> None: ...
-    def step(self, certificates: Batch, issuers: Batch, links: Batch, chains: Chains) -> bool:
-        """Read on for a moment. Tells whether more is to come."""
+    def step(
+        self, certificates: Batch, issuers: Batch, links: Batch, chains: Chains, size: int
+    ) -> bool:
+        """Read or gather about `size` bytes. Tells whether more is to come."""
     def position(self) -> int: ...
     def checksum(self) -> str: ...
-    def counts(self) -> dict[str, int]: ...
+    def counts(self) -> dict[str, Any]: ...
     def covered(self) -> list[tuple[int, int]]: ...
     def take_findings(self) -> list[tuple[int, str | None, bool, str]]: ...
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from ctmap import _native
 from ctmap.bundle_file import UnreadableBundle, is_packed
@@ -22,6 +21,7 @@ CERTIFICATE = record_type(("parent", ID), ("expiry", "<i8"))
 LINK = record_type(("cert", ID), ("parent", ID))
 
 RUN_MEMORY = 300 << 20
+BLOCK_BYTES = 16 << 20  # read between two looks at memory and progress
 
 
 @dataclass
@@ -42,6 +42,7 @@ class Parsed:
     # The rows' log indexes, rejected ones too, as inclusive ranges: the lowest thousand.
     covered: list[tuple[int, int]] = field(default_factory=list)
     findings_checksum: str = ""
+    earliest_expiry: int | None = None  # of the certificates that it stores, chain members too
 
 
 @dataclass
@@ -141,8 +142,7 @@ class _Parser:
         except UnreadableBundle as error:
             self._take_back(path)
             return Parsed(unreadable=str(error))
-        counts: dict[str, Any] = reading.counts()
-        parsed = Parsed(**counts, checksum=reading.checksum(), covered=reading.covered())
+        parsed = Parsed(**reading.counts(), checksum=reading.checksum(), covered=reading.covered())
         _check_counts(path, parsed)
         if findings := reading.take_findings():
             parsed.findings = self._stem.with_name(f"{self._stem.name}.{number}-findings")
@@ -161,7 +161,7 @@ class _Parser:
         certificates, issuers, links = (output.batch for output in self._outputs)
         has_more = True
         while has_more:
-            has_more = reading.step(certificates, issuers, links, self._chains)
+            has_more = reading.step(certificates, issuers, links, self._chains, BLOCK_BYTES)
             self._move_to(reading.position())
             if certificates.size() + issuers.size() + links.size() > RUN_MEMORY:
                 self._make_room()

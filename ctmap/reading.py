@@ -44,6 +44,7 @@ class Reading:
     findings: list[Finding] = field(default_factory=list)
     indexes: set[int] = field(default_factory=set)
     checksum: str = ""
+    earliest_expiry: int | None = None
     _has_row: bool = False
 
     def entries(self) -> Iterator[Entry]:
@@ -92,7 +93,11 @@ class Reading:
         if warning:
             self._warn(row, warning)
         self.ingested += 1
-        return Entry([Certificate(der, expiry), *self._chain(row)], names)
+        certificates = [Certificate(der, expiry), *self._chain(row)]
+        earliest = min(each.expiry for each in certificates)
+        if self.earliest_expiry is None or earliest < self.earliest_expiry:
+            self.earliest_expiry = earliest
+        return Entry(certificates, names)
 
     def _chain(self, row: Row) -> list[Certificate]:
         members, warning = [], None

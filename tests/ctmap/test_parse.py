@@ -50,16 +50,17 @@ def all_records(parsed):
     return [merged(*each) for each in kinds]
 
 
-@pytest.mark.parametrize("memory", [0, 20_000, 1 << 30])
+@pytest.mark.parametrize("memory", [0, 100_000, 1 << 30])
 def test_bundle_that_fails_at_its_end_leaves_no_row(tmp_path, monkeypatch, memory):
     first, second, third = tangled_bundles(5, 3)
     sound = [write_bundle(tmp_path, 0, first), write_bundle(tmp_path, 90, second + third)]
     right = all_records(parse_bundles(sound, NOW, tmp_path / "right"))
     # It has the next bundle's chains, and is long enough to be written in parts.
-    filler = row_text(0, [cert("lost.example"), ca("Lost")]) * 20_000
+    filler = row_text(0, [cert("lost.example"), ca("Lost")]) * 300
     text = b"".join(row_text(*each) for each in enumerate(third)) + filler
     (broken := tmp_path / "25-49.gz").write_bytes(gzip.compress(text, 1)[:-1])
     monkeypatch.setattr("ctmap.parse.RUN_MEMORY", memory)
+    monkeypatch.setattr("ctmap.parse.BLOCK_BYTES", 15_000)
     (scratch := tmp_path / "scratch").mkdir()
     paths, steps = [sound[0], broken, sound[1]], []
     found = parse_bundles(paths, NOW, scratch / "run", steps.append)
@@ -132,3 +133,11 @@ def test_a_row_that_nobody_counted_stops_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr(_native, "Reading", Forgetful)
     with pytest.raises(IngestError, match="has 6 rows, but"):
         parse(tmp_path, gzip.compress(TEXT))
+
+
+def test_earliest_expiry_counts_a_chain_that_an_earlier_bundle_brought(tmp_path):
+    old, row = (cert("a.example", expiry=NOW - 9),), (cert("b.example"), ca("CA", expiry=NOW - 5))
+    bundles = [row], [old, row], [old]
+    paths = [write_bundle(tmp_path, 9 * number, rows) for number, rows in enumerate(bundles)]
+    found = parse_bundles(paths, NOW, tmp_path / "run").bundles
+    assert [each.earliest_expiry for each in found] == [NOW - 5, NOW - 5, None]

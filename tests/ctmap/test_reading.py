@@ -19,7 +19,8 @@ from ctmap.rows import MAX_ROW
 from ctmap.runs import merge
 from tests.support.logs import NOW, cert, row_text, sha, tangled_bundles
 
-COUNTS = "rows", "ingested", "expired", "rejected", "warnings", "covered", "checksum"
+FACTS = "rows", "ingested", "expired", "rejected", "warnings", "covered", "checksum"
+FACTS += ("earliest_expiry",)
 ROWS = [row_text(*each) for each in enumerate(tangled_bundles(1, 1, 8)[0])]
 LEAF = b64encode(cert("a.example").der)
 
@@ -41,7 +42,7 @@ def plainly(path, as_of, limits):
         sorted(((*record, blob) for record, blob in each.items()), key=lambda item: item[0])
         for each in (certificates, issuers, links)
     ]
-    return [getattr(reading, name) for name in COUNTS], reading.findings, merged
+    return [getattr(reading, name) for name in FACTS], reading.findings, merged
 
 
 def items(runs, kind):
@@ -72,7 +73,7 @@ def compare(tmp_path, monkeypatch):
             (parsed.issuers, CERTIFICATE),
             (parsed.links, LINK),
         )
-        counts = [getattr(parsed, name) for name in COUNTS]
+        counts = [getattr(parsed, name) for name in FACTS]
         found = counts, list(read_findings(parsed)), [items(*each) for each in runs]
         if parsed.unreadable:
             found = parsed.unreadable.partition("gzip: ")[:2]

@@ -15,8 +15,6 @@ use crate::run::{Batch, FIELDS_START};
 const MOST_RANGES: usize = 1000;
 const START_SIZE: usize = 64;
 const CHAIN_MEMORY: usize = 32 << 20;
-/// How much a step reads or gathers before the caller can show progress and write runs.
-const STEP: usize = 16 << 20;
 const NO_CHAIN: &str = "no chain: the row has seven columns, as upstream Axeman writes them";
 
 type Outcome<T = ()> = Result<T, UnreadableBundle>;
@@ -44,6 +42,8 @@ pub struct Counts {
     pub expired: u64,
     pub rejected: u64,
     pub warnings: u64,
+    /// Of the certificates that go into the map, chain members too.
+    pub earliest_expiry: Option<i64>,
 }
 
 /// Records in order of appearance, as `ctmap.parse` lays them out.
@@ -67,6 +67,7 @@ pub struct Chains {
 #[derive(Clone)]
 struct Chain {
     first: Id,
+    earliest_expiry: Option<i64>,
     warning: Option<Cow<'static, str>>,
 }
 
@@ -94,9 +95,11 @@ impl<File: Read> Reading<File> {
         Self { file, tally, lines, rows, growing, text_size: 0, text_start: Vec::new() }
     }
 
-    /// Reads on for a moment, and tells whether more is to come. After an error no row counts.
-    pub fn step(&mut self, records: &mut Records) -> Outcome<bool> {
-        let outcome = self.read_on(records);
+    /// Reads or gathers about `size` bytes, and tells whether more is to come.
+    ///
+    /// After an error no row counts.
+    pub fn step(&mut self, records: &mut Records, size: usize) -> Outcome<bool> {
+        let outcome = self.read_on(records, size);
         let lacks_rows = match outcome {
             Ok(more) => !more && (self.tally.counts.rows > 0 || !self.growing),
             Err(ref error) => *error == UnreadableBundle::Limit("rejected"),
@@ -107,8 +110,8 @@ impl<File: Read> Reading<File> {
         outcome
     }
 
-    fn read_on(&mut self, records: &mut Records) -> Outcome<bool> {
-        let (most_text, most_records) = (self.text_size + STEP as u64, records.size() + STEP);
+    fn read_on(&mut self, records: &mut Records, step: usize) -> Outcome<bool> {
+        let (most_text, most_records) = (self.text_size + step as u64, records.size() + step);
         while self.text_size < most_text && records.size() < most_records {
             let Tally { limits, counts, .. } = &self.tally;
             let line = self.lines.next(|buffer| {
@@ -192,6 +195,8 @@ impl Tally {
         for name in names {
             records.links.push(&digest(&name), &[&id, &chain.first], &name);
         }
+        let expiries = [self.counts.earliest_expiry, Some(leaf.expiry), chain.earliest_expiry];
+        self.counts.earliest_expiry = expiries.into_iter().flatten().min();
         self.counts.ingested += 1;
         Ok(())
     }
@@ -238,7 +243,9 @@ impl Chains {
         if self.memory > CHAIN_MEMORY {
             *self = Self::default();
         }
-        let chain = Chain { first: members.first().map_or(NO_ID, |first| first.id), warning };
+        let first = members.first().map_or(NO_ID, |first| first.id);
+        let earliest_expiry = members.iter().map(|member| member.expiry).min();
+        let chain = Chain { first, earliest_expiry, warning };
         self.memory += text.len() + 4 * size_of::<Chain>();
         self.known.insert(text.into(), chain.clone());
         Ok((chain, members))

@@ -47,12 +47,13 @@ impl Reading {
         issuers: &mut Batch,
         links: &mut Batch,
         chains: &mut Chains,
+        size: usize,
     ) -> PyResult<bool> {
         let (certificates, issuers, links) = (&mut certificates.0, &mut issuers.0, &mut links.0);
         let widths = [certificates.width(), issuers.width(), links.width()];
         require(widths == [CERTIFICATE_WIDTH, CERTIFICATE_WIDTH, LINK_WIDTH], "other records")?;
         let mut records = Records { certificates, issuers, links, chains: &mut chains.0 };
-        let outcome = py.detach(|| self.reading.step(&mut records));
+        let outcome = py.detach(|| self.reading.step(&mut records, size));
         outcome.map_err(|error| exception(error, self.limits.bind(py)))
     }
 
