@@ -7,14 +7,18 @@ within that short list, and one scan of `certs` then finds the leaves.
 from collections.abc import Sequence
 from datetime import datetime
 
+from sqlalchemy import select, update
+
 from ctmap.ids import ID_SIZE
 from db.certs import stored_parents
 from db.connection import Database
 from db.keys import between, bounds
 from db.loader import load
+from db.schema import tables
 
 KeyRange = tuple[bytes, bytes]
 CERTS_AT_ONCE = 20_000
+_ISSUERS = tables.ingest_issuers
 _AFTER_ALL_IDS = b"\xff" * (ID_SIZE + 1)
 _ADD = "INSERT IGNORE INTO ingest_affected SELECT certs.cert_id FROM"
 
@@ -73,10 +77,10 @@ def affect_children(db: Database, keys: KeyRange) -> None:
 
 def dirty_affected_domains(db: Database, shard: int) -> None:
     """Commits as it goes: one issuer can have most of the map below it."""
-    low = b""
+    ids, low = tables.ingest_affected.c.cert_id, b""
     while low != _AFTER_ALL_IDS:
-        sql = "SELECT cert_id FROM ingest_affected WHERE cert_id >= %s ORDER BY cert_id LIMIT %s, 1"
-        high = db.value(sql, low, CERTS_AT_ONCE) or _AFTER_ALL_IDS
+        rest = select(ids).where(ids >= low).order_by(ids)
+        high = db.value(rest.offset(CERTS_AT_ONCE).limit(1)) or _AFTER_ALL_IDS
         db.write(
             "REPLACE INTO dirty (domain_id) SELECT link.domain_id FROM ingest_affected AS affected "
             "STRAIGHT_JOIN domain_certs AS link FORCE INDEX (cert_id) "
@@ -88,8 +92,9 @@ def dirty_affected_domains(db: Database, shard: int) -> None:
 
 
 def affected_in(db: Database, keys: KeyRange) -> list[bytes]:
-    sql = f"SELECT cert_id FROM ingest_affected WHERE {bounds('cert_id', *keys)} ORDER BY cert_id"
-    return [id_ for (id_,) in db.rows(sql)]
+    ids = tables.ingest_affected.c.cert_id
+    within = select(ids).where(ids >= keys[0], ids < keys[1])
+    return [id_ for (id_,) in db.rows(within.order_by(ids))]
 
 
 def domains_with_lost_certs(db: Database, keys: KeyRange) -> list[bytes]:
@@ -108,7 +113,7 @@ def copy_issuers_parents(db: Database, keys: KeyRange) -> None:
         f"STRAIGHT_JOIN {join_certs('issuer.cert_id')} WHERE {bounds('issuer.cert_id', *keys)} "
         "AND issuer.payload IS NOT NULL AND NOT issuer.parent_id <=> certs.parent_id"
     ):
-        db.write("UPDATE ingest_issuers SET parent_id = %s WHERE cert_id = %s", parent, id_)
+        db.write(update(_ISSUERS).where(_ISSUERS.c.cert_id == id_).values(parent_id=parent))
 
 
 def restore_issuer(db: Database, id_: bytes) -> bool:

@@ -59,7 +59,7 @@ def store_domains(db: Database, ids: Ids, names: Sequence[bytes], replace: bool 
 def stored_links(
     db: Database, kind: Kind, domains: Sequence[bytes]
 ) -> tuple[Links, list[tuple[bytes, bytes]]]:
-    """The sorted domains' links to what is stored, and their links to what is not."""
+    """The sorted domains' links: those whose target is stored, and the dangling ones."""
     number = {domain: index for index, domain in enumerate(domains)}
     select = (
         f"SELECT link.domain_id, link.{kind.key}, item.shard, item.parent_id "
@@ -79,7 +79,7 @@ def stored_links(
 
 
 def recomputed(db: Database, kind: Kind, domains: Sequence[bytes], known: Lineages) -> list[bytes]:
-    """The sorted domains' joined ids, from the tables. Links to what is not stored are deleted."""
+    """Coalesce the sorted domains from the tables, and delete their dangling links."""
     links, dangling = stored_links(db, kind, domains)
     delete_links(db, kind, shard_of(domains[0]), dangling)
     return coalesce(len(domains), links, known)

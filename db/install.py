@@ -18,7 +18,7 @@ _APPARMOR = Path("/etc/apparmor.d")
 
 
 def find_mysqld(say: Callable[[str], None], series: str | None = None) -> Path:
-    """One of this series, such as "8.4". With none given, any that can hold a map."""
+    """A mysqld of this series, such as "8.4", or else of any series that can hold a map."""
     for folder in (*os.get_exec_path(), "/usr/sbin"):
         found = shutil.which("mysqld", path=folder)
         if not found or _is_confined(found):
@@ -45,7 +45,7 @@ def _is_confined(program: str) -> bool:
 
 
 def _series_of(program: str) -> str | None:
-    """None for one that cannot hold the map. Debian's `mysqld` is MariaDB."""
+    """Gives None if it cannot hold the map, as with Debian's `mysqld`, which is MariaDB."""
     said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
     found = re.search(r"Ver ((\d+)\.\d+)", said)
     return found[1] if found and "MariaDB" not in said and int(found[2]) >= 8 else None

@@ -38,7 +38,7 @@ def shard_range(shard: int) -> tuple[bytes, bytes]:
 
 
 def key_ranges(shard: int, table_rows: int, rows_each: int = 50_000) -> list[tuple[bytes, bytes]]:
-    """Cut a shard into ranges of about so many of the table's rows."""
+    """Cut a shard into key ranges that hold about `rows_each` of the table's rows."""
     step = max(1, SHARD_BUCKETS // (1 + table_rows // SHARDS // rows_each))
     first, end = shard * SHARD_BUCKETS, (shard + 1) * SHARD_BUCKETS
     return [(bucket_key(at), bucket_key(min(at + step, end))) for at in range(first, end, step)]
@@ -80,7 +80,7 @@ def shards_with_rows(db: Database, table: str, key: str = "domain_id") -> list[i
 
 
 def empty(db: Database, table: str) -> None:
-    """TRUNCATE is quick for a large table and slow for a small one."""
+    """Delete all rows, and commit. TRUNCATE is quicker than DELETE only for a large table."""
     if db.write(f"DELETE FROM {table} LIMIT 10000") == 10_000:
         db.commit()
         db.write(f"TRUNCATE TABLE {table}")

@@ -193,7 +193,7 @@ def record_log(
 
 def _values(bundle: Bundle, parsed: Parsed, wave: int, as_of: datetime, now: datetime) -> Row:
     """The columns of `ingest_bundles` after `log`."""
-    expiry = getattr(parsed, "earliest_expiry", None)
+    expiry = parsed.earliest_expiry
     return (
         *(bundle.name, bundle.size, bundle.mtime_ns, wave),
         *(parsed.rows, parsed.expired, parsed.rejected, parsed.warnings, parsed.checksum),

@@ -37,7 +37,7 @@ class Tuning:
         return max(32 * _MIB, self.buffer_pool or int(_memory() * 0.4))
 
     def redo_log(self, free_space: int) -> int:
-        """It takes its whole size on disk at once."""
+        """The redo log's size. MySQL allocates all of it at the start, so free space limits it."""
         most = min(int(_memory() * 0.2), 4 * self.pool, free_space // 20, 32 << 30)
         return max(64, most // _MIB) * _MIB
 
@@ -51,7 +51,7 @@ class Tuning:
             # Safe, since a run flushes the log itself at each commit point.
             "innodb-flush-log-at-trx-commit": 0,
             "loose-innodb-log-writer-threads": "ON" if (os.cpu_count() or 1) >= 32 else "OFF",
-            # Or each new page is written twice: first as zeros.
+            # With this on, MySQL fills each new page with zeros before it writes it.
             "loose-innodb-extend-and-initialize": "OFF",
             "innodb-io-capacity": 10_000,
             "innodb-io-capacity-max": 20_000,
@@ -111,7 +111,7 @@ class PrivateServer:
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         self.folder.mkdir(0o700, exist_ok=True)  # root has no password: this mode guards the socket
         with (self.folder / "mysqld.lock").open("w") as lock:
-            waiting = _Patience(self._say, "Waiting for the private MySQL to start or stop.")
+            waiting = _Wait(self._say, "Waiting for the private MySQL to start or stop.")
             while not _try_lock(lock):
                 if self._answers():
                     return self.target
@@ -121,7 +121,7 @@ class PrivateServer:
                 self._initialize(mysqld, lock)
             self._say(f"Starting the private MySQL in {self.folder}.")
             self._launch(mysqld, lock, f"--datadir={self._data}", *self._options())
-        waiting = _Patience(self._say, "MySQL is still starting; after a crash it replays its log.")
+        waiting = _Wait(self._say, "MySQL is still starting; after a crash it replays its log.")
         while not self._answers():
             if not self.process or self.process.poll() is not None:
                 raise self._failure("stopped while starting")
@@ -136,13 +136,13 @@ class PrivateServer:
             if hurry and db.status("Innodb_redo_log_enabled") == "ON":
                 db.write("SET GLOBAL innodb_fast_shutdown = 2")
         self.process.terminate()
-        waiting = _Patience(self._say, "Waiting for the private MySQL to write its pages.")
+        waiting = _Wait(self._say, "Waiting for the private MySQL to write its pages.")
         while self.process.poll() is None:
             waiting.pause()
         self.process = None
 
     def _series(self) -> str | None:
-        """The MySQL that wrote the data. An older one refuses it, and a newer one converts it."""
+        """The series that wrote the data. An older one cannot read it, and a newer converts it."""
         if not self.exists:
             return None
         history = self._data / "mysql_upgrade_history"  # MySQL keeps it since 8.4
@@ -177,7 +177,7 @@ class PrivateServer:
         as_root = ["--user=root"] if os.geteuid() == 0 else []
         Path(f"{self.socket}.lock").unlink(missing_ok=True)  # its process id may be in use again
         with self._log.open("ab") as log:
-            # mysqld inherits the lock, and so holds it until it has quite ended.
+            # mysqld inherits the lock, and so holds it until its process has ended.
             self.process = start_tethered(
                 [str(mysqld), "--no-defaults", *as_root, *options],
                 stdout=log,
@@ -198,7 +198,7 @@ class PrivateServer:
         lines = self._log.read_text(errors="replace").splitlines()[-30:]
         said = printable(" ".join([line for line in lines if "ERROR" in line][-3:] or lines[-2:]))
         free = shutil.disk_usage(self.folder).free
-        # On a disk that is quite full, the log cannot say so.
+        # A full disk may have had no room for the error's line in the log.
         is_full = means_full_disk(" ".join(lines)) or free < _MIB
         advice = " The disk is full: free some space and run the same command again."
         return IngestError(
@@ -215,8 +215,8 @@ def _try_lock(file: IO[str]) -> bool:
     return True
 
 
-class _Patience:
-    """Short sleeps, with a sign of life when the wait grows long."""
+class _Wait:
+    """Sleeps between polls, and repeats its message when the wait grows long."""
 
     def __init__(self, say: Callable[[str], None], message: str) -> None:
         self._say, self._message, self._due = say, message, time.monotonic() + 8

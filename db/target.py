@@ -42,7 +42,7 @@ def target_from_url(text: str) -> Target:
     try:
         url = make_url(text.strip())
     except (ArgumentError, ValueError):
-        # The text itself may hold a password.
+        # The message leaves out the URL, which may hold a password.
         raise Refused(f"--db is not a database URL. Write it as {_EXAMPLE}.") from None
     if url.drivername not in ("mysql", "mysql+pymysql"):
         raise Refused(f"--db must start with mysql:// or mysql+pymysql://, as in {_EXAMPLE}.")

@@ -75,7 +75,7 @@ def list_obsolete(db: Database, row_ids: Sequence[int]) -> None:
     packed = np.sort(np.array(row_ids, np.int64)).astype(">i8")
     for start in range(0, len(packed), _IDS_IN_A_LIST):
         piece = packed[start : start + _IDS_IN_A_LIST].tobytes()
-        db.write("INSERT INTO ingest_obsolete (tree_ids) VALUES (%s)", piece)
+        db.write(insert(_OBSOLETE).values(tree_ids=piece))
 
 
 def obsolete_lists(db: Database) -> dict[int, int]:
@@ -85,11 +85,11 @@ def obsolete_lists(db: Database) -> dict[int, int]:
 
 
 def delete_obsolete(db: Database, number: int) -> int:
-    packed = db.value("SELECT tree_ids FROM ingest_obsolete WHERE number = %s", number)
+    packed = db.value(select(_OBSOLETE.c.tree_ids).where(_OBSOLETE.c.number == number))
     if not packed:
         return 0
     ids = ",".join(map(str, np.frombuffer(packed, ">i8").tolist()))
     # The hint keeps MySQL from scanning, and so from waiting on another worker's rows.
     deleted = db.write(f"DELETE tree FROM tree FORCE INDEX (PRIMARY) WHERE id IN ({ids})")
-    db.write("DELETE FROM ingest_obsolete WHERE number = %s", number)
+    db.write(delete(_OBSOLETE).where(_OBSOLETE.c.number == number))
     return deleted
