@@ -1,4 +1,4 @@
-# Each target sets up .venv by itself. It needs Python 3.11 or later.
+# Each target sets up .venv by itself. It needs Python 3.11 or later, and brings Rust if it must.
 
 PYTHON ?= python3
 PIP_ZIPAPP ?= https://bootstrap.pypa.io/pip/pip.pyz
@@ -7,7 +7,12 @@ PARALLEL ?= -n auto --maxprocesses 4 --dist loadfile
 PYTEST_ARGS ?=
 
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# As variables, the constraints also reach the tools that build the package.
+INSTALL := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt \
+	$(BIN)/python -m pip install --quiet --editable
+CARGO := $(BIN)/python native/toolchain.py
+# Folders too, since only they show that a file was deleted.
+BUILT_FROM := pyproject.toml constraints.txt native/Cargo.toml $(shell find native/src)
 PYTEST := $(BIN)/python -m pytest $(PYTEST_ARGS)
 
 .PHONY: help install dev demo test test-slow test-storage lint reference
@@ -18,7 +23,7 @@ help:
 	@echo "make test          the tests, against a real MySQL and Prefect server"
 	@echo "make test-slow     the tests that need a browser, a cluster or minutes"
 	@echo "make test-storage  the storage tests, in a QEMU guest"
-	@echo "make lint          ruff, mypy and the import rules"
+	@echo "make lint          ruff, mypy, the import rules, rustfmt and clippy"
 	@echo "make reference     write docs/reference.md from the commands and settings"
 
 install: .venv/installed
@@ -28,6 +33,7 @@ demo: install
 	$(BIN)/ingest demo
 
 test: dev
+	$(CARGO) test --quiet --no-default-features
 	$(PYTEST) $(PARALLEL)
 
 test-slow: dev
@@ -41,17 +47,19 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(CARGO) fmt --check
+	$(CARGO) clippy --quiet --all-targets -- --deny warnings
 
 reference: dev
 	$(BIN)/python -m tests.docs.reference
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing ct-ingest into .venv."
+.venv/installed: $(BUILT_FROM) | $(BIN)/pip
+	@echo "Building ct-ingest into .venv. The first time takes a few minutes."
 	$(INSTALL) .
 	@touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing ct-ingest and its test tools into .venv."
+.venv/installed-dev: $(BUILT_FROM) | $(BIN)/pip
+	@echo "Building ct-ingest into .venv, with its test tools. The first time takes a few minutes."
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/installed
 
