@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ctmap.bundles import BUNDLE_FOLDER, Bundle, bundle_named, sort_out
+from ctmap.bundles import BUNDLE_FOLDER as BUNDLE_FOLDER
+from ctmap.bundles import Bundle as Bundle
+from ctmap.bundles import bundle_named as bundle_named
+from ctmap.bundles import sort_out
 from ctmap.errors import Refused, suggestion
 from ctmap.text import printable
-
-__all__ = ["BUNDLE_FOLDER", "Bundle", "bundle_named"]
 
 # exFAT, NTFS and file shares cannot hold a colon, so copying tools drop it or write something else.
 _SCHEME = re.compile(r"\A(https?)(?:%3[Aa]|.)?__")
