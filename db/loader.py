@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -33,17 +33,18 @@ def load(
     A row whose key is stored is skipped, or replaces the stored one. In the `nullable`
     columns, empty bytes stand for NULL.
     """
-    if not next(iter(columns.values())):
+    if not _count(columns):
         return
     if db.loads_files:
-        LoadData.of(table, columns, replace, nullable).send(db)
+        sql, packets, _ = _statement(table, columns, replace, nullable)
+        _send(db, table, sql, _each(packets), packets.sizes, _count(columns), replace)
     else:
         _insert(db, table, *_with_values(columns, nullable), replace)
 
 
 @dataclass(frozen=True)
 class LoadData:
-    """One LOAD DATA statement, with its data."""
+    """One LOAD DATA statement with its data, to be sent later."""
 
     table: str
     sql: str
@@ -54,29 +55,55 @@ class LoadData:
 
     @classmethod
     def of(cls, table: str, columns: Columns, replace: bool, nullable: Collection[str]) -> Self:
-        columns, nulls = _with_values(columns, nullable)
-        # Separators that no certificate can guess spare a pass of escaping over all the data.
-        # Their first byte does not recur in them, so the end of a value cannot start one early.
-        field_end, row_end = (
-            mark + secrets.token_urlsafe(8).encode() for mark in (b"\x1f", b"\x1e")
-        )
-        count = len(next(iter(columns.values())))
-        data = _native.join_rows(list(columns.values()), field_end, row_end)
-        names = ", ".join(f"@{name}" if name in nulls else name for name in columns)
-        sets = ", ".join(f"{name} = NULLIF(@{name}, _binary'')" for name in sorted(nulls))
-        sql = (
-            f"LOAD DATA LOCAL INFILE 'rows' {'REPLACE' if replace else 'IGNORE'} "
-            f"INTO TABLE {table} CHARACTER SET binary FIELDS TERMINATED BY X'{field_end.hex()}' "
-            f"ESCAPED BY '' LINES TERMINATED BY X'{row_end.hex()}' ({names})"
-            f"{sets and ' SET '}{sets}"
-        )
-        return cls(table, sql, data, row_end, count, replace)
+        sql, packets, row_end = _statement(table, columns, replace, nullable)
+        return cls(table, sql, b"".join(_each(packets)), row_end, _count(columns), replace)
 
     def send(self, db: Database) -> None:
         packets = list(_whole_rows(self.data, self.row_end))
-        _check_size(db, self.table, max(map(len, packets)))
-        _check_outcome(db, self.table, self.count, self.replace, db.send(self.sql, packets))
-        db.bytes_loaded += len(self.data)
+        _send(db, self.table, self.sql, packets, list(map(len, packets)), self.count, self.replace)
+
+
+def _statement(
+    table: str, columns: Columns, replace: bool, nullable: Collection[str]
+) -> tuple[str, _native.Packets, bytes]:
+    """Its SQL, its data, and what ends each row."""
+    columns, nulls = _with_values(columns, nullable)
+    # Separators that no certificate can guess spare a pass of escaping over all the data.
+    # Their first byte does not recur in them, so the end of a value cannot start one early.
+    field_end, row_end = (mark + secrets.token_urlsafe(8).encode() for mark in (b"\x1f", b"\x1e"))
+    ends = [field_end] * (len(columns) - 1) + [row_end]
+    names = ", ".join(f"@{name}" if name in nulls else name for name in columns)
+    sets = ", ".join(f"{name} = NULLIF(@{name}, _binary'')" for name in sorted(nulls))
+    sql = (
+        f"LOAD DATA LOCAL INFILE 'rows' {'REPLACE' if replace else 'IGNORE'} "
+        f"INTO TABLE {table} CHARACTER SET binary FIELDS TERMINATED BY X'{field_end.hex()}' "
+        f"ESCAPED BY '' LINES TERMINATED BY X'{row_end.hex()}' ({names})"
+        f"{sets and ' SET '}{sets}"
+    )
+    return sql, _native.Packets(list(zip(columns.values(), ends, strict=True)), _PACKET), row_end
+
+
+def _send(
+    db: Database,
+    table: str,
+    sql: str,
+    packets: Iterable[bytes | memoryview],
+    sizes: Sequence[int],
+    count: int,
+    replace: bool,
+) -> None:
+    """Packets end with a row: MySQL would store a row cut short, and MyISAM would keep it."""
+    _check_size(db, table, max(sizes))
+    _check_outcome(db, table, count, replace, db.send(sql, packets))
+    db.bytes_loaded += sum(sizes)
+
+
+def _each(packets: _native.Packets) -> Iterator[bytes]:
+    return map(packets.packet, range(len(packets.sizes)))
+
+
+def _count(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
 
 
 def _with_values(columns: Columns, nullable: Collection[str]) -> tuple[Columns, set[str]]:
@@ -86,7 +113,6 @@ def _with_values(columns: Columns, nullable: Collection[str]) -> tuple[Columns, 
 
 
 def _whole_rows(data: bytes, row_end: bytes) -> Iterator[memoryview]:
-    """Packets end with a row: MySQL would store a row cut short, and MyISAM would keep it."""
     start = 0
     while start < len(data):
         end = data.find(row_end, min(start + _PACKET, len(data) - len(row_end))) + len(row_end)

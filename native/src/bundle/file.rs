@@ -28,7 +28,13 @@ impl Read for Summed {
 
 enum Source {
     Plain(BufReader<Summed>),
-    Packed(GzDecoder<BufReader<Summed>>),
+    Packed(Box<GzDecoder<BufReader<Summed>>>),
+}
+
+impl Source {
+    fn packed(file: BufReader<Summed>) -> Self {
+        Self::Packed(Box::new(GzDecoder::new(file)))
+    }
 }
 
 /// The source is only absent between two gzip members.
@@ -43,7 +49,7 @@ impl BundleFile {
         }
         match file.fill_buf()? {
             [] => Err(UnreadableBundle::File("the file is empty".into())),
-            [0x1F, 0x8B, ..] => Ok(Self(Some(Source::Packed(GzDecoder::new(file))))),
+            [0x1F, 0x8B, ..] => Ok(Self(Some(Source::packed(file)))),
             _ => Err(UnreadableBundle::File("gzip: not a gzip file".into())),
         }
     }
@@ -77,7 +83,7 @@ impl Read for BundleFile {
                 return Ok(size);
             }
             if let Some(Source::Packed(member)) = self.0.take() {
-                self.0 = Some(Source::Packed(GzDecoder::new(member.into_inner())));
+                self.0 = Some(Source::packed(member.into_inner()));
             }
         }
     }

@@ -1,5 +1,8 @@
 //! Work on whole columns: hashing, coalescing, and joining rows for LOAD DATA.
 
+use std::io::Write;
+use std::ops::Range;
+
 use foldhash::HashSet;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyList};
@@ -46,6 +49,59 @@ pub fn coalesce<'py>(
         });
     });
     split(py, &joined, &sizes)
+}
+
+/// Columns as rows of text. Each packet is made when it is wanted, and so stays in the CPU's cache.
+#[pyclass(module = "ctmap._native")]
+pub struct Packets {
+    /// Each column's values, and what follows each value.
+    columns: Vec<(Vec<Py<PyBytes>>, Vec<u8>)>,
+    /// Each packet's rows.
+    packets: Vec<Range<usize>>,
+    #[pyo3(get)]
+    sizes: Vec<usize>,
+}
+
+#[pymethods]
+impl Packets {
+    #[new]
+    fn new(columns: Vec<(Bound<PyAny>, Vec<u8>)>, least: usize, py: Python) -> PyResult<Self> {
+        let hold = |values| Ok(Pieces::of(&values)?.0.into_iter().map(Bound::unbind).collect());
+        let columns: Vec<(Vec<Py<PyBytes>>, _)> = columns
+            .into_iter()
+            .map(|(values, end)| hold(values).map(|values| (values, end)))
+            .collect::<PyResult<_>>()?;
+        let count = columns.first().map_or(0, |(values, _)| values.len());
+        require(
+            columns.iter().all(|(values, _)| values.len() == count),
+            "columns of unequal length",
+        )?;
+        let (mut packets, mut sizes, mut start, mut size) = (Vec::new(), Vec::new(), 0, 0);
+        for row in 0..count {
+            for (values, end) in &columns {
+                size += values[row].as_bytes(py).len() + end.len();
+            }
+            if size >= least || row + 1 == count {
+                packets.push(start..row + 1);
+                sizes.push(size);
+                (start, size) = (row + 1, 0);
+            }
+        }
+        Ok(Self { columns, packets, sizes })
+    }
+
+    fn packet<'py>(&self, py: Python<'py>, number: usize) -> PyResult<Bound<'py, PyBytes>> {
+        require(number < self.packets.len(), "no such packet")?;
+        PyBytes::new_with(py, self.sizes[number], |mut rest| {
+            for row in self.packets[number].clone() {
+                for (values, end) in &self.columns {
+                    rest.write_all(values[row].as_bytes(py))?;
+                    rest.write_all(end)?;
+                }
+            }
+            Ok(())
+        })
+    }
 }
 
 #[pyfunction]

@@ -16,7 +16,7 @@ mod _native {
     #[pymodule_export]
     use super::bundle::{Chains, Reading, read_fields};
     #[pymodule_export]
-    use super::columns::{coalesce, digests, distinct_ids, join_rows};
+    use super::columns::{Packets, coalesce, digests, distinct_ids, join_rows};
     #[pymodule_export]
     use super::run::{Batch, Slices, free_range, merge_into};
     #[pymodule_export]

@@ -67,10 +67,14 @@ impl Batch {
     fn write_places(&self, path: &Path, distinct: bool) -> Result<Written> {
         let mut writer = Writer::create(path, self.width, distinct)?;
         let mut repeats = Repeats::default();
-        for &(_, start) in &self.places {
-            let item = item_at(&self.data[start..], self.width);
-            if !(distinct && repeats.is_repeat(&item[..self.width])) {
-                writer.push(item)?;
+        let mut items = Vec::new();
+        // The items lie scattered. Looking up several at once lets the waits for memory overlap.
+        for places in self.places.chunks(64) {
+            items.extend(places.iter().map(|place| item_at(&self.data[place.1..], self.width)));
+            for item in items.drain(..) {
+                if !(distinct && repeats.is_repeat(&item[..self.width])) {
+                    writer.push(item)?;
+                }
             }
         }
         writer.finish()
