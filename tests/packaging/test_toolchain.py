@@ -42,3 +42,17 @@ def test_rust_on_path_is_used_only_if_it_will_do(tmp_path, versions, failing_on,
         text=True,
     )
     assert said.split()[-1] == ("system" if is_used else "bin")
+
+
+def test_failed_install_names_its_cause_and_does_not_count_as_finished(tmp_path):
+    failing = "class VirtualPackage:\n    def detect(): raise OSError('no route to the channel')\n"
+    (tmp_path / "rattler.py").write_text(failing)
+    done = subprocess.run(
+        [sys.executable, CHECKOUT / "native" / "toolchain.py", "test"],
+        env=dict.fromkeys(["PATH", "XDG_CACHE_HOME", "PYTHONPATH"], str(tmp_path)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert "no route to the channel\nCould not install Rust" in done.stderr
+    assert not list(tmp_path.rglob("installed"))
