@@ -46,13 +46,12 @@ class _Warnings(logging.Handler):
 
 def set_up_output() -> None:
     for name in ("stdout", "stderr"):
-        if old := getattr(sys, name):
+        if (old := getattr(sys, name)) and old is getattr(sys, f"__{name}__"):
             outlet = io.BufferedWriter(_Outlet(old.fileno()))
             new = io.TextIOWrapper(outlet, old.encoding, old.errors, line_buffering=True)
             setattr(sys, name, new)
     logger = logging.getLogger("ingest")  # for code that has no watcher
-    logger.addHandler(_Warnings())
-    logger.propagate = False
+    logger.handlers = [_Warnings()]
 
 
 def print_json(value: dict[str, Any]) -> None:
