@@ -1,18 +1,24 @@
 """`ingest bench ingest`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cli import options
-from cli.outcome import settings_from
 from cli.output import err, out, print_json, watcher
 from ctmap.errors import IngestError, Refused
 from ctmap.text import printable
 
+if TYPE_CHECKING:
+    from runtime.settings import Settings
 
+
+@options.takes(
+    *options.OF_THE_WORK, "as_of", "engine", "on_duplicate", "limit_bundles", "wave_bundles"
+)
 def ingest(
+    settings: "Settings",
     folder: Annotated[
         Path | None,
         typer.Argument(
@@ -45,22 +51,9 @@ def ingest(
     fpki_schema: Annotated[
         Path | None, typer.Option(metavar="FILE", help="F-PKI's tools/create_schema.sh.")
     ] = None,
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    store: options.Store = None,
-    scratch: options.Scratch = None,
-    as_of: options.AsOf = None,
-    workers: options.Workers = None,
-    db_workers: options.DbWorkers = None,
-    engine: options.Engine = None,
-    on_duplicate: options.OnDuplicate = None,
-    limit_bundles: options.LimitBundles = None,
-    wave_bundles: options.WaveBundles = None,
-    dask: options.Dask = None,
     json: options.Json = False,
 ) -> None:
     """Compare settings on a test set, in databases of its own. Also against the floor and F-PKI."""
-    settings = settings_from(locals())
     from flows.benchmark import Plan, benchmark_ingest, save_benchmark
     from report import terminal
     from report.benchmark import benchmark_tables

@@ -1,9 +1,13 @@
 """`ingest config`."""
 
+from typing import TYPE_CHECKING
+
 from cli import options
-from cli.outcome import settings_from
 from cli.output import print_json, print_table
 from ctmap.text import size_text
+
+if TYPE_CHECKING:
+    from runtime.settings import Settings
 
 _SIZES = ("keep_free", "buffer_pool")
 # Those that are only settled when a command runs.
@@ -17,19 +21,12 @@ _DEFAULTS = {
 }
 
 
+@options.takes(*options.OF_THE_MAP, "source", "scratch", "as_of", "workers", "db_workers")
 def config(
-    source: options.Source = None,
-    store: options.Store = None,
-    scratch: options.Scratch = None,
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    as_of: options.AsOf = None,
-    workers: options.Workers = None,
-    db_workers: options.DbWorkers = None,
+    settings: "Settings",
     json: options.Json = False,
 ) -> None:
     """Show each setting and where it came from: a flag, a variable, ingest.toml or the default."""
-    settings = settings_from(locals())
     values = settings.model_dump(mode="json") | {
         "data_dir": str(settings.data_folder),
         "scratch": str(settings.scratch_folder),

@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from cli import options
-from cli.outcome import run_and_show, session_for
+from cli import options, outcome
 from cli.output import err, out
 from ctmap.text import printable
 
@@ -33,11 +32,10 @@ def demo(
 ) -> None:
     """Write a synthetic log, ingest it into a map of its own, and check a proof."""
     from ctmap.workload import POPULAR_NAME, write_bundle
-    from flows.run import run_logs
-    from planning.request import make_request
     from runtime import queries
     from runtime.database import explained
-    from runtime.session import Session
+    from runtime.launch import launch
+    from runtime.request import make_request
     from runtime.settings import SETTINGS_FILE, Settings
 
     shown = err if json else out
@@ -54,14 +52,10 @@ def demo(
         # Not the user's settings: the demo must never reach their map or their map server.
         places = {"source": str(source), "store": store, "data_dir": home / "data"}
         settings = Settings.model_validate(tomllib.loads(_SETTINGS) | places)
-        request, proofs = make_request(settings, all_logs=True), []
-
-        def work(session: Session) -> None:
-            run_logs(session, request)
-            proofs.append(queries.proof(session.context.db, POPULAR_NAME.encode()))
-
-        run_and_show(session_for("run", settings, creates=True), "demo", work, json)
-    found = proofs[-1]
+        with outcome.shown("run", settings, json, creates=True) as run:
+            run.take(make_request(settings, all_logs=True))
+            launch(run, "demo", "flows.ingest:ingest")
+            found = queries.proof(run.db, POPULAR_NAME.encode())
     verdict = "leads" if found["valid"] else "DOES NOT lead"
     shown.print(
         f"\n{found['name']} has {len(found['certificates']):,} certificates, and its proof of "

@@ -1,93 +1,111 @@
 """`ingest coalesce`, `smt`, `prune` and `verify`."""
 
-from typing import Annotated, Any
+import sys
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from cli import options
-from cli.outcome import run_and_show, session_for, settings_from
-from cli.output import out, print_json
-from ctmap.text import duration_text, printable
+from cli.outcome import confirmed, shown
+from cli.output import out, print_json, watcher
+from ctmap.text import duration_text, printable, time_text
+
+if TYPE_CHECKING:
+    from runtime.settings import Settings
 
 
+@options.takes(*options.OF_THE_WORK)
 def coalesce(
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    store: options.Store = None,
-    scratch: options.Scratch = None,
-    workers: options.Workers = None,
-    db_workers: options.DbWorkers = None,
-    dask: options.Dask = None,
+    settings: "Settings",
     json: options.Json = False,
 ) -> None:
     """Coalesce the domains in `dirty`, and leave the tree to `ingest smt`."""
-    session = session_for("coalesce", settings_from(locals()))
-    from flows.maintenance import coalesce_dirty
-
-    run_and_show(session, "coalesce", coalesce_dirty, json)
+    _run_flow("coalesce", "flows.upkeep:coalesce_dirty", settings, json)
 
 
+@options.takes(*options.OF_THE_WORK)
 def smt(
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    store: options.Store = None,
-    scratch: options.Scratch = None,
-    workers: options.Workers = None,
-    db_workers: options.DbWorkers = None,
-    dask: options.Dask = None,
+    settings: "Settings",
     json: options.Json = False,
 ) -> None:
     """Take the domains in `dirty` into the Merkle tree. Rebuilds a tree that is half written."""
-    session = session_for("smt", settings_from(locals()))
-    from flows.maintenance import finish_tree
-
-    run_and_show(session, "smt", finish_tree, json)
+    _run_flow("smt", "flows.upkeep:smt", settings, json)
 
 
+@options.takes(*options.OF_THE_WORK, as_of=options.PruneAsOf)
 def prune(
-    as_of: options.PruneAsOf = None,
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    store: options.Store = None,
-    scratch: options.Scratch = None,
-    workers: options.Workers = None,
-    db_workers: options.DbWorkers = None,
-    dask: options.Dask = None,
+    settings: "Settings",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count what would go. Change nothing.")
+    ] = False,
+    yes: options.Yes = False,
     json: options.Json = False,
 ) -> None:
     """Delete expired certificates and their descendants, then coalesce and update the tree."""
-    session = session_for("prune", settings_from(locals()))
-    from flows import maintenance
+    from stages.prune import WouldEmpty
 
-    run_and_show(session, "prune", maintenance.prune, json)
+    if dry_run:
+        _show_prune(settings, json)
+        return
+    try:
+        _run_flow("prune", "flows.upkeep:prune", settings, json, yes=yes)
+    except WouldEmpty as refusal:
+        if json or not sys.stdin.isatty() or not confirmed(f"{refusal}\nPrune all the same"):
+            raise
+        _run_flow("prune", "flows.upkeep:prune", settings, json, yes=True)
 
 
+def _show_prune(settings: "Settings", json: bool) -> None:
+    from db.pruning import count_prune
+    from runtime.database import map_if_any, no_map
+
+    cut = settings.as_of or datetime.now(UTC)
+    with map_if_any(settings, watcher()) as db:
+        if not db:
+            raise no_map(settings)
+        count = count_prune(db, cut)
+    if json:
+        figures = {name: getattr(count, name) for name in ("expired", "descendants", "deleted")}
+        print_json({"dry_run": True, "as_of": time_text(cut), **figures, "total": count.total})
+    else:
+        out.print(
+            f"A prune at {time_text(cut)} would delete {count.deleted:,} of {count.total:,} "
+            f"certificates ({count.share:.0%}): {count.expired:,} that have expired, and "
+            f"{count.descendants:,} below them. Nothing was changed."
+        )
+
+
+def _run_flow(command: str, flow: str, settings: "Settings", json: bool, **more: bool) -> None:
+    from runtime.launch import launch
+
+    with shown(command, settings, json) as run:
+        launch(run, command, flow, **more)
+
+
+@options.takes(*options.OF_THE_WORK)
 def verify(
+    settings: "Settings",
     sample: Annotated[
         bool, typer.Option("--sample", help="Check a few thousand random rows only.")
     ] = False,
     repair: Annotated[
         bool, typer.Option("--repair", help="Rebuild all that follows from the certificates.")
     ] = False,
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    store: options.Store = None,
-    scratch: options.Scratch = None,
-    workers: options.Workers = None,
-    db_workers: options.DbWorkers = None,
-    dask: options.Dask = None,
     json: options.Json = False,
 ) -> None:
     """Check certificates, links, payloads, the tree and the root. Exits with 1 on damage."""
-    session = session_for("verify", settings_from(locals()), writes=repair)
-    from flows.maintenance import verify_map
     from runtime.launch import launch
+    from runtime.run import Run
+    from stages.verify.problems import Verdict
 
-    verdict = launch(session, "verify", lambda each: verify_map(each, sample, repair))
+    with Run("verify", settings, watcher(), writes=repair) as run:
+        launch(run, "verify", "flows.verify:verify", sample=sample, repair=repair)
+    assert isinstance(run.result, Verdict)
     record, problems, repaired = (
-        session.record,
-        verdict.problems.listed(),
-        verdict.repaired.listed(),
+        run.record,
+        run.result.problems.listed(),
+        run.result.repaired.listed(),
     )
     if json:
         found = {"ok": not problems, "sample": sample, "problems": problems, "repaired": repaired}
@@ -97,7 +115,7 @@ def verify(
             out.print(f"Repaired: {problem['description']}: {problem['count']:,}")
         for problem in problems:
             _print_problem(problem)
-        took = duration_text(sum(stage.seconds for stage in record.stages))
+        took = duration_text(sum(stage.seconds for stage in record.work))
         if not problems:
             out.print(f"The {'sample' if sample else 'map'} is sound ({took}).", style="bold green")
         out.print(f"Root: {record.root or 'none'}")

@@ -1,5 +1,7 @@
 """Options that several commands share. None means "not given", so that other sources count."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -66,3 +68,54 @@ DeleteCopies = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+
+_BY_SETTING = {
+    "source": Source,
+    "store": Store,
+    "scratch": Scratch,
+    "db": Db,
+    "data_dir": DataDir,
+    "as_of": AsOf,
+    "workers": Workers,
+    "db_workers": DbWorkers,
+    "engine": Engine,
+    "on_duplicate": OnDuplicate,
+    "limit_bundles": LimitBundles,
+    "wave_bundles": WaveBundles,
+    "copy_streams": CopyStreams,
+    "delete_copies": DeleteCopies,
+    "loose": Loose,
+    "strict": Strict,
+    "dask": Dask,
+}
+ALL = tuple(_BY_SETTING)
+OF_THE_MAP = ("db", "data_dir", "store")
+OF_THE_WORK = (*OF_THE_MAP, "scratch", "workers", "db_workers", "dask")
+
+Command = Callable[..., None]
+
+
+def takes(*names: str, **special: object) -> Callable[[Command], Command]:
+    """Give a command the options of these settings. It gets them as `settings`, or as `flags`."""
+    options = {name: _BY_SETTING[name] for name in names} | special
+    kind = inspect.Parameter.KEYWORD_ONLY
+
+    def decorate(command: Command) -> Command:
+        own = dict(inspect.signature(command).parameters)
+        wanted = [name for name in ("settings", "flags") if own.pop(name, None)]
+
+        def with_options(**given: object) -> None:
+            from runtime.settings import load_settings
+
+            flags = {name: given.pop(name) for name in options}
+            made = {"settings": load_settings(flags), "flags": flags}
+            command(**given, **{name: made[name] for name in wanted})
+
+        added = (inspect.Parameter(n, kind, default=None, annotation=a) for n, a in options.items())
+        parameters = [*(each.replace(kind=kind) for each in own.values()), *added]
+        vars(with_options)["__signature__"] = inspect.Signature(parameters)
+        with_options.__name__, with_options.__doc__ = command.__name__, command.__doc__
+        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_options
+
+    return decorate

@@ -1,6 +1,8 @@
 """How a command that works on the map starts and ends."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -8,41 +10,25 @@ import typer
 from cli.output import err, out, print_json, watcher
 
 if TYPE_CHECKING:
-    from runtime.session import Session
+    from runtime.run import Run
     from runtime.settings import Settings
 
 INCOMPLETE = 3
 
 
-def settings_from(options: dict[str, Any]) -> "Settings":
-    """The settings, with those of a command's options that are settings."""
-    from runtime.settings import Settings, load_settings
-
-    return load_settings({name: options.get(name) for name in Settings.model_fields})
-
-
-def session_for(
-    command: str, settings: "Settings", token: str | None = None, **how: Any
-) -> "Session":
-    from runtime.places import check_storage
-    from runtime.session import Session
-
-    shown = watcher()
-    check_storage(settings, shown, token)
-    return Session(command, settings, shown, **how)
-
-
-def run_and_show(
-    session: "Session", title: str, work: Callable[["Session"], None], json: bool
-) -> None:
+@contextmanager
+def shown(command: str, settings: "Settings", json: bool, **options: Any) -> Iterator["Run"]:
+    """A run that ends in its summary and its exit status."""
     from report.terminal import summary
-    from runtime.launch import launch
+    from runtime.run import Run
 
-    record = session.record
+    run = Run(command, settings, watcher(), **options)
+    record = run.record
     try:
-        launch(session, title, work)
+        with run:
+            yield run
     finally:
-        if record.status != "running":
+        if run.tally.has_started:
             (err if json else out).print(summary(record), soft_wrap=False)
             if json:
                 print_json(record.model_dump(mode="json"))
@@ -50,3 +36,8 @@ def run_and_show(
             err.print("Nothing is lost: the same command goes on from here.")
     if record.status == "incomplete":
         raise typer.Exit(INCOMPLETE)
+
+
+def confirmed(question: str) -> bool:
+    err.print(f"{question}? [y/N] ", end="")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

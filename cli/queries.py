@@ -8,36 +8,34 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cli import options
-from cli.outcome import settings_from
 from cli.output import err, out, print_json, print_table, watcher
 from ctmap.logs import ranges_text
 from ctmap.text import count_text, printable, size_text
 
 if TYPE_CHECKING:
     from db.connection import Database
+    from runtime.settings import Settings
 
 _MEMBERS_SHOWN, _RANGES_SHOWN = 50, 5
 
 
 @contextmanager
-def _map(given: dict[str, Any]) -> Iterator["Database"]:
+def _map(settings: "Settings") -> Iterator["Database"]:
     from runtime.database import map_if_any, no_map
 
-    settings = settings_from(given)
     with map_if_any(settings, watcher()) as db:
         if not db:
             raise no_map(settings)
         yield db
 
 
+@options.takes(*options.OF_THE_MAP)
 def status(
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    store: options.Store = None,
+    settings: "Settings",
     json: options.Json = False,
 ) -> None:
     """Show the root, the sizes, each log's coverage and gaps, and any unfinished run."""
-    with _map(locals()) as database:
+    with _map(settings) as database:
         from runtime import queries
 
         found = queries.status(database)
@@ -86,16 +84,12 @@ def status(
         out.print(f"{found['stopped_unit']} was stopped by ct-ingest and not started again.")
 
 
+@options.takes(*options.OF_THE_MAP, "source", "loose")
 def servers(
-    source: options.Source = None,
-    store: options.Store = None,
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    loose: options.Loose = None,
+    settings: "Settings",
     json: options.Json = False,
 ) -> None:
     """List the logs in --source, and how much of each is copied and ingested."""
-    settings = settings_from(locals())
     from runtime import queries
     from runtime.database import map_if_any
 
@@ -122,18 +116,17 @@ def servers(
     )
 
 
+@options.takes(*options.OF_THE_MAP)
 def rejects(
+    settings: "Settings",
     server: Annotated[str | None, typer.Option(metavar="NAME", help="Only this log.")] = None,
     warnings: Annotated[
         bool, typer.Option("--warnings", help="Also the rows that were kept with a warning.")
     ] = False,
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    store: options.Store = None,
     json: options.Json = False,
 ) -> None:
     """List the rejected rows and unreadable bundles, each with its place and reason."""
-    with _map(locals()) as database:
+    with _map(settings) as database:
         from runtime import queries
 
         found, count = queries.rejects(database, server, warnings), 0
@@ -150,18 +143,17 @@ def rejects(
         err.print("Nothing was rejected.")
 
 
+@options.takes(*options.OF_THE_MAP)
 def proof(
+    settings: "Settings",
     name: Annotated[
         str,
         typer.Argument(metavar="NAME", help="A domain name, byte for byte as in a certificate."),
     ],
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    store: options.Store = None,
     json: options.Json = False,
 ) -> None:
     """Print a domain's certificates and its proof, checked against the root."""
-    with _map(locals()) as database:
+    with _map(settings) as database:
         from runtime import queries
 
         found = queries.proof(database, os.fsencode(name))

@@ -2,14 +2,17 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 from cli import options
-from cli.outcome import run_and_show, session_for, settings_from
+from cli.outcome import shown
 from cli.output import err, out, print_json, print_table, watcher
 from ctmap.text import duration_text, printable, size_text
+
+if TYPE_CHECKING:
+    from runtime.settings import Settings
 
 
 class Until(StrEnum):
@@ -18,7 +21,9 @@ class Until(StrEnum):
     coalesce = "coalesce"
 
 
+@options.takes(*options.ALL)
 def run(
+    settings: "Settings",
     folders: Annotated[
         list[Path] | None,
         typer.Argument(metavar="DIR", help="Server folders, read where they are."),
@@ -30,23 +35,6 @@ def run(
     all_logs: Annotated[
         bool, typer.Option("--all", help="Every log in --source, smallest first.")
     ] = False,
-    source: options.Source = None,
-    store: options.Store = None,
-    scratch: options.Scratch = None,
-    db: options.Db = None,
-    data_dir: options.DataDir = None,
-    as_of: options.AsOf = None,
-    workers: options.Workers = None,
-    db_workers: options.DbWorkers = None,
-    engine: options.Engine = None,
-    on_duplicate: options.OnDuplicate = None,
-    limit_bundles: options.LimitBundles = None,
-    wave_bundles: options.WaveBundles = None,
-    copy_streams: options.CopyStreams = None,
-    delete_copies: options.DeleteCopies = None,
-    loose: options.Loose = None,
-    strict: options.Strict = None,
-    dask: options.Dask = None,
     until: Annotated[
         Until | None, typer.Option(metavar="copy|load|coalesce", help="Stop after this stage.")
     ] = None,
@@ -61,21 +49,21 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Copy logs and ingest their new bundles into the map. Run it again to go on after a stop."""
-    settings = settings_from(locals())
-    from flows.run import run_logs
-    from planning import dry_run as planning
-    from planning.request import make_request
-    from runtime.places import check_store
+    from runtime.launch import launch
+    from runtime.request import make_request
 
-    stop = cast(Any, until and until.value)
-    request = make_request(settings, folders or (), server or (), all_logs, stop, force)
+    choice = folders or (), server or (), all_logs, cast(Any, until and until.value), force
     if dry_run:
+        import runtime.dry_run
+        from runtime.places import check_store
+
+        request = make_request(settings, *choice, watcher().warn)
         check_store(settings)
-        plan = planning.dry_run(request, settings, watcher())
-        (print_json if json else _print_plan)(plan)
+        (print_json if json else _print_plan)(runtime.dry_run.dry_run(request, settings, watcher()))
         return
-    session = session_for("run", settings, storage_token, creates=True, folders=request.folders)
-    run_and_show(session, f"run {request.title}", lambda each: run_logs(each, request), json)
+    with shown("run", settings, json, creates=True, storage_token=storage_token) as this:
+        this.take(make_request(settings, *choice, this.note))
+        launch(this, f"run {this.request.title}", "flows.ingest:ingest")
 
 
 def _print_plan(plan: dict[str, Any]) -> None:

@@ -11,12 +11,23 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
-    "flows.launch": "runtime.launch",
+    "db.state": "compat.state",
+    "flows.launch": "compat.session",
+    "flows.maintenance": "compat.session",
     "flows.queries": "runtime.queries",
-    "flows.request": "planning.request",
-    "flows.session": "runtime.session",
+    "flows.request": "runtime.request",
+    "flows.run": "compat.session",
+    "flows.session": "compat.session",
     "flows.settings": "runtime.settings",
 }
+MOVED_NAMES = {"flows.deployments.serving.run_in": "compat.session"}
+
+
+def moved_name(module: str, name: str) -> object:
+    """For the `__getattr__` of a module that has lost a name."""
+    if f"{module}.{name}" not in MOVED_NAMES:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return getattr(import_module(MOVED_NAMES[f"{module}.{name}"]), name)
 
 
 class _Forwarder(MetaPathFinder, Loader):

@@ -114,3 +114,7 @@ def domain_pages(
     ):
         yield [domain for (domain,) in rows]
         low = rows[-1][0] + b"\0"
+
+
+def count_uncoalesced(db: Database, shard: int) -> int:
+    return int(db.value(f"SELECT COUNT(*) FROM dirty WHERE shard = {shard} AND coalesced = FALSE"))

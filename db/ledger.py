@@ -25,7 +25,7 @@ from db.loader import load
 from db.schema import tables
 
 if TYPE_CHECKING:
-    from db.state import Wave
+    from compat.state import Wave
 
 T = TypeVar("T")
 
@@ -235,6 +235,15 @@ def refresh_log_sizes(db: Database, folder: str) -> None:
         by_name = coverage.unbroken_size((each.bundle.first, each.bundle.last) for each in found)
         ranges = (each for entry in found for each in entry.ranges)
         coverage.write_coverage(db, folder, ranges, ours_up_to=by_name)
+
+
+def forget_unreadable(db: Database, log: str, bundles: Iterable[str]) -> None:
+    """For files that are no longer in the source."""
+    key, found = os.fsencode(log_key(log)), _FINDINGS.c
+    for name in map(os.fsencode, bundles):
+        db.write(
+            _FINDINGS.delete().where(found.log == key, found.bundle == name, found.number == 0)
+        )
 
 
 def record_unreadable(db: Database, log: str, bundle: str, reason: str) -> None:

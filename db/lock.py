@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from ctmap.errors import Refused
 from db.connection import Database
-from db.state import read_state
+from db.journal import read_journal
 from db.target import Target
 
 
@@ -18,7 +18,7 @@ def take_lock(db: Database) -> Target:
     """Gives the target for this run's workers, which cannot commit once the lock is gone."""
     # Wait a second: MySQL may not yet have noticed that a killed run's connection is gone.
     if not db.value("SELECT GET_LOCK(%s, 1)", _name(db.target)):
-        holder = read_state(db).holder or "a run that is just starting"
+        holder = read_journal(db).holder or "a run that is just starting"
         raise Busy(
             f"The database {db.target} is in use by {holder} (MySQL connection "
             f"{lock_holder(db)}). Wait for it to end, or stop it. If its machine is gone, "

@@ -93,3 +93,7 @@ def delete_obsolete(db: Database, number: int) -> int:
     deleted = db.write(f"DELETE tree FROM tree FORCE INDEX (PRIMARY) WHERE id IN ({ids})")
     db.write(delete(_OBSOLETE).where(_OBSOLETE.c.number == number))
     return deleted
+
+
+def correct_row(db: Database, node: bytes, value: bytes) -> None:
+    db.write("UPDATE tree SET value = %s WHERE key32 = %s", value, node)

@@ -28,6 +28,11 @@ class PlannedWave:
     need: Need
     map_after: MapSize
 
+    @property
+    def portions(self) -> Sequence[tuple[Backlog, Sequence[Bundle]]]:
+        """For each of the wave's logs, the next of its pending bundles."""
+        return [(self.backlog, self.bundles)]
+
 
 @dataclass(frozen=True)
 class Planner:

@@ -45,12 +45,11 @@ class Trial(BaseModel):
             engine=engine,
             on_duplicate=on_duplicate,
             db_workers=db_workers,
-            seconds=_span(record.stages),
-            start_up_seconds=record.stages[0].start,
-            peak_memory=max(stage.peak_memory for stage in record.stages),
-            **record.model_dump(
-                include={"rows", "root", "stages", "database_growth", "scratch_peak"}
-            ),
+            seconds=_span(record.work),
+            start_up_seconds=record.work[0].start,
+            peak_memory=max(stage.peak_memory for stage in record.work),
+            stages=record.work,
+            **record.model_dump(include={"rows", "root", "database_growth", "scratch_peak"}),
         )
 
     @property

@@ -5,10 +5,15 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 
 RunStatus = Literal["running", "done", "incomplete", "failed", "interrupted"]
-ServerStatus = Literal["pending", "done", "incomplete", "unchanged", "skipped", "copied", "failed"]
+ServerStatus = Literal[
+    "pending", "running", "done", "incomplete", "unchanged", "skipped", "copied", "failed"
+]
+
+# The steps around the work. They have lines like any stage, so that a report shows all the time.
+OVERHEAD = ("start-up", "storage", "checks", "plan", "measure", "stop map server", "wind up")
 
 
 class DiskLimits(BaseModel):
@@ -36,6 +41,7 @@ class StageRecord(BaseModel):
     bytes: int = 0  # the stage's own data: bundles copied or read, rows sent
     disk_read: int = 0  # what our processes and a local MySQL moved from and to disks
     disk_written: int = 0
+    running: bool = False
 
 
 class Counts(BaseModel):
@@ -82,3 +88,9 @@ class RunRecord(Counts):
     stages: list[StageRecord] = []
     remaining: list[RemainingLog] = []
     notes: list[str] = []  # what the operator should know: gaps, unreadable bundles, advice
+    outcome: str | None = None  # one sentence, where the counts do not say it
+    idle: bool = False  # it found nothing to do
+
+    @property
+    def work(self) -> list[StageRecord]:
+        return [stage for stage in self.stages if stage.name not in OVERHEAD]

@@ -1,5 +1,7 @@
 """Reaching the map's database: the one in --db, or the private MySQL."""
 
+import errno
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,13 +11,14 @@ from ctmap.errors import IngestError, Refused
 from ctmap.text import printable
 from db.connection import Database
 from db.errors import explain
+from db.journal import read_journal
 from db.preflight import check_version
 from db.private_server import PrivateServer, Tuning
 from db.setup import check_schema, table_engines
-from db.state import read_state
 from db.target import Target, target_from_url
 from report.progress import Watcher
 from runtime.settings import Settings
+from storage.paths import nearest_existing
 
 
 class Server:
@@ -52,7 +55,7 @@ def select_map(db: Database) -> bool:
     if not table_engines(db).keys() >= {"certs", "domain_payloads", "dirty", "tree", "root"}:
         return False
     db.write(f"USE `{db.target.database}`")
-    read_state(db)
+    read_journal(db)
     return True
 
 
@@ -78,7 +81,9 @@ def no_map(settings: Settings) -> Refused:
 
 
 @contextmanager
-def explained(kind: type[IngestError] = IngestError) -> Iterator[None]:
+def explained(
+    kind: type[IngestError] = IngestError, settings: Settings | None = None
+) -> Iterator[None]:
     """Turn the errors of MySQL and of the disks into messages that say how to go on."""
     try:
         yield
@@ -86,9 +91,30 @@ def explained(kind: type[IngestError] = IngestError) -> Iterator[None]:
         raise kind(explain(error)) from error
     except BrokenPipeError:
         raise
+    except MemoryError as error:
+        raise kind(
+            "Out of memory. Nothing is lost: lower --workers, --db-workers or buffer_pool, and run "
+            "the same command again."
+        ) from error
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise kind(_full_disk(error, settings)) from error
         place = f" at {printable(str(error.filename))}" if error.filename else ""
         raise kind(
             f"{error.strerror or error}{place}. Nothing is lost: check the space and permissions "
             "of --scratch, --store and --data-dir, then run the same command again."
         ) from error
+
+
+def _full_disk(error: OSError, settings: Settings | None) -> str:
+    """A failed write seldom names its file, so the fullest of our disks stands for it."""
+    place = f"The disk of {error.filename}" if error.filename else "A disk"
+    if settings and not error.filename:
+        ours = {"--scratch": settings.scratch_folder, "--data-dir": settings.data_folder}
+        ours |= {"--store": settings.store} if settings.store else {}
+        flag = min(ours, key=lambda each: shutil.disk_usage(nearest_existing(ours[each])).free)
+        place = f"The disk of {flag} ({ours[flag]})"
+    return (
+        f"{printable(place)} is full: {error.strerror}. Nothing is lost: free some space, and run "
+        "the same command again."
+    )

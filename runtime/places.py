@@ -1,5 +1,6 @@
 """A command's first step: are its folders where they should be?"""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,6 +36,14 @@ def check_store(settings: Settings) -> None:
             f"The store {printable(str(settings.store))} does not exist. If its disk is mounted, "
             "create the folder: a run never does, so that it cannot fill the wrong disk."
         )
+
+
+def may_keep_records(settings: Settings, has_begun: bool) -> bool:
+    """Before its checks a run makes no data folder: that could be on the wrong disk."""
+    folder, source = settings.data_folder, settings.source
+    is_local = source and not is_remote(source)
+    in_source = is_local and folder.resolve().is_relative_to(Path(str(source)).resolve())
+    return has_begun or (os.path.isdir(folder) and not in_source)  # noqa: PTH112
 
 
 def refuse_writing_into(sources: Sequence[str], settings: Settings) -> None:

@@ -1,4 +1,7 @@
-"""Local worker processes that leave Ctrl-C to the run and never outlive it."""
+"""Local worker processes that leave signals to the run and never outlive it.
+
+The pool is our own because Prefect's task runners import Prefect in each worker.
+"""
 
 import gc
 import multiprocessing
@@ -6,9 +9,11 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
 from importlib import import_module
+from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
 
@@ -25,7 +30,10 @@ class LocalPool(ProcessPoolExecutor):
     def __init__(self, processes: int) -> None:
         for name, value in _ENVIRONMENT.items():
             os.environ.setdefault(name, value)
-        super().__init__(processes, multiprocessing.get_context("spawn"), _start_worker)
+        spawning = multiprocessing.get_context("spawn")
+        lifeline, self._lifeline = spawning.Pipe(duplex=False)
+        with _starting_processes():
+            super().__init__(processes, spawning, _start_worker, (lifeline,))
         self._size = processes
 
     def warm_up(self) -> "list[Future[None]]":
@@ -33,31 +41,34 @@ class LocalPool(ProcessPoolExecutor):
         return [self.submit(_import_stages) for _ in range(self._size)]
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Future[Any]":
-        # A new worker would import our main module, which can be Prefect's, and inherits this mask.
-        main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
+        with _starting_processes():
             return super().submit(fn, *args, **kwargs)
-        finally:
-            sys.modules["__main__"] = main
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Jobs can be repeated, so none is waited for."""
-        for process in list((self._processes or {}).values()):
-            process.kill()
+        self._lifeline.close()
         super().shutdown(wait, cancel_futures=cancel_futures)
 
 
-def _start_worker() -> None:
+@contextmanager
+def _starting_processes() -> Iterator[None]:
+    # A new process would import our main module, which can be Prefect's. It inherits this mask.
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGHUP])
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _start_worker(lifeline: Connection) -> None:
     gc.set_threshold(100_000)  # each collection walks lists of millions, and jobs make no cycles
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with, args=(lifeline,), daemon=True).start()
 
 
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent
-    parent.join()
+def _exit_with(lifeline: Connection) -> None:
+    lifeline.poll(None)  # nothing is ever sent: it returns when the pool closes or the run dies
     os._exit(1)
 
 

@@ -1,41 +1,16 @@
-"""Showing a command's messages, progress and stages in the flow run that it is part of."""
+"""Showing a command's messages and progress in the flow run that it is part of."""
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Generic, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from prefect import get_run_logger, task
-from prefect.cache_policies import NO_CACHE
+from prefect import get_run_logger
 from prefect.exceptions import MissingContextError
 
 from ctmap.text import printable
 from report.progress import Show, Watcher, progress_text
 from runtime.run_page import RunPage
-
-T = TypeVar("T")
-
-
-class Outcome(Generic[T]):
-    """What some work gave or raised, kept apart from whatever befalls Prefect around it."""
-
-    def __init__(self, work: Callable[[], T]) -> None:
-        self._work, self.has_begun = work, False
-        self.error: BaseException | None = None
-
-    def produce(self) -> None:
-        self.has_begun = True
-        try:
-            self._result = self._work()
-        except BaseException as error:
-            self.error = error
-            raise
-
-    def result(self) -> T:
-        if self.error:
-            raise self.error
-        return self._result
 
 
 def log(level: int, text: str) -> None:
@@ -75,21 +50,3 @@ class PrefectWatcher(Watcher):
                 yield show
             finally:
                 self.page.end_progress(label)
-
-    def as_task(self, name: str, label: str, work: Callable[[], T]) -> T:
-        # The result stays out of Prefect's hands: it would walk and copy all of it.
-        outcome = Outcome(work)
-
-        @task(
-            name=name,
-            task_run_name=lambda: printable(label),
-            cache_policy=NO_CACHE,
-            persist_result=False,
-            retries=0,
-        )
-        def run_stage() -> None:
-            outcome.produce()
-
-        with suppress(Exception):
-            run_stage()
-        return outcome.result() if outcome.has_begun else work()

@@ -13,12 +13,12 @@ from db.certs import CERTS, POLICIES, Kind
 from db.connection import Database
 from db.coverage import missing, unbroken_size
 from db.domains import stored_payloads
+from db.journal import read_journal
 from db.keys import count_rows, fetch
 from db.lock import lock_holder
 from db.setup import database_bytes, table_engines, table_sizes
-from db.state import read_state
 from db.tree import Batches, read_root
-from planning.request import source_of
+from runtime.request import source_of
 from runtime.settings import Settings
 from storage.copying import missing_copies
 from storage.source import list_logs
@@ -28,7 +28,7 @@ _WORTH_COUNTING = 200_000
 
 
 def status(db: Database) -> dict[str, Any]:
-    state, root, engines = read_state(db), read_root(db), table_engines(db)
+    state, root, engines = read_journal(db), read_root(db), table_engines(db)
     tables = {}
     for table, (estimate, size) in table_sizes(db).items():
         if table in _COUNTED:
@@ -47,7 +47,8 @@ def status(db: Database) -> dict[str, Any]:
         "tables": {table: tables[table] for table in _COUNTED if table in tables},
         "servers": [_log_status(db, folder) for folder in _known_logs(db)],
         "running": state.holder or "another command" if lock_holder(db) else None,
-        "unfinished": state.unfinished or (state.job and "a run, between two of its waves"),
+        "unfinished": state.unfinished
+        or ("a run, between two of its waves" if state.requests else None),
         "stopped_unit": state.stopped_unit,
     }
 

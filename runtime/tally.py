@@ -1,50 +1,77 @@
 """A run's counts. They come from the ledger, so a wave that is repeated counts once."""
 
-from ctmap.logs import short_name
+from collections import Counter
+from collections.abc import Mapping
+
+from ctmap.errors import IngestError
+from ctmap.logs import Bundle, log_key, short_name
+from ctmap.parse import Parsed
 from db import ledger
 from db.connection import Database
-from db.state import State
+from db.journal import MapState, Wave
 from report.record import Counts, RunRecord, ServerRecord
-from runtime.settings import Settings
+
+_OF_ROWS = ("rows", "ingested", "expired", "rejected", "warnings")
 
 
 class Tally:
     def __init__(self, record: RunRecord) -> None:
-        self._record = record
-        self._first_wave: int | None = None
-        self._servers: dict[str, ServerRecord] = {}
+        self._record, self._first_wave = record, 0
+        self._logs: dict[str, ServerRecord] = {}
         self._unreadable: dict[str, set[str]] = {}
+        self._stored: dict[str, Mapping[str, int]] = {}
+        self._parsed: dict[str, Counter[str]] = {}  # of the wave that is under way
 
-    def start_at(self, state: State) -> None:
-        if self._first_wave is None:
-            self._first_wave = state.wave.number if state.wave else state.last_wave + 1
+    @property
+    def has_started(self) -> bool:
+        return bool(self._first_wave)
 
-    def server(self, folder: str) -> ServerRecord:
-        if folder not in self._servers:
-            self._servers[folder] = ServerRecord(name=short_name(folder))
-            self._record.servers.append(self._servers[folder])
-        return self._servers[folder]
+    def start_at(self, state: MapState) -> None:
+        is_open = isinstance(state.intent, Wave)
+        self._first_wave = state.last_wave if is_open else state.last_wave + 1
+
+    def log(self, folder: str) -> ServerRecord:
+        if (key := log_key(folder)) not in self._logs:
+            self._logs[key] = ServerRecord(name=short_name(folder))
+            self._record.servers.append(self._logs[key])
+        return self._logs[key]
 
     def unreadable(self, folder: str) -> set[str]:
         """The names of the log's bundles that this run could not read."""
-        return self._unreadable.setdefault(folder, set())
+        return self._unreadable.setdefault(log_key(folder), set())
+
+    def add_parsed(self, folder: str, results: Mapping[Bundle, Parsed]) -> None:
+        """Show a wave's rows until its commit brings them into the ledger."""
+        counts = self._parsed[log_key(folder)] = Counter()
+        for bundle, parsed in results.items():
+            counts.update({name: getattr(parsed, name) for name in _OF_ROWS})
+            counts.update(bundles=1, bytes=bundle.size)
+        self._add_up()
 
     def refresh(self, db: Database) -> None:
-        for folder, counts in ledger.totals(db, self._first_wave or 0).items():
-            server = self.server(folder)
-            for name, count in counts.items():
-                setattr(server, name, count)
-            server.ingested = server.rows - server.expired - server.rejected
-        for folder, server in self._servers.items():
-            server.unreadable_bundles = len(self.unreadable(folder))
+        self._stored, self._parsed = dict(ledger.totals(db, self._first_wave)), {}
+        self._add_up()
+
+    def close(self, has_failed: bool) -> None:
+        self._parsed = {}
+        self._add_up()
+        for log in self._logs.values():
+            if log.status == "running":
+                log.status = "failed" if has_failed else "pending"
+
+    def _add_up(self) -> None:
+        for key in dict.fromkeys([*self._logs, *self._stored]):
+            log, counts = self.log(key), Counter(self._stored.get(key, {}))
+            counts.update(self._parsed.get(key, {}))
+            for name in (*_OF_ROWS, "bundles", "bytes"):
+                setattr(log, name, counts[name])
+            log.unreadable_bundles = len(self.unreadable(key))
+            if log.rows != log.ingested + log.expired + log.rejected:
+                self._stored = {}  # so that the run can still end
+                raise IngestError(
+                    f"The ledger has {log.rows:,} rows for {log.name}, but {log.ingested:,} were "
+                    f"ingested, {log.expired:,} had expired and {log.rejected:,} were rejected. "
+                    "`ingest verify --bundles` shows whether the map lacks any."
+                )
         for name in Counts.model_fields:
-            setattr(self._record, name, sum(getattr(each, name) for each in self._servers.values()))
-
-    def interrupt(self) -> None:
-        """A log counts as failed while its wave is under way, but a stop is no failure."""
-        for server in self._servers.values():
-            if server.status == "failed":
-                server.status = "pending"
-
-    def falls_short(self, settings: Settings) -> bool:
-        return bool(self._record.unreadable_bundles or (settings.strict and self._record.rejected))
+            setattr(self._record, name, sum(getattr(each, name) for each in self._logs.values()))

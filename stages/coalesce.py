@@ -1,5 +1,6 @@
 """Coalesce: each changed domain gets its certificates and all their ancestors."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,40 +13,51 @@ from ctmap.parse import LINK
 from ctmap.runs import Run, RunWriter, count_records, delete_runs, merge, shards_in
 from db.certs import CERTS, POLICIES, lineages, stored_parents
 from db.connection import Database
-from db.domains import domain_pages, mark_coalesced, recomputed, store_payloads, stored_payloads
+from db.domains import (
+    count_uncoalesced,
+    domain_pages,
+    mark_coalesced,
+    recomputed,
+    store_payloads,
+    stored_payloads,
+)
 from db.keys import shards_with_rows
 from stages.job import advance
 from stages.leaves import leaf_records
 from stages.load import Loaded
-from stages.stage import Stage, stage
+from stages.stage import Stage
 
 
-@stage("coalesce")
-def coalesce(stage: Stage, loaded: Loaded | None = None) -> list[Run]:
-    """Extend the payloads by a wave's links, then recompute the dirty domains from the tables.
+class Leaves:
+    """The new tree values of a wave's domains. Those of dirty ones are read later."""
 
-    Gives the new tree values of the wave's domains. Those of dirty ones are read later.
-    """
-    db, leaves = stage.context.db, []
+    def __init__(self, runs: Sequence[Run] = ()) -> None:
+        self.runs = runs
+
+
+def coalesce(stage: Stage, loaded: Loaded | None = None) -> Leaves:
+    """Extend the payloads by a wave's links, then recompute the dirty domains from the tables."""
+    db, leaves = stage.db, []
     dirty = shards_with_rows(db, "dirty")
-    waiting = sum(stage.each_shard(_count_waiting, shards=dirty))
-    stage.expect(
+    waiting = sum(stage.each_shard(count_uncoalesced, shards=dirty))
+    stage.meter.expect(
         waiting + (count_records(loaded.links) if loaded else 0), "links" if loaded else "domains"
     )
     if loaded:
         shards = shards_in(loaded.links)
-        found = stage.each_shard(_extend, loaded, stage.context.scratch, shards=shards)
+        found = stage.each_shard(_extend, loaded, stage.scratch, shards=shards)
         leaves = [run for runs in found for run in runs]
+        db.make_durable()
         delete_runs(loaded.links)
     if waiting:
         stage.each_shard(_recompute, shards=dirty)
-    stage.record.rows = waiting + count_records(leaves)
-    return leaves
+    stage.meter.record.rows = waiting + count_records(leaves)
+    return Leaves(leaves)
 
 
 def _extend(db: Database, shard: int, loaded: Loaded, scratch: Path) -> list[Run]:
     known, leaves = lineages(db), RunWriter(scratch / f"leaves{shard}")
-    corrections = np.load(loaded.corrections, mmap_mode="r")
+    corrections = loaded.corrections()
     for piece in merge(loaded.links, LINK, shard, with_blobs=False):
         records = piece.records
         first = first_of_each(records["key"])
@@ -70,10 +82,6 @@ def _parents(db: Database, links: Records, corrections: NDArray[np.uint64]) -> I
         stored = stored_parents(db, sorted(set(certs)))
         parents[doubtful] = id_array(stored[cert] for cert in certs)
     return parents
-
-
-def _count_waiting(db: Database, shard: int) -> int:
-    return int(db.value(f"SELECT COUNT(*) FROM dirty WHERE shard = {shard} AND coalesced = FALSE"))
 
 
 def _recompute(db: Database, shard: int) -> None:

@@ -1,71 +1,69 @@
 """Commit: the one point at which a change counts, and the clearing up on either side of it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
-from ctmap.parse import Parsed
-from db import ledger, tree
+from db import ledger, myisam, tree
 from db.connection import Database
-from db.keys import empty
-from db.state import Wave
+from db.journal import Journal, Phase
+from db.keys import count_rows, empty, has_rows
 from stages.job import advance
-from stages.stage import Context, Stage, stage
+from stages.parse import ParsedWave
+from stages.stage import Stage
 
 
-@stage("commit")
-def commit(
-    stage: Stage, root: bytes | None, wave: Wave | None = None, parsed: Sequence[Parsed] = ()
-) -> None:
-    """Store the root and the ledger together. Before that a crash repeats the work."""
-    context = stage.context
-    db, state = context.db, context.state
+def commit(journal: Journal, root: bytes | None, parsed: ParsedWave | None) -> None:
+    """The root and the ledger change in one transaction."""
+    db, state = journal.db, journal.state
+    if state.phase == Phase.COMMITTED:  # an earlier try got through
+        return
     tree.write_root(db, root)
-    state.root, state.last_tree_id = root.hex() if root else None, tree.last_row_id(db)
-    state.adding_tree_rows = state.rebuild_tree = state.repairing = False
-    state.prune_cut, state.removing_tree_rows = None, True
-    _commit_wave(context, wave, parsed)
-    # From here a crash leaves old tree rows, which are listed, and dirty domains that are done.
-    _remove_obsolete(stage)
-    empty(db, "dirty")
-    state.removing_tree_rows = state.dirty_is_ours = False
-    context.save()
+    journal.move(
+        Phase.COMMITTED,
+        root=root.hex() if root else None,
+        last_tree_id=tree.last_row_id(db),
+        damage=None if state.damage == "tree" else state.damage,
+        **_record(db, parsed),
+    )
 
 
-@stage("ledger")
-def commit_without_tree(stage: Stage, wave: Wave, parsed: Sequence[Parsed]) -> None:
+def commit_without_tree(journal: Journal, parsed: ParsedWave) -> None:
     """For a run that stops early: `dirty` holds what is left to do."""
-    _commit_wave(stage.context, wave, parsed)
+    if journal.state.phase != Phase.IDLE:
+        journal.move(Phase.IDLE, **_record(journal.db, parsed))
 
 
-def _commit_wave(context: Context, wave: Wave | None, parsed: Sequence[Parsed]) -> None:
-    if wave:
-        ledger.record_wave(context.db, wave, parsed)
-        context.state.wave = None
-    if context.myisam:
-        context.state.myisam_certs = context.db.value("SELECT COUNT(*) FROM certs")
-    context.save()
-    context.db.make_durable()  # before old rows or copies are deleted
+def _record(db: Database, parsed: ParsedWave | None) -> dict[str, Any]:
+    """Write the ledger. Gives the facts for the journal."""
+    for log, results in parsed.by_log() if parsed else ():
+        if parsed and (read := {b: each for b, each in results.items() if not each.unreadable}):
+            stored, wave = replace(log, bundles=tuple(read)), parsed.wave
+            ledger.record_log(db, stored, wave.number, wave.as_of, list(read.values()))
+    return {"myisam_certs": count_rows(db, "certs")} if myisam.myisam_tables(db) else {}
 
 
-@stage("tidy")
-def tidy_tree(stage: Stage) -> None:
-    """Leave only the stored root's rows, on whichever side of its commit an update ended."""
-    db, state = stage.context.db, stage.context.state
-    if state.adding_tree_rows:
-        empty(db, "ingest_obsolete")
-        stage.spread_connected(tree.delete_rows_after, [(state.last_tree_id,)])
-    else:
-        db.make_durable()
-        _remove_obsolete(stage)
-    state.adding_tree_rows = state.removing_tree_rows = False
-    stage.context.save()
-
-
-def _remove_obsolete(stage: Stage) -> None:
-    lists = tree.obsolete_lists(stage.context.db)
-    stage.expect(sum(lists.values()))
-    numbers, jobs = list(lists), min(len(lists), stage.context.db_workers)
+def tidy(stage: Stage, journal: Journal, keep_dirty: bool) -> None:
+    """Delete what only the old root needed."""
+    if journal.state.phase == Phase.IDLE:
+        return
+    stage.db.make_durable()  # a run that was killed may have left its commit in memory
+    lists = tree.obsolete_lists(stage.db)
+    stage.meter.expect(sum(lists.values()))
+    numbers, jobs = list(lists), min(len(lists), stage.workers.for_database)
     stage.spread_connected(_delete_listed, ((numbers[job::jobs],) for job in range(jobs)))
-    stage.record.rows = sum(lists.values())
+    stage.meter.record.rows = sum(lists.values())
+    if not keep_dirty:
+        empty(stage.db, "dirty")
+    journal.move(Phase.IDLE, dirty_is_ours=has_rows(stage.db, "dirty"))
+
+
+def take_back_tree_rows(stage: Stage, journal: Journal) -> None:
+    """Delete the rows of a root that was never stored."""
+    if journal.state.phase == Phase.ADDING_TREE_ROWS:
+        empty(stage.db, "ingest_obsolete")
+        stage.spread_connected(tree.delete_rows_after, [(journal.state.last_tree_id,)])
+        journal.move(Phase.CHANGING_TABLES)
 
 
 def _delete_listed(db: Database, numbers: Sequence[int]) -> None:

@@ -5,17 +5,18 @@ from typing import Any, TypeVar
 
 from db import descent
 from db.connection import Database
+from db.journal import Journal
 from db.keys import empty, has_rows, key_ranges, shards_with_rows
 from db.setup import estimated_rows
 from stages.job import advance
-from stages.stage import Stage, stage
+from stages.stage import Stage
 
 T = TypeVar("T")
 
 
 def scan(stage: Stage, table: str, work: Callable[..., T], *arguments: Any) -> list[T]:
     """Call `work` for each key range of a sharded table, in transactions of bounded size."""
-    db = stage.context.db
+    db = stage.db
     shards = shards_with_rows(db, table, "cert_id" if table == "certs" else "domain_id")
     parts = stage.each_shard(_scan, estimated_rows(db, table), work, arguments, shards=shards)
     return [each for part in parts for each in part]
@@ -41,7 +42,7 @@ def affect_descendants(stage: Stage) -> None:
 
 def dirty_below_watched(stage: Stage) -> None:
     """Mark the domains below each parent that changed, or was missing and has arrived."""
-    db = stage.context.db
+    db = stage.db
     if not has_rows(db, "ingest_watched"):
         return
     empty(db, "ingest_affected")
@@ -54,9 +55,9 @@ def dirty_below_watched(stage: Stage) -> None:
         empty(db, "ingest_affected")
 
 
-@stage("survey")
-def survey(stage: Stage) -> None:
+def survey(stage: Stage, journal: Journal) -> None:
     """Learn the issuers of certificates that another program stored."""
     parents = {id_ for found in scan(stage, "certs", descent.parents_in) for id_ in found}
-    descent.record_parents(stage.context.db, sorted(parents))
-    stage.record.rows = len(parents)
+    descent.record_parents(stage.db, sorted(parents))
+    stage.meter.record.rows = len(parents)
+    journal.note(surveyed=True, adopted=True)

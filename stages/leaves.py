@@ -20,8 +20,8 @@ def leaf_records(domains: Ids, values: Ids) -> Records:
 
 def stored_leaves(stage: Stage, table: str) -> list[Run]:
     """The present values of the domains in `dirty`, or of all those in `domain_payloads`."""
-    shards = shards_with_rows(stage.context.db, table)
-    found = stage.each_shard(_read, table, stage.context.scratch, shards=shards)
+    shards = shards_with_rows(stage.db, table)
+    found = stage.each_shard(_read, table, stage.scratch, shards=shards)
     return [run for runs in found for run in runs]
 
 

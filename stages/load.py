@@ -7,65 +7,74 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ctmap.ids import Ids, Mask, among, first_of_each, heads, id_array, id_list, pairs
-from ctmap.parse import CERTIFICATE, LINK, Parsed
-from ctmap.runs import Run, Slice, count_records, delete_runs, merge, shards_in
-from db import descent, myisam
+from ctmap.bundle_file import checksum_of
+from ctmap.ids import Ids, among, first_of_each, heads, id_array, id_list, pairs
+from ctmap.parse import CERTIFICATE, LINK
+from ctmap.runs import Run, ScratchLost, Slice, count_records, delete_runs, merge, shards_in
+from db import descent, myisam, overwritten
 from db.certs import store_certs, stored_parents
 from db.connection import Database
 from db.domains import mark_dirty, store_domains, store_links
-from db.keys import in_chunks, shard_range
-from db.loader import load as load_rows
-from db.state import Wave
+from db.keys import count_rows, shard_range
 from stages.descendants import dirty_below_watched
 from stages.job import advance
 from stages.myisam import rebuild_keys
-from stages.stage import Stage, stage
+from stages.parse import ParsedWave
+from stages.stage import Stage
 
 
-@dataclass(frozen=True)
 class Loaded:
-    links: list[Run]
-    # The heads of the ids of certificates whose stored parent is not the one in some row.
-    corrections: Path
+    """What coalescing needs of a loaded wave."""
+
+    def __init__(self, links: list[Run], corrections: NDArray[np.uint64], file: Path) -> None:
+        np.save(file, np.sort(corrections))
+        self.links, self._file, self._checksum = links, file, checksum_of(file)
+
+    def corrections(self) -> NDArray[np.uint64]:
+        """The heads of the ids of certificates whose stored parent is not the one in some row."""
+        if checksum_of(self._file) != self._checksum:
+            raise ScratchLost(f"The scratch file {self._file} is damaged.")
+        found: NDArray[np.uint64] = np.load(self._file, mmap_mode="r")
+        return found
 
 
 @dataclass(frozen=True)
 class _Rules:
     wave: int
     overwrite: bool
-    job_has_other_waves: bool
-    job_goes_on: bool
+    earlier_waves: range  # of the same request
+    request_goes_on: bool
     mark_dirty: bool
 
 
-@stage("load")
-def load(stage: Stage, wave: Wave, parsed: Sequence[Parsed]) -> Loaded:
-    context = stage.context
-    issuers = [run for each in parsed for run in each.issuers]
-    certificates = [run for each in parsed for run in each.certificates]
-    links = [run for each in parsed for run in each.links]
-    stage.record.rows = count_records(certificates) + count_records(links)
-    stage.expect(stage.record.rows)
+def load(stage: Stage, parsed: ParsedWave) -> Loaded:
+    wave, issuers, certificates, links = (
+        parsed.wave,
+        parsed.issuers,
+        parsed.certificates,
+        parsed.links,
+    )
+    stage.meter.record.rows = count_records(certificates) + count_records(links)
+    stage.meter.expect(stage.meter.record.rows)
     # Issuers first: if the bundles are lost after a crash, a repair still finds every parent.
     stage.each_shard(_load_issuers, issuers, shards=shards_in(issuers))
-    if context.myisam:
-        _disable_keys_for_large_wave(context.db, count_records(links))
-    earlier = bool(context.state.job and context.state.job.first_wave < wave.number)
-    rules = _Rules(wave.number, wave.overwrite, earlier, not wave.last_of_job, bool(wave.until))
+    if myisam.myisam_tables(stage.db):
+        _disable_keys_for_large_wave(stage.db, count_records(links))
+    earlier = range(wave.first_of_request, wave.number)
+    rules = _Rules(wave.number, wave.overwrite, earlier, not wave.last_of_request, bool(wave.until))
     shards = shards_in([*certificates, *links])
     found = stage.each_shard(_load_shard, certificates, links, rules, shards=shards)
-    delete_runs([*issuers, *certificates])
     rebuild_keys(stage)
     dirty_below_watched(stage)
-    corrections = context.scratch / "corrections.npy"
-    np.save(corrections, np.concatenate([np.empty(0, np.uint64), *found]))
-    return Loaded(links, corrections)
+    stage.db.make_durable()
+    delete_runs([*issuers, *certificates])
+    corrections = np.concatenate([np.empty(0, np.uint64), *found])
+    return Loaded(links, corrections, stage.scratch / "corrections.npy")
 
 
 def _disable_keys_for_large_wave(db: Database, links: int) -> None:
     """Rebuilding sorts the whole table, which pays only when much of it is new."""
-    if links * 4 > db.value("SELECT COUNT(*) FROM domain_certs"):
+    if links * 4 > count_rows(db, "domain_certs"):
         for table in myisam.KEYED_TABLES:
             myisam.disable_keys(db, table)
 
@@ -101,28 +110,20 @@ def _load_certificates(db: Database, piece: Slice, rules: _Rules) -> Ids:
     ids, parents = records["key"][firsts], records["parent"][firsts]
     stored = stored_parents(db, id_list(ids))
     at, old_parents = np.searchsorted(ids, id_array(stored)), id_array(stored.values())
-    kept = _written_by_job(db, ids[at], rules) if rules.overwrite else np.ones(len(at), bool)
+    kept = np.ones(len(at), bool)
+    if rules.overwrite:  # but a request's first appearance stays, whichever wave it was in
+        kept = among(ids[at], overwritten.written_in(db, id_list(ids[at]), rules.earlier_waves))
     parents[at[kept]] = old_parents[kept]
     if len(changed := at[old_parents != parents[at]]):
         descent.watch(db, id_list(ids[changed]))
         db.commit()  # before the old parent is gone, also where `certs` has no transactions
-    if rules.overwrite and rules.job_goes_on:
-        waves = [b"%d" % rules.wave] * len(ids)
-        load_rows(db, "ingest_overwritten", {"cert_id": id_list(ids), "wave": waves})
-        db.commit()
     new = np.delete(firsts, at[kept])
+    if rules.overwrite and rules.request_goes_on:
+        overwritten.record(db, id_list(records["key"][new]), rules.wave)
+        db.commit()
     store_certs(db, records.take(new), piece.blobs(new), rules.overwrite)
     corrected: Ids = records["key"][records["parent"] != parents[np.cumsum(first) - 1]]
     return corrected
-
-
-def _written_by_job(db: Database, ids: Ids, rules: _Rules) -> Mask:
-    """Overwriting keeps a run's first appearance, whichever wave it was in."""
-    select = f"SELECT cert_id FROM ingest_overwritten WHERE wave < {rules.wave} AND cert_id IN "
-    chunks = in_chunks(id_list(ids) if rules.job_has_other_waves else [])
-    return among(
-        ids, np.sort(id_array(row[0] for part in chunks for row in db.rows(select + part)))
-    )
 
 
 def _load_links(db: Database, piece: Slice, rules: _Rules) -> None:

@@ -1,53 +1,52 @@
 """Keeping the map server stopped while its map is not fit to serve."""
 
+from collections.abc import Callable
+
 from ctmap.errors import Refused
 from db import descent, ledger
+from db.journal import Journal
 from db.keys import has_rows
-from stages.stage import Context
 from storage import service
 
+Tell = Callable[[str], None]
 
-def stop_map_server(context: Context, unit: str | None) -> None:
+
+def stop_map_server(journal: Journal, unit: str | None, say: Tell) -> None:
     if not unit:
-        context.watcher.say(
-            "No map_server_unit is set: a running map server needs a restart after this command."
-        )
+        say("No map_server_unit is set: a running map server needs a restart after this command.")
     elif service.is_active(unit):
-        context.state.stopped_unit = unit  # first, so that a later command knows that it ran
-        context.save()
-        context.db.make_durable()
-        context.watcher.say(f"Stopping {unit}.")
+        journal.note(stopped_unit=unit)  # before the stop, so that a later run knows that it ran
+        journal.db.make_durable()
+        say(f"Stopping {unit}.")
         try:
             service.stop(unit)
         except Refused:  # it still runs, so whoever stops it also decides when it starts
-            context.state.stopped_unit = None
-            context.save()
+            journal.note(stopped_unit=None)
             raise
 
 
-def restart_map_server(context: Context) -> None:
+def restart_map_server(journal: Journal, say: Tell, note: Tell) -> None:
     """Start the unit if we stopped it, or say why it stays stopped."""
-    unit = context.state.stopped_unit
+    unit = journal.state.stopped_unit
     if not unit:
         return
     if service.is_active(unit):
-        context.note(
+        note(
             f"{unit} was started while ct-ingest had it stopped. If that was before the last "
             "write ended, it serves an old root: restart it."
         )
-    elif reason := _reason_to_wait(context):
-        context.note(f"{unit} stays stopped: {reason}")
+    elif reason := _reason_to_wait(journal):
+        note(f"{unit} stays stopped: {reason}")
         return
     else:
-        context.watcher.say(f"Starting {unit}.")
+        say(f"Starting {unit}.")
         service.start(unit)
-    context.state.stopped_unit = None
-    context.save()
+    journal.note(stopped_unit=None)
 
 
-def _reason_to_wait(context: Context) -> str | None:
-    db = context.db
-    if unfinished := context.state.unfinished:
+def _reason_to_wait(journal: Journal) -> str | None:
+    db = journal.db
+    if unfinished := journal.state.unfinished:
         return f"{unfinished} is unfinished. Run the same command again."
     if has_rows(db, "dirty"):
         return "the tree lacks the domains in `dirty`. Run `ingest smt`."

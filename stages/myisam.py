@@ -1,21 +1,63 @@
-"""MyISAM's table work, on several tables at once."""
+"""What only a MyISAM map needs: its keys rebuilt, and its tables repaired after a crash."""
 
-from db import myisam
-from stages.stage import Context, Stage, stage
+from collections.abc import Callable
+
+from ctmap.text import count_text
+from db import ledger, myisam
+from db.connection import Database
+from db.journal import Journal, Prune
+from db.keys import count_rows
+from stages.stage import Stage
+from stages.verify.problems import Problems
+
+_SIGNS_OF_LOSS = {"damaged_certificate", "missing_parent", "dangling_link"}
 
 
 def rebuild_keys(stage: Stage) -> None:
-    if stage.context.myisam:
-        tables = myisam.tables_without_keys(stage.context.db)
+    if myisam.myisam_tables(stage.db):
+        tables = myisam.tables_without_keys(stage.db)
         stage.spread_connected(myisam.enable_keys, ((table,) for table in tables))
 
 
-def restarted_while_writing(context: Context) -> bool:
-    began = context.state.myisam_server_start
-    return began is not None and abs(myisam.server_start(context.db) - began) > 1.5
+def restarted_while_writing(journal: Journal) -> bool:
+    began = journal.state.myisam_server_start
+    return began is not None and abs(myisam.server_start(journal.db) - began) > 1.5
 
 
-@stage("repair tables")
-def repair_tables(stage: Stage) -> None:
-    tables = myisam.myisam_tables(stage.context.db)
+def notice_crash(journal: Journal) -> None:
+    db = journal.db
+    # A server can repair its tables by itself, which leaves only their rows to go by.
+    if myisam.any_crashed(db) or (restarted_while_writing(journal) and _lost_certs(journal)):
+        journal.note(damage="tables")  # at once, since a check clears a table's mark
+    journal.note(myisam_server_start=myisam.server_start(db))
+
+
+def repair_tables(stage: Stage, journal: Journal) -> None:
+    tables = myisam.myisam_tables(stage.db)
     stage.spread_connected(myisam.repair_table, ((table,) for table in tables))
+    if _lost_certs(journal):
+        _read_all_again(stage.db, stage.note)
+
+
+def end_repair(journal: Journal, found: Problems, note: Callable[[str], None]) -> None:
+    if found.counts.keys() & _SIGNS_OF_LOSS:
+        _read_all_again(journal.db, note)
+    else:
+        note(
+            "MySQL crashed while it wrote MyISAM tables. They are repaired and verified: only "
+            "the bundles that `ingest status` does not count must be read again."
+        )
+    journal.note(damage=None)
+
+
+def _lost_certs(journal: Journal) -> bool:
+    pruning = isinstance(journal.state.intent, Prune)
+    return not pruning and count_rows(journal.db, "certs") < journal.state.myisam_certs
+
+
+def _read_all_again(db: Database, note: Callable[[str], None]) -> None:
+    note(
+        "MySQL crashed, and its MyISAM tables lost certificates. All "
+        f"{count_text(ledger.distrust_all(db), 'bundle')} in the ledger must be read again: "
+        "`ingest run` does so for the logs that it is given."
+    )

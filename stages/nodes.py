@@ -33,14 +33,14 @@ def compute_tree(
     stage: Stage, root: bytes | None, leaves: Sequence[Run]
 ) -> tuple[bytes | None, list[Run]]:
     """Apply the leaves to the stored tree, where later runs win. Gives the root and the rows."""
-    scratch = stage.context.scratch
+    scratch = stage.scratch
     stored = read_paths(stage, root, leaves) if root else []
     both = [*leaves, *stored]
     results = stage.each_shard(_subtrees, root, both, scratch, shards=shards_in(leaves))
     nodes = [run for _, runs in results for run in runs]
     stage.holds([*both, *nodes])
     delete_runs(stored)
-    batches, top = Batches(stage.context.db), RunWriter(scratch / "top")
+    batches, top = Batches(stage.db), RunWriter(scratch / "top")
     new_root, rows = update_top(root, [graft for grafts, _ in results for graft in grafts], batches)
     _add(top, rows, batches)
     return new_root, [*nodes, *top.finish()]

@@ -1,31 +1,83 @@
-"""Parse: each bundle becomes sorted runs in the scratch folder."""
+"""Parse: a wave's bundles become sorted runs in the scratch folder."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-from ctmap.parse import Parsed, parse_bundle
-from db.state import Wave
+from ctmap.logs import Bundle, Log
+from ctmap.parse import Parsed, ParsedBundles, parse_bundles
+from db.journal import Wave
 from report.progress import BYTES
+from stages.copy import Copies
 from stages.job import advance
-from stages.stage import Stage, stage
+from stages.stage import Job, Stage
+
+Group = Sequence[tuple[Log, Bundle]]
+
+_GROUP_BYTES, _GROUP_BUNDLES = 100 << 20, 500
+_GROUPS_FOR_A_WORKER = 4  # so that the workers end together
 
 
-@stage("parse", uses_mysql=False)
-def parse(stage: Stage, wave: Wave) -> list[Parsed]:
-    """One result for each of the wave's bundles, in their order."""
-    folder, scratch = Path(wave.log.location), stage.context.scratch
-    as_of = int(wave.as_of.timestamp())
-    stage.expect(wave.log.size, BYTES)
-    jobs = (
-        (folder / bundle.name, bundle.size, as_of, scratch / f"bundle{number}")
-        for number, bundle in enumerate(wave.log.bundles)
-    )
-    results = stage.spread(_parse, jobs)
-    stage.record.rows, stage.record.bytes = sum(each.rows for each in results), wave.log.size
-    stage.holds(run for each in results for run in (*each.certificates, *each.issuers, *each.links))
-    return results
+class ParsedWave:
+    """A plain class, since Prefect would walk through all of a dataclass at each task."""
+
+    def __init__(self, wave: Wave, groups: Sequence[ParsedBundles], results: list[Parsed]) -> None:
+        self.wave = wave.model_copy(update={"checksums": [each.checksum for each in results]})
+        self.results = results  # one for each of the wave's bundles
+        self.issuers = [run for group in groups for run in group.issuers]
+        self.certificates = [run for group in groups for run in group.certificates]
+        self.links = [run for group in groups for run in group.links]
+
+    def by_log(self) -> Iterator[tuple[Log, dict[Bundle, Parsed]]]:
+        results = iter(self.results)
+        for log in self.wave.logs:
+            yield log, {bundle: next(results) for bundle in log.bundles}
 
 
-def _parse(path: Path, size: int, as_of: int, stem: Path) -> Parsed:
-    parsed = parse_bundle(path, as_of, stem)
-    advance(size)
+def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
+    """Of a wave that was parsed before, the bundles that were unreadable stay out."""
+    pairs = zip(wave.bundles, wave.checksums, strict=False)
+    left_out = {(log.folder, bundle) for (log, bundle), checksum in pairs if not checksum}
+    copies.failed |= dict.fromkeys(left_out, "it could not be read when its wave began")
+    groups, as_of = list(_groups(wave, stage.workers.for_parsing)), int(wave.as_of.timestamp())
+
+    def arguments(number: int) -> tuple[object, ...]:
+        files = [
+            (Path(log.location, bundle.name), copies.failed.get((log.folder, bundle)))
+            for log, bundle in groups[number]
+        ]
+        return files, as_of, stage.scratch / f"bundles{number}"
+
+    stage.meter.expect(wave.size, BYTES)
+    jobs = [
+        Job(partial(arguments, number), partial(copies.have_come, group))
+        for number, group in enumerate(groups)
+    ]
+    found = stage.spread(_parse, jobs)
+    parsed = ParsedWave(wave, found, [each for group in found for each in group.bundles])
+    stage.meter.record.rows = sum(each.rows for each in parsed.results)
+    stage.meter.record.bytes = wave.size
+    stage.holds([*parsed.issuers, *parsed.certificates, *parsed.links])
     return parsed
+
+
+def _groups(wave: Wave, workers: int) -> Iterator[Group]:
+    """Neighbours that share their sorted runs, so that small bundles do not make many."""
+    most = min(_GROUP_BYTES, wave.size // (workers * _GROUPS_FOR_A_WORKER))
+    group, size = list[tuple[Log, Bundle]](), 0
+    for log, bundle in wave.bundles:
+        if group and (size + bundle.size > most or len(group) == _GROUP_BUNDLES):
+            yield group
+            group, size = [], 0
+        group.append((log, bundle))
+        size += bundle.size
+    if group:
+        yield group
+
+
+def _parse(files: Sequence[tuple[Path, str | None]], as_of: int, stem: Path) -> ParsedBundles:
+    """A file comes with the reason why it is not there, if any."""
+    found = parse_bundles([path for path, fault in files if not fault], as_of, stem, advance)
+    results = iter(found.bundles)
+    found.bundles = [Parsed(unreadable=fault) if fault else next(results) for _, fault in files]
+    return found

@@ -42,13 +42,13 @@ def read_paths(stage: Stage, root: bytes, leaves: Sequence[Run]) -> list[Run]:
     """Gives runs to merge with the leaves, which `split_off_batches` tells apart again."""
     if count_records(leaves) < FEWEST_KEYS:
         return []
-    scratch, stored = stage.context.scratch, list[Run]()
+    scratch, stored = stage.scratch, list[Run]()
     found = stage.each_shard(_pass_top, root, leaves, scratch, shards=shards_in(leaves))
     steps = [run for runs in found for run in runs]
     for depth in range(SPLIT_DEPTH, 256, LEVELS):
         if count_records(steps) < FEWEST_KEYS:
             break
-        stage.expect_more(count_records(steps))
+        stage.meter.expect_more(count_records(steps))
         results = stage.each_shard(_read_level, steps, depth, scratch, shards=shards_in(steps))
         delete_runs(steps)
         stored += [run for runs, _ in results for run in runs]

@@ -2,22 +2,23 @@
 
 from datetime import datetime
 
-from db import descent
+from ctmap.errors import Refused
+from db import descent, pruning
 from db.connection import Database
 from db.descent import KeyRange
 from db.domains import mark_dirty
 from db.keys import delete, empty
 from stages.descendants import affect_descendants, scan
-from stages.stage import Stage, stage
+from stages.stage import Stage
 
 
-@stage("prune")
 def prune(stage: Stage, cut: datetime) -> None:
     """`ingest_affected` outlives a crash, so a deleted parent's children are still found."""
     scan(stage, "certs", descent.affect_expired, cut)
     affect_descendants(stage)
-    stage.record.rows = sum(scan(stage, "certs", _delete_affected))
-    empty(stage.context.db, "ingest_affected")
+    pruning.record_losses(stage.db, cut)
+    stage.meter.record.rows = sum(scan(stage, "certs", _delete_affected))
+    empty(stage.db, "ingest_affected")
     # Going by the links also finds those that F-PKI's own pruning left behind.
     scan(stage, "domain_certs", _dirty_domains_that_lost_one)
 
@@ -30,3 +31,15 @@ def _delete_affected(db: Database, keys: KeyRange) -> int:
 
 def _dirty_domains_that_lost_one(db: Database, keys: KeyRange) -> None:
     mark_dirty(db, descent.domains_with_lost_certs(db, keys))
+
+
+class WouldEmpty(Refused):
+    """Most of the map would go, at a time that nobody chose."""
+
+
+def refuse_emptying(db: Database, cut: datetime) -> None:
+    if (share := pruning.estimate_share(db, cut)) > 0.5:
+        raise WouldEmpty(
+            f"About {share:.0%} of the map has expired by now, so it was probably made as of an "
+            "earlier time. Name the time with --as-of, look first with --dry-run, or give --yes."
+        )

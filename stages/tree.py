@@ -8,45 +8,45 @@ from ctmap.ids import first_of_each, id_list
 from ctmap.runs import Run, count_records, delete_runs, merge, shards_in
 from ctmap.tree.batch import TreeDamaged
 from db.connection import Database
+from db.journal import Journal, Phase
 from db.loader import load
-from db.tree import last_row_id, list_obsolete, read_root
+from db.tree import correct_row, last_row_id, list_obsolete, read_root
 from stages.job import advance
 from stages.leaves import stored_leaves
 from stages.nodes import NODE, compute_tree, difference_from_stored
-from stages.stage import Stage, stage
+from stages.stage import Stage
 
 _ROWS_FOR_A_LEAF = 0.65  # in a new tree; only for the ETA
 
 
-@stage("tree")
-def update_tree(stage: Stage, leaves: Sequence[Run] = ()) -> bytes | None:
+def update_tree(stage: Stage, journal: Journal, leaves: Sequence[Run] = ()) -> bytes | None:
     """Take in these leaves and the dirty domains. Gives the root, which is not stored yet."""
-    context = stage.context
-    db, state = context.db, context.state
-    if not state.rebuild_tree:
+    db = stage.db
+    if not journal.state.damage:
         dirty = stored_leaves(stage, "dirty")
         try:
             root, nodes = _compute(stage, read_root(db), [*leaves, *dirty])
         except TreeDamaged as damage:
-            context.note(f"The tree lacks its row {damage.args[0]}, so it is built again.")
-            state.rebuild_tree = True
-            context.save()
-    if state.rebuild_tree:
+            stage.note(f"The tree lacks its row {damage.args[0]}, so it is built again.")
+            journal.note(damage="tree")
+    if journal.state.damage:
         root, nodes = _compute(stage, None, stored_leaves(stage, "domain_payloads"))
-    stage.expect(stage.done + count_records(nodes), "nodes")
-    # From here a crash leaves rows of no root. They are the ones above this id.
-    state.adding_tree_rows, state.last_tree_id = True, last_row_id(db)
-    context.save()
-    if state.rebuild_tree:
-        stage.record.rows = sum(stage.each_shard(_store_rebuilt, nodes))
+    stage.meter.expect(stage.meter.done + count_records(nodes), "nodes")
+    if journal.state.phase != Phase.ADDING_TREE_ROWS:  # else an earlier try has added some of them
+        journal.move(Phase.ADDING_TREE_ROWS, last_tree_id=last_row_id(db))
+        db.make_durable()  # MyISAM's rows must not outlast the record of them
+    if journal.state.damage:
+        stage.meter.record.rows = sum(stage.each_shard(_store_rebuilt, nodes))
     else:
-        stage.record.rows = sum(stage.each_shard(_store_changes, nodes, shards=shards_in(nodes)))
+        stage.meter.record.rows = sum(
+            stage.each_shard(_store_changes, nodes, shards=shards_in(nodes))
+        )
     delete_runs(nodes)
     return root
 
 
 def _compute(stage: Stage, root: bytes | None, leaves: list[Run]) -> tuple[bytes | None, list[Run]]:
-    stage.expect(round(count_records(leaves) * (1 + _ROWS_FOR_A_LEAF)), "nodes")
+    stage.meter.expect(round(count_records(leaves) * (1 + _ROWS_FOR_A_LEAF)), "nodes")
     return compute_tree(stage, root, leaves) if leaves else (root, [])
 
 
@@ -74,7 +74,7 @@ def _store_rebuilt(db: Database, shard: int, nodes: Sequence[Run]) -> int:
         found = difference_from_stored(db, piece)
         load(db, "tree", {"key32": list(found.missing), "value": list(found.missing.values())})
         for node, value in found.wrong.items():
-            db.write("UPDATE tree SET value = %s WHERE key32 = %s", value, node)
+            correct_row(db, node, value)
         list_obsolete(db, list(found.stray.values()))
         db.commit()
         added += len(found.missing)

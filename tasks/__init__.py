@@ -1,5 +1,1 @@
-"""The stages. Each is a plain function that spreads jobs over an executor.
-
-Workers import these modules, so none of them imports Prefect: `@stage` hands the call to the
-run's watcher, which makes it a Prefect task.
-"""
+"""A Prefect task for each step of the runbook. The work itself is in `stages`."""

@@ -19,6 +19,7 @@ def _no_outside_settings(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("INGEST_", "PREFECT_API")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("PREFECT_PROFILES_PATH", str(tmp_path / "profiles.toml"))
     monkeypatch.chdir(tmp_path)
 
 

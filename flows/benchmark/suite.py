@@ -2,7 +2,7 @@
 
 import secrets
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,14 +20,12 @@ from db.setup import create_missing
 from db.target import Target, url_for
 from flows.benchmark import fpki
 from flows.benchmark.plan import Plan, bundle_sets
-from flows.maintenance import verify_map
-from flows.run import run_logs
-from planning.request import Request
 from report.benchmark import Benchmark, Trial, benchmark_chart, benchmark_tables
 from report.html import tables_page
 from report.progress import Watcher
 from runtime.database import Server, explained
-from runtime.session import Session
+from runtime.request import Request
+from runtime.run import Run
 from runtime.settings import Settings, cores
 
 _ALL_EXPIRED = "9999-01-01"
@@ -101,7 +99,7 @@ class _Suite:
             with self.watcher.progress("export for the floor"), Database(target) as db:
                 loads = floor.export_tables(db, self.home / "floor")
         if self.plan.verify:
-            self._trial("verify", target, own, _verify)
+            self._trial("verify", target, own, None)
         if self.plan.sweep:
             self._ingest("filled", target, own, self.sets[0], force=True)
         for log in self.sets[1:]:
@@ -125,18 +123,24 @@ class _Suite:
         force: bool = False,
         **more: Any,
     ) -> Trial:
-        request = Request([(log, None)], force=force)
-        return self._trial(case, target, variant, lambda each: run_logs(each, request), **more)
+        return self._trial(case, target, variant, Request([(log, None)], force=force), **more)
 
     def _trial(
         self,
         case: str,
         target: Target,
         variant: tuple[str, str, int],
-        work: Callable[[Session], None],
+        request: Request | None,
         **more: Any,
     ) -> Trial:
-        """Only the settings that bear on speed carry over: no unit, no store, no run records."""
+        """Ingest the request, or with none, verify.
+
+        Only the settings that bear on speed carry over: no unit, no store, no run records.
+        """
+        from flows.ingest import ingest  # late, as they import Prefect
+        from flows.verify import verify
+        from runtime.unwatched import unwatched
+
         given = self.settings.db and self.settings.db.get_secret_value()
         kept = ("as_of", "workers", "wave_bundles", "keep_free", "dask")
         settings = Settings.model_validate(
@@ -145,9 +149,13 @@ class _Suite:
             | {"db": url_for(target, given or None), "data_dir": self.home, **more}
         )
         self.watcher.say(f"{case}: {variant[0]}, {variant[1]}, {variant[2]} database workers")
-        with Session("bench", settings, self.watcher, creates=True) as session:
-            session.run(work)
-        trial = Trial.of(session.record, case, *variant)
+        with Run("bench", settings, self.watcher, creates=True) as run, unwatched():
+            if request:
+                run.take(request)
+            (ingest if request else verify).fn()
+        if run.record.error:
+            raise IngestError(f"In the benchmark: {run.record.error}")
+        trial = Trial.of(run.record, case, *variant)
         self.result.trials.append(trial)
         return trial
 
@@ -159,8 +167,3 @@ class _Suite:
         finally:
             with suppress(MySQLError), Database(target, select=False) as db:
                 db.write(f"DROP DATABASE IF EXISTS {target.database}")
-
-
-def _verify(session: Session) -> None:
-    if problems := verify_map(session).problems:
-        raise IngestError(f"The benchmark's map is not sound: {problems.counts}.")

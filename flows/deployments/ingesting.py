@@ -1,7 +1,7 @@
 """The deployments that ingest logs."""
 
 import time
-from contextlib import ExitStack
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from prefect import State
@@ -18,14 +18,13 @@ from flows.deployments.serving import (
     Duplicates,
     deployed,
     form_settings,
-    run_in,
-    watching,
+    served,
 )
-from flows.run import run_logs
-from planning.request import Until, make_request
-from runtime.orchestration import flow_context
+from flows.ingest import ingest
+from report.progress import Watcher
+from runtime.flow_run import flow_context
 from runtime.places import check_storage
-from runtime.session import Session
+from runtime.request import Until, make_request
 from runtime.settings import Settings, load_settings
 
 Count = Annotated[int, Field(ge=0)]
@@ -83,40 +82,39 @@ def all_logs(
 @deployed(SCHEDULED, "pick up new bundles")
 def pick_up() -> State[Any]:
     """Ingest the bundles that are new in the source. With none, the map server is left alone."""
-    settings = load_settings()
-    with watching() as watcher, ExitStack() as stack:
-        check_storage(settings, watcher)
+    with served("run", load_settings(), creates=True) as run:
+        check_storage(run.settings, Watcher())
         told = False
         while True:
             # Listed anew each time, since bundles arrive during the wait.
-            request = make_request(settings, all_logs=True)
-            session = Session("run", settings, watcher, creates=True, folders=request.folders)
+            request = make_request(run.settings, all_logs=True, warn=run.note)
+            run.take(replace(request, leaves_pruned=True))
             try:
-                stack.enter_context(session)
+                run.open()
                 break
             except Busy as busy:
                 if _newer_run_has_started():
-                    return Completed(name="Skipped", message="A newer pick-up waits in its place.")
+                    run.record.idle, run.record.outcome = (
+                        True,
+                        "A newer pick-up waits in its place.",
+                    )
+                    return Completed(name="Skipped", message=run.record.outcome)
                 if not told:
-                    watcher.say(f"Waiting for its turn. {busy}")
+                    run.watcher.say(f"Waiting for its turn. {busy}")
                 told = True
                 time.sleep(5)
-        return run_in(session, watcher, lambda each: run_logs(each, request))
+        return ingest.fn()
 
 
 def _ingest(
     settings: Settings, servers: list[str], stop_after: StopAfter, force: bool, token: str
 ) -> State[Any]:
-    if servers == [""]:
-        raise Refused("The server is empty. Name a log; `ingest servers` lists them.")
     until: Until | None = None if stop_after == "everything" else stop_after
-    request = make_request(settings, (), servers, not servers, until, force)
-    with watching() as watcher:
-        check_storage(settings, watcher, token.strip() or None)
-        with Session(
-            "run", settings, watcher, creates=True, wait=True, folders=request.folders
-        ) as session:
-            return run_in(session, watcher, lambda each: run_logs(each, request))
+    with served("run", settings, creates=True, wait=True, storage_token=token.strip()) as run:
+        if servers == [""]:
+            raise Refused("The server is empty. Name a log; `ingest servers` lists them.")
+        run.take(make_request(settings, (), servers, not servers, until, force, run.note))
+        return ingest.fn()
 
 
 def _newer_run_has_started() -> bool:

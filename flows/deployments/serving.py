@@ -9,13 +9,14 @@ from typing import Any, Literal, ParamSpec
 from prefect import State, flow
 from prefect.flows import Flow
 
+import compat
 from ctmap.errors import IngestError
 from report.progress import Watcher
 from runtime.database import explained
-from runtime.orchestration import PATIENCE_WHEN_STOPPED, run_id, state_after, state_of
+from runtime.flow_run import PATIENCE_WHEN_STOPPED, run_id, state_after
 from runtime.prefect_watcher import PrefectWatcher
+from runtime.run import Run
 from runtime.run_page import RunPage
-from runtime.session import Session
 from runtime.settings import Settings, load_settings
 
 P = ParamSpec("P")
@@ -76,8 +77,13 @@ def form_settings(
     )
 
 
-def run_in(
-    session: Session, watcher: PrefectWatcher, work: Callable[[Session], object]
-) -> State[Any]:
-    watcher.page.record = session.record
-    return state_of(session, session.run(work))
+@contextmanager
+def served(command: str, settings: Settings, **options: Any) -> Iterator[Run]:
+    """A run that shows on the page of the flow run that we are in."""
+    with watching() as watcher, Run(command, settings, watcher, **options) as run:
+        watcher.page.record = run.record
+        yield run
+
+
+def __getattr__(name: str) -> object:
+    return compat.moved_name(__name__, name)

@@ -1,33 +1,33 @@
 """The deployments that look after the map and the disks."""
 
-from collections.abc import Callable
 from typing import Any
 
 from prefect import State
 from prefect.states import Completed, Failed
 
-from flows import maintenance
+import flows.upkeep
+import flows.verify
 from flows.deployments.serving import (
     deployed,
     form_settings,
-    run_in,
+    served,
     watching,
 )
 from report import markdown
-from runtime.places import check_storage
-from runtime.session import Session
-from runtime.settings import Settings, load_settings
+from runtime.settings import load_settings
 from storage.scrub import scrub as scrub_storage
 
 
 @deployed("prune", "prune")
-def prune(as_of: str = "") -> State[Any]:
+def prune(as_of: str = "", yes: bool = False) -> State[Any]:
     """Delete expired certificates and their descendants, then coalesce and update the tree.
 
     Args:
         as_of: Delete what expired before this time. Empty: as configured, else now.
+        yes: Go on even if no time is set and most of the map would go.
     """
-    return _maintain("prune", form_settings(as_of), maintenance.prune, writes=True)
+    with served("prune", form_settings(as_of), wait=True):
+        return flows.upkeep.prune.fn(yes)
 
 
 @deployed("verify", "verify")
@@ -38,11 +38,8 @@ def verify(sample: bool = False, repair: bool = False) -> State[Any]:
         sample: Check a few thousand random rows only.
         repair: Rebuild all that follows from the certificates.
     """
-
-    def work(session: Session) -> maintenance.Verdict:
-        return maintenance.verify_map(session, sample, repair)
-
-    return _maintain("verify", load_settings(), work, writes=repair)
+    with served("verify", load_settings(), writes=repair, wait=True):
+        return flows.verify.verify.fn(sample, repair)
 
 
 @deployed("scrub", "scrub")
@@ -69,12 +66,3 @@ def scrub(recopy: bool = False, repair: bool = False) -> State[Any]:
             "scrub", markdown.paragraphs(result.lines), "What the scrub found"
         )
     return (Completed if result.ok else Failed)(message=" ".join(result.lines[:2]))
-
-
-def _maintain(
-    command: str, settings: Settings, work: Callable[[Session], object], writes: bool
-) -> State[Any]:
-    with watching() as watcher:
-        check_storage(settings, watcher)
-        with Session(command, settings, watcher, writes=writes, wait=True) as session:
-            return run_in(session, watcher, work)

@@ -67,3 +67,9 @@ class Problems:
             for kind, (description, advice) in KINDS.items()
             if kind in self.counts
         ]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    problems: Problems  # those that the map has now
+    repaired: Problems

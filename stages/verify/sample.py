@@ -12,10 +12,11 @@ from ctmap.tree.proof import leads_to, prove
 from db.certs import CERTS, POLICIES, lineages, stored_parents
 from db.connection import Database, Row
 from db.domains import stored_links, stored_payloads
+from db.journal import MapState
 from db.keys import between, shard_range
 from db.tree import Batches, read_root
 from stages.job import advance
-from stages.stage import Stage, stage
+from stages.stage import Stage
 from stages.verify.certificates import SELECT, Checked
 from stages.verify.links import Issuers
 from stages.verify.problems import Problems
@@ -24,11 +25,10 @@ from stages.verify.whole import issuers_of
 ROWS_IN_A_SHARD = 64
 
 
-@stage("check sample")
-def verify_sample(stage: Stage) -> Problems:
+def verify_sample(stage: Stage, state: MapState) -> Problems:
     problems = Problems()
-    problems.add_all(stage.each_shard(_check, issuers_of(stage.context, [])))
-    stage.record.rows = stage.done
+    problems.add_all(stage.each_shard(_check, issuers_of(stage.db, state, [])))
+    stage.meter.record.rows = stage.meter.done
     return problems
 
 

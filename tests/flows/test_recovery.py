@@ -7,10 +7,9 @@ from itertools import count, islice
 import pytest
 
 from ctmap.tree.proof import leads_to, prove
+from db.journal import read_journal
 from db.setup import table_engines
-from db.state import read_state
 from db.tree import Batches, read_root
-from flows.maintenance import verify_map
 from tests.support.faults import Fault, FaultIn, Killed, killed, lost_connection, steps_of
 from tests.support.logs import NOW, PAST, SOON, Model, ca, cert, sha, write_log
 
@@ -27,11 +26,6 @@ STORED = [
 SECOND = [(LEAVES[2], ISSUER, OTHER_ROOT), (LEAVES[1], NEW, ROOT), (cert("x", expiry=PAST),)]
 THIRD = [(LEAVES[3], ISSUER, ROOT), (LEAVES[4], SHORT_LIVED)]
 CUT = SOON + 1
-
-
-@pytest.fixture(autouse=True)
-def _no_pauses(monkeypatch):
-    monkeypatch.setattr("runtime.retries.PAUSES", (0, 0, 0))
 
 
 @pytest.fixture
@@ -125,7 +119,7 @@ def test_lost_connection_is_retried_and_counted_once(map_, log):
     def command():
         records.append(map_.run(log, limit_bundles=2, db_workers=1))
 
-    for fault in sweep(map_, command, lost_connection, within="flows.run|stages.job"):
+    for fault in sweep(map_, command, lost_connection, within="flows.ingest|stages.job"):
         assert map_.fingerprint() == right, fault
         assert (records[-1].status, records[-1].rows, records[-1].expired) == ("done", 3, 1), fault
 
@@ -163,11 +157,11 @@ def test_killed_repair_is_finished_by_the_next_command(map_, log):
     right = Model().run(STORED, SECOND, THIRD).fingerprint()
 
     def command():
-        map_.command(lambda session: verify_map(session, repair=True), db_workers=1)
+        map_.verify(repair=True, db_workers=1)
 
     for fault in sweep(map_, command, every=3):
         with map_.connect() as db:
-            has_begun = read_state(db).unfinished
+            has_begun = read_journal(db).unfinished
         (map_.smt if has_begun else command)()
         assert map_.fingerprint() == right, fault
 
@@ -216,7 +210,8 @@ def test_resumed_run_keeps_its_clock_unless_a_prune_has_passed_it(map_, log):
     def interrupted_in_2020():
         killed(FaultIn("REPLACE INTO ingest_bundles"), command)
         map_.sql(
-            "UPDATE ingest_state SET state = JSON_SET(CAST(state AS CHAR), '$.job.as_of', %s)",
+            "UPDATE ingest_state SET state = JSON_SET(CAST(state AS CHAR), %s, %s)",
+            "$.requests[0].as_of",
             "2020-01-01T00:00:00Z",
         )
 

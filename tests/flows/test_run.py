@@ -102,7 +102,7 @@ def test_second_run_reads_only_new_bundles(map_, tmp_path):
     assert map_.run(log).rows == 75
     assert map_.fingerprint() == Model().run(*bundles).fingerprint()
     idle = map_.run(log)
-    assert (idle.rows, idle.stages, idle.servers[0].status) == (0, [], "unchanged")
+    assert (idle.rows, idle.work, idle.servers[0].status) == (0, [], "unchanged")
     assert map_.run(log, force=True).rows == 100
     assert map_.fingerprint() == Model().run(*bundles).fingerprint()
 

@@ -5,11 +5,11 @@ import threading
 
 import pytest
 
+import stages.copy
+import stages.parse
 from ctmap.errors import IngestError, Refused
-from flows import run as run_flow
 from planning.space import Planner
 from runtime.places import check_storage
-from stages import copy as copy_task
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import Model, cert, tangled_bundles, write_bundle, write_log
 from tests.support.systemctl import Unit
@@ -20,7 +20,7 @@ RIGHT = Model().run(*BUNDLES).fingerprint()
 
 @pytest.fixture
 def log(map_, tmp_path, monkeypatch):
-    monkeypatch.setattr(run_flow, "recent_or_measure", lambda *_: (None, None, None))
+    monkeypatch.setattr("runtime.agenda.recent_or_measure", lambda *_: (None, None, None))
     (tmp_path / "store").mkdir()
     map_.defaults |= {"source": str(tmp_path / "source"), "store": tmp_path / "store"}
     return write_log(tmp_path / "source", *BUNDLES)
@@ -36,23 +36,32 @@ def copies(tmp_path):
     return sorted(path.name for path in (tmp_path / "store").rglob("*.gz"))
 
 
-def test_next_wave_is_copied_while_this_one_is_ingested(map_, log, monkeypatch):
-    copy, store, copied = copy_task.copy_bundles, run_flow.store_wave, threading.Semaphore(0)
+def test_parsing_follows_the_copy_bundle_by_bundle(map_, log, monkeypatch):
+    copy, parse, parsed = stages.copy.copy_bundles, stages.parse.parse_bundles, threading.Event()
 
-    def copy_bundles(*arguments, **options):
-        result = copy(*arguments, **options)
-        copied.release()
+    def copy_bundles(log, bundles, *arguments, **options):
+        copy(log, bundles[:1], *arguments, **options)
+        assert parsed.wait(60)
+        return copy(log, bundles[1:], *arguments, **options)
+
+    def parse_bundles(*arguments):
+        result = parse(*arguments)
+        parsed.set()
         return result
 
-    def store_wave(context, wave, parsed):
-        for _ in range({1: 2, 2: 1, 3: 0}[wave.number]):
-            assert copied.acquire(timeout=60)
-        store(context, wave, parsed)
-
-    monkeypatch.setattr(copy_task, "copy_bundles", copy_bundles)
-    monkeypatch.setattr(run_flow, "store_wave", store_wave)
-    map_.run(all_logs=True, wave_bundles=1)
+    monkeypatch.setattr(stages.copy, "copy_bundles", copy_bundles)
+    monkeypatch.setattr(stages.parse, "parse_bundles", parse_bundles)
+    assert map_.run(all_logs=True).status == "done"
     assert map_.fingerprint() == RIGHT
+
+
+def test_failed_copy_ends_the_parse_that_waits_for_it(map_, log, monkeypatch):
+    def copy_bundles(*_, **__):
+        raise IngestError("The store is read-only.")
+
+    monkeypatch.setattr(stages.copy, "copy_bundles", copy_bundles)
+    with pytest.raises(IngestError, match="read-only"):
+        map_.run(all_logs=True)
 
 
 def test_waves_keep_their_numbers_after_one_that_stored_nothing(map_, log):
@@ -74,7 +83,7 @@ def test_deleted_copies_are_not_made_again(map_, log, tmp_path):
     map_.run(all_logs=True, limit_bundles=1)
     assert copies(tmp_path) == ["0-24.gz"]
     map_.run(all_logs=True, delete_copies=True)
-    assert map_.run(all_logs=True).stages == []
+    assert map_.run(all_logs=True).work == []
     assert (copies(tmp_path), len(list(log.rglob("*.gz")))) == ([], 3)
     assert map_.fingerprint() == RIGHT
 
@@ -92,7 +101,7 @@ def test_rotten_copy_is_made_again_by_the_next_run(map_, log, tmp_path):
 def test_job_that_cannot_start_is_refused_before_any_copy(map_, log, unit, tmp_path):
     with pytest.raises(Refused, match="room for 0 of 3 bundles"):
         map_.run(all_logs=True, keep_free="1PB")
-    assert b'"job": null' in map_.sql("SELECT state FROM ingest_state")[0][0]
+    assert b'"requests": []' in map_.sql("SELECT state FROM ingest_state")[0][0]
     assert (copies(tmp_path), unit.calls) == ([], [])
 
 

@@ -2,6 +2,9 @@
 
 import shutil
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 from pymysql import OperationalError
@@ -10,17 +13,11 @@ from sqlalchemy import make_url
 from ctmap.errors import IngestError, Refused
 from db.connection import Database
 from db.errors import LockLost
-from flows import run as run_flow
 from tests.support.faults import FaultIn, lost_connection
 from tests.support.logs import Model, tangled_bundles, write_log
 
 BUNDLES = tangled_bundles(31, 2)
 RIGHT = Model().run(*BUNDLES).fingerprint()
-
-
-@pytest.fixture(autouse=True)
-def _no_pauses(monkeypatch):
-    monkeypatch.setattr("runtime.retries.PAUSES", (0, 0))
 
 
 @pytest.fixture
@@ -106,36 +103,52 @@ def test_full_table_is_not_retried_and_loses_nothing(map_, log):
     assert map_.fingerprint() == RIGHT
 
 
-def test_full_scratch_disk_is_no_fault_of_the_bundle(map_, log, monkeypatch):
-    original = run_flow.parse
+def test_full_scratch_disk_is_named_and_no_fault_of_the_bundle(map_, log, monkeypatch):
+    def parse_bundles(*_):
+        Path("/dev/full").write_text("a sorted run")
 
-    def parse(context, wave):
-        (context.scratch / "bundle1.0-certs").symlink_to("/dev/full")
-        return original(context, wave)
-
-    with (
-        monkeypatch.context() as patch,
-        pytest.raises(IngestError, match=r"No space left.*--scratch"),
-    ):
-        patch.setattr(run_flow, "parse", parse)
+    with monkeypatch.context() as patch, pytest.raises(IngestError, match=r"--scratch .* is full"):
+        patch.setattr("stages.parse.parse_bundles", parse_bundles)
         map_.run(log)
     assert map_.count("ingest_findings") == 0
     map_.run(log)
     assert map_.fingerprint() == RIGHT
 
 
-def test_scratch_folder_that_vanishes_in_mid_run(map_, log, monkeypatch):
-    original, calls = run_flow.store_wave, []
+def test_lack_of_memory_is_named(map_, log, monkeypatch):
+    monkeypatch.setattr("stages.parse.parse_bundles", lambda *_: bytearray(1 << 60))
+    with pytest.raises(IngestError, match=r"Out of memory.*--workers"):
+        map_.run(log)
 
-    def store_wave(context, *rest):
+
+def flip_a_bit(folder, pattern):
+    file = max(folder.glob(pattern), key=lambda each: each.stat().st_size)
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2 if "certs" in pattern else -1] ^= 1
+    file.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("before", "harm"),
+    [
+        ("load.load", shutil.rmtree),
+        ("load.load", partial(flip_a_bit, pattern="*certs*")),
+        ("coalesce.coalesce", partial(flip_a_bit, pattern="corrections*")),
+    ],
+    ids=["gone", "certificates", "corrections"],
+)
+def test_damaged_scratch_is_made_again(map_, log, monkeypatch, before, harm):
+    original, calls = resolve_name(f"stages.{before}"), []
+
+    def harmed(stage, *rest):
         if not calls:
-            calls.append(shutil.rmtree(context.scratch))
-        original(context, *rest)
+            calls.append(harm(stage.scratch))
+        return original(stage, *rest)
 
-    monkeypatch.setattr(run_flow, "store_wave", store_wave)
-    map_.run(log)
-    assert calls
-    assert map_.fingerprint() == RIGHT
+    monkeypatch.setattr(f"stages.{before}", harmed)
+    record = map_.run(log)
+    assert [stage.name for stage in record.stages].count("parse") == 2
+    assert (map_.fingerprint(), record.rows) == (RIGHT, 50)
 
 
 def test_grants_on_the_map_and_reload_are_enough(map_, log, user):
@@ -186,15 +199,15 @@ def test_newer_schema_and_another_engine_are_refused(map_, log):
     map_.run(log)
     with pytest.raises(Refused, match="uses innodb, and --engine says myisam"):
         map_.run(log, engine="myisam")
-    map_.sql("UPDATE ingest_state SET version = 2")
-    with pytest.raises(Refused, match="schema version 2"):
+    map_.sql("UPDATE ingest_state SET version = 3")
+    with pytest.raises(Refused, match="schema version 3"):
         map_.run(log)
 
 
 def test_large_run_on_a_server_with_default_sizes_gets_advice(map_, log, monkeypatch):
     map_.run(log)
     assert "slows a large run" not in map_.heard
-    monkeypatch.setattr(run_flow, "_WORTH_TUNING", 0)
+    monkeypatch.setattr("runtime.agenda.WORTH_TUNING", 0)
     monkeypatch.setattr("db.preflight._SMALL", 1 << 40)
     map_.run(log, force=True)
     assert "SET PERSIST innodb_buffer_pool_size" in map_.heard

@@ -6,18 +6,18 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
+from db.state import Job, State, Wave, read_state, write_state
+from flows.request import make_request
+from flows.run import run_logs
+from flows.session import Session
+from flows.settings import load_settings
 
 from ctmap.errors import Refused
 from ctmap.logs import read_log
 from db.connection import Database
 from db.lock import Busy
-from db.state import Job, State, Wave, read_state, write_state
 from db.target import target_from_url
 from flows import maintenance, queries
-from flows.request import make_request
-from flows.run import run_logs
-from flows.session import Session
-from flows.settings import load_settings
 from report.progress import Watcher
 from report.store import load_runs
 from tests.released.stories import CUT, FIRST, NAMES, PRUNED, SECOND, THIRD, WHOLE, damage

@@ -4,8 +4,8 @@ import json
 from hashlib import sha256
 
 import pytest
-
 from db.state import read_state
+
 from flows import queries
 from tests.released.snapshots import schema_of
 from tests.released.stories import (

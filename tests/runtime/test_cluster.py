@@ -9,9 +9,9 @@ from importlib.metadata import version
 
 import pytest
 
+from compat.session import Session
 from ctmap.errors import Refused
 from runtime.cluster import Cluster, ClusterAway, what_is_missing
-from runtime.session import Session
 from tests.support.logs import Model, tangled_bundles, write_log
 from tests.support.programs import blocked
 

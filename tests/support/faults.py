@@ -48,8 +48,8 @@ class Fault:
     def _write(self, original, db, sql, rest):
         if self.fired and self._error is Killed:
             raise Killed
-        has_written, db.has_written = getattr(db, "has_written", False), sql != "COMMIT"
-        if sql == "COMMIT" and not has_written:
+        has_written, db.has_written = getattr(db, "has_written", False), str(sql) != "COMMIT"
+        if str(sql) == "COMMIT" and not has_written:
             return original(db, sql)
         place = _place(sql)
         self._seen[place] += 1

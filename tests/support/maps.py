@@ -6,18 +6,22 @@ import secrets
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+from compat.session import Session
 from db.connection import Database
 from db.setup import create_missing, table_engines
 from db.target import target_from_url
-from flows import maintenance
-from flows.run import run_logs
-from planning.request import make_request
+from flows import upkeep
+from flows.ingest import ingest
+from flows.verify import verify
 from report.progress import Watcher
-from runtime.session import Session
+from runtime.request import make_request
+from runtime.run import Run
 from runtime.settings import load_settings
+from runtime.unwatched import unwatched
 from tests.support.fingerprint import fingerprint
 
 AS_OF = "2027-01-15T08:00:00Z"
@@ -54,13 +58,32 @@ class Map:
     def settings(self, **settings):
         return load_settings(self.defaults | settings)
 
-    def command(self, work, *, processes=False, writes=True, **settings):
-        """Without Prefect. Gives the work's result, or else the run's record."""
+    @contextmanager
+    def running(self, command="test", *, processes=False, writes=True, **settings):
+        """A run whose flow needs no Prefect server."""
+        run = Run(command, self.settings(**settings), self.heard, creates=writes, writes=writes)
+        pool = {} if processes else {"LocalPool": Threads}
+        with mock.patch.dict("runtime.hold.__dict__", pool), run:
+            yield run
+
+    def flow(self, flow, request=None, parameters=None, **options):
+        """Gives the flow's result, or else the run's record."""
+        with self.running(**options) as run:
+            if request:
+                run.take(request)
+            self.start_flow(run, flow, parameters or {})
+        return run.record if run.result is None else run.result
+
+    def start_flow(self, run, flow, parameters):
+        with unwatched():
+            flow.fn(**parameters)
+
+    def command(self, work, *, writes=True, **settings):
+        """Any work on a session, as a program written against the first release does it."""
         session = Session(
             "test", self.settings(**settings), self.heard, creates=writes, writes=writes
         )
-        pool = {} if processes else {"LocalPool": Threads}
-        with mock.patch.dict("runtime.workspace.__dict__", pool), session:
+        with mock.patch.dict("runtime.hold.__dict__", {"LocalPool": Threads}), session:
             result = session.run(work)
         return session.record if result is None else result
 
@@ -75,20 +98,21 @@ class Map:
         **settings,
     ):
         request = make_request(self.settings(**settings), folders, servers, all_logs, until, force)
-        return self.command(
-            lambda session: run_logs(session, request), processes=processes, **settings
-        )
+        return self.flow(ingest, request, processes=processes, **settings)
 
-    def prune(self, **settings):
-        return self.command(maintenance.prune, **settings)
+    def prune(self, yes=False, **settings):
+        return self.flow(upkeep.prune, parameters={"yes": yes}, **settings)
 
     def smt(self):
-        return self.command(maintenance.finish_tree)
+        return self.flow(upkeep.smt)
+
+    def verify(self, sample=False, repair=False, **settings):
+        parameters = {"sample": sample, "repair": repair}
+        return self.flow(verify, parameters=parameters, writes=repair, **settings)
 
     def problems(self, sample=False, repair=False):
         """The kinds of problem that `verify` finds, each with its count."""
-        verdict = self.command(lambda s: maintenance.verify_map(s, sample, repair), writes=repair)
-        return verdict.problems.counts
+        return self.verify(sample, repair).problems.counts
 
     def environment(self, **more):
         settings = {f"INGEST_{name.upper()}": str(value) for name, value in self.defaults.items()}

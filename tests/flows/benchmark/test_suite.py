@@ -9,7 +9,7 @@ from tests.support.maps import Threads
 
 @pytest.fixture(autouse=True)
 def _threads(monkeypatch):
-    monkeypatch.setattr("runtime.workspace.LocalPool", Threads)
+    monkeypatch.setattr("runtime.hold.LocalPool", Threads)
 
 
 @pytest.mark.slow

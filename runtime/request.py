@@ -1,13 +1,13 @@
 """What `ingest run` was asked to do, checked before anything starts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
 from ctmap.errors import Refused
-from ctmap.logs import Log, choose_log, read_log
+from ctmap.logs import Log, choose_folders, read_log, without_repeats
 from runtime.places import refuse_writing_into
 from runtime.settings import Settings
 from storage.source import is_remote, list_logs
@@ -21,6 +21,7 @@ class Request:
     others: Sequence[Log] = ()  # the whole source, for the projection of what remains
     until: Until | None = None
     force: bool = False
+    leaves_pruned: bool = False  # a schedule must not undo the daily prune each day
 
     @property
     def folders(self) -> list[Path]:
@@ -46,6 +47,7 @@ def make_request(
     all_logs: bool = False,
     until: Until | None = None,
     force: bool = False,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> Request:
     if not (folders or servers or all_logs):
         raise Refused("Name a server folder, or give --server NAME or --all.")
@@ -59,32 +61,21 @@ def make_request(
         source = source_of(settings)
         if is_remote(source) and not settings.store:
             raise Refused("A source on another host needs --store, to copy its bundles to.")
-        available = list_logs(source, settings.loose)
+        available = list_logs(source, settings.loose, None if all_logs else servers, warn)
         by_size = sorted(available, key=lambda log: log.size)
-        chosen = by_size if all_logs else [choose_log(available, name) for name in servers]
+        named = [log for name in servers for log in choose_folders(available, name)]
+        chosen = by_size if all_logs else named
         logs += [(log, settings.store) for log in chosen]
         sources.append(source)
     if until == "copy" and not any(store for _, store in logs):
         raise Refused("--until copy needs --store, and --server or --all.")
     refuse_writing_into(sources, settings)
     distinct = {log.location: (log, store) for log, store in logs}.values()
-    _refuse_same_bundle_twice([log for log, _ in distinct])
+    once = zip(without_repeats([log for log, _ in distinct]), distinct, strict=True)
     limited = [
-        (replace(log, bundles=log.bundles[: settings.limit_bundles]), to) for log, to in distinct
+        (replace(log, bundles=log.bundles[: settings.limit_bundles]), to) for log, (_, to) in once
     ]
     return Request(limited, available or [log for log, _ in logs], until, force)
-
-
-def _refuse_same_bundle_twice(logs: Sequence[Log]) -> None:
-    """The ledger knows a bundle by its name and its folder's name."""
-    seen: dict[tuple[str, str], str] = {}
-    for log in logs:
-        for bundle in log.bundles:
-            if (first := seen.setdefault((log.folder, bundle.name), log.location)) != log.location:
-                raise Refused(
-                    f"{first} and {log.location} have the same name, and both hold {bundle.name}. "
-                    "Name only one of them, or rename one if they are different logs."
-                )
 
 
 def source_of(settings: Settings) -> str:

@@ -9,11 +9,12 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from contextvars import ContextVar
+from typing import Any, cast
 from uuid import UUID
 
 import httpx
-from prefect import Flow, State, flow, get_client
+from prefect import Flow, State, get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
@@ -24,78 +25,87 @@ from prefect.states import Cancelled, Completed, Failed, Pending
 
 from ctmap.errors import IngestError
 from ctmap.text import printable
-from flows.maintenance import Verdict
 from report.tables import counts_text
-from runtime.prefect_server import unreachable
-from runtime.prefect_watcher import Outcome, PrefectWatcher, log
+from runtime.prefect_client import unreachable
+from runtime.prefect_watcher import PrefectWatcher, log
+from runtime.run import Run
 from runtime.run_page import RunPage
-from runtime.session import Session
-
-T = TypeVar("T")
+from stages.verify.problems import Verdict
 
 PATIENCE, PATIENCE_WHEN_STOPPED = 6, 3  # seconds for the server to take a run's last news
 
 
-def run_as_flow(session: Session, title: str, work: Callable[[Session], T], has_ui: bool) -> T:
-    """Gives or raises what the work did, whatever happens to the Prefect server meanwhile."""
+class _FromCommandLine:
+    """What `reported` and `run_flow` share, for a flow that no deployment started."""
+
+    def __init__(self, run: Run) -> None:
+        self.terminal, self.on_terminate = run.watcher, signal.getsignal(signal.SIGTERM)
+        self.has_begun = self.is_lost = False
+
+
+_launched: ContextVar[_FromCommandLine | None] = ContextVar("launched", default=None)
+
+
+def run_flow(
+    run: Run, flow: Flow[..., Any], title: str, parameters: dict[str, Any], has_ui: bool
+) -> None:
+    """Raises what the work raised, whatever happens to the Prefect server meanwhile."""
     logging.raiseExceptions = False  # Prefect would report each lost log line on standard error
-    terminal, on_terminate = session.watcher, signal.getsignal(signal.SIGTERM)
-    outcome, is_over, is_lost = Outcome(lambda: session.run(work)), False, False
-
-    def cancel() -> None:
-        if not is_over:
-            terminal.warn("The run was cancelled in Prefect.")
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-
-    @flow(
-        name=f"ingest-{session.record.command.replace(' ', '-')}",
-        flow_run_name=lambda: printable(title),
-        persist_result=False,
-        retries=0,
-    )
-    def run_command() -> State[Any]:
-        nonlocal is_over, is_lost
-        signal.signal(signal.SIGTERM, on_terminate)  # Prefect's handler would call it a crash
-        watcher = PrefectWatcher(RunPage(run_id(), cancel), terminal)
-        watcher.page.record = session.record
-        session.watch_with(watcher)
-        with suppress(BaseException):
-            outcome.produce()
-        is_over = True
-        stopped = isinstance(outcome.error, KeyboardInterrupt)
-        patience = PATIENCE_WHEN_STOPPED if stopped else PATIENCE
-        if not watcher.page.close(patience, has_finished=not outcome.error):
-            is_lost = True
-            # So that the engine fails now, and not after its timeouts.
-            cast(httpx.Client, flow_context().client._client).close()
-        if outcome.error:
-            return state_after(outcome.error)
-        return state_of(session, outcome.result())
-
+    launched = _FromCommandLine(run)
+    token, flow = _launched.set(launched), flow.with_options(flow_run_name=lambda: printable(title))
     try:
-        run = _cancellable_run(run_command) if has_ui else None
-        run_flow_sync(run_command, run, return_type="state")
+        started = _cancellable_run(flow, parameters) if has_ui else None
+        run_flow_sync(flow, started, parameters, return_type="state")
     except (Exception, PrefectSignal) as error:
-        if not outcome.has_begun:
+        if not launched.has_begun:
             raise unreachable(str(error).partition("\n")[0] or type(error).__name__) from None
     finally:
-        session.watch_with(terminal)
-        _flush(0 if is_lost or not outcome.has_begun else PATIENCE_WHEN_STOPPED)
-    if is_lost:
-        terminal.warn("The Prefect server stopped answering, so its page of this run is behind.")
-    if not outcome.has_begun:
+        _launched.reset(token)
+        run.watcher = launched.terminal
+        _flush(0 if launched.is_lost or not launched.has_begun else PATIENCE_WHEN_STOPPED)
+    if launched.is_lost:
+        run.watcher.warn("The Prefect server stopped answering, so its page of this run is behind.")
+    if not launched.has_begun:
         raise KeyboardInterrupt  # cancelled before it began
-    return outcome.result()
+    if run.error:
+        raise run.error
 
 
-def _cancellable_run(command: Flow[..., Any]) -> FlowRun | None:
+def reported(run: Run, work: Callable[[], None]) -> State[Any]:
+    """Do a flow's work, which ends the run. Gives the state in which its flow run ends."""
+    if not (launched := _launched.get()):  # a deployment keeps the page itself
+        work()
+        return state_of(run)
+
+    def cancel() -> None:
+        if run.record.status == "running":
+            launched.terminal.warn("The run was cancelled in Prefect.")
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+    launched.has_begun = True
+    signal.signal(signal.SIGTERM, launched.on_terminate)  # Prefect's handler would call it a crash
+    run.watcher = watcher = PrefectWatcher(RunPage(run_id(), cancel), launched.terminal)
+    watcher.page.record = run.record
+    with suppress(BaseException):
+        work()
+    patience = PATIENCE_WHEN_STOPPED if isinstance(run.error, KeyboardInterrupt) else PATIENCE
+    if not watcher.page.close(patience, has_finished=not run.error):
+        launched.is_lost = True
+        # So that the engine fails now, and not after its timeouts.
+        cast(httpx.Client, flow_context().client._client).close()
+    return state_after(run.error) if run.error else state_of(run)
+
+
+def _cancellable_run(command: Flow[..., Any], parameters: dict[str, Any]) -> FlowRun | None:
     """The UI has a Cancel button only for the runs of a deployment, so give the run one."""
     about = "Collects the runs from the command line. It cannot be started from here."
     with suppress(httpx.HTTPStatusError), get_client(sync_client=True) as client:
         deployment = client.create_deployment(
             client.create_flow(command), "command-line", description=about, paused=True
         )
-        run = client.create_flow_run_from_deployment(deployment, state=Pending())
+        run = client.create_flow_run_from_deployment(
+            deployment, parameters=parameters, state=Pending()
+        )
         return run.model_copy(update={"deployment_id": None})  # or the engine waits on the server
     return None  # an account may not be allowed to deploy
 
@@ -112,9 +122,9 @@ def run_id() -> UUID:
     return run.id
 
 
-def state_of(session: Session, result: object) -> State[Any]:
+def state_of(run: Run) -> State[Any]:
     """The state of a run whose work came to its end."""
-    record = session.record
+    record, result = run.record, run.result
     if isinstance(result, Verdict):
         for problem in result.repaired.listed():
             log(logging.INFO, f"Repaired: {problem['description']}: {problem['count']:,}")
@@ -125,7 +135,8 @@ def state_of(session: Session, result: object) -> State[Any]:
         if result.problems:
             return Failed(message="The map is not sound. The log says what is wrong.")
     counts = f"{counts_text(record)}. " if record.servers else ""
-    message = f"{counts}Root: {record.root or 'none'}"
+    outcome = f"{printable(record.outcome)} " if record.outcome else ""
+    message = f"{outcome}{counts}Root: {record.root or 'none'}"
     return Completed(name="Incomplete" if record.status == "incomplete" else None, message=message)
 
 

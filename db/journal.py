@@ -1,0 +1,197 @@
+"""The journal: what a later run needs to finish this one's work. One document in `ingest_state`."""
+
+import json
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import column, select, table
+from sqlalchemy.dialects.mysql import insert
+
+from ctmap.errors import Refused
+from ctmap.logs import Bundle, Log
+from db.connection import Database
+from db.journal_v1 import upgraded
+from db.schema import SCHEMA_VERSION, tables
+from db.setup import table_engines
+
+
+class Phase(StrEnum):
+    IDLE = "idle"
+    CHANGING_TABLES = "changing tables"  # they are ahead of the root
+    ADDING_TREE_ROWS = "adding tree rows"  # those above `last_tree_id` belong to no root yet
+    COMMITTED = "committed"  # the rows in `ingest_obsolete` belong to no root any more
+
+
+TRANSITIONS = {
+    Phase.IDLE: {Phase.CHANGING_TABLES},
+    # To itself when a repair replaces a wave, and to IDLE when a wave stops before the tree.
+    Phase.CHANGING_TABLES: {Phase.ADDING_TREE_ROWS, Phase.CHANGING_TABLES, Phase.IDLE},
+    # Back, once the rows of a run that was cut short are deleted.
+    Phase.ADDING_TREE_ROWS: {Phase.COMMITTED, Phase.CHANGING_TABLES},
+    Phase.COMMITTED: {Phase.IDLE},
+}
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Wave(_Frozen):
+    """Bundles that go into the map together."""
+
+    kind: Literal["wave"] = "wave"
+    number: int
+    logs: list[Log]  # in order, with this wave's bundles only, where they are read
+    as_of: datetime
+    overwrite: bool = False
+    first_of_request: int  # the number of the first wave of the same request
+    last_of_request: bool = True
+    until: Literal["load", "coalesce"] | None = None
+    checksums: list[str] = []  # known once it is parsed; empty for an unreadable bundle
+
+    @property
+    def title(self) -> str:
+        names = [log.name for log in self.logs]
+        return ", ".join(names) if len(names) <= 3 else f"{len(names)} logs"
+
+    @property
+    def size(self) -> int:
+        return sum(log.size for log in self.logs)
+
+    @property
+    def bundles(self) -> list[tuple[Log, Bundle]]:
+        return [(log, bundle) for log in self.logs for bundle in log.bundles]
+
+    def __str__(self) -> str:
+        return f"wave {self.number} of {self.title}"
+
+
+class Prune(_Frozen):
+    kind: Literal["prune"] = "prune"
+    cut: datetime
+
+    def __str__(self) -> str:
+        return "a prune"
+
+
+class Repair(_Frozen):
+    kind: Literal["repair"] = "repair"
+
+    def __str__(self) -> str:
+        return "a repair"
+
+
+class TreeUpdate(_Frozen):
+    kind: Literal["tree update"] = "tree update"
+
+    def __str__(self) -> str:
+        return "a tree update"
+
+
+Intent = Wave | Prune | Repair | TreeUpdate
+
+
+class OpenRequest(_Frozen):
+    """An `ingest run` that has not ended, so that the same command goes on with the same clock."""
+
+    signature: str
+    first_wave: int
+    as_of: datetime
+    logs: list[str] = []
+    force: bool = False
+
+
+class MapState(_Frozen):
+    phase: Phase = Phase.IDLE
+    intent: Annotated[Intent, Field(discriminator="kind")] | None = None
+    # What cannot be trusted. Crashed MyISAM tables take the tree with them.
+    damage: Literal["tree", "tables"] | None = None
+
+    holder: str = ""  # who took the lock last
+    last_wave: int = 0
+    requests: list[OpenRequest] = []
+    stopped_unit: str | None = None  # the map server's, which ran before we stopped it
+
+    # The map as we left it, to notice another writer.
+    root: str | None = None
+    last_tree_id: int = 0
+    dirty_is_ours: bool = False
+    surveyed: bool = False  # `ingest_issuers` and `ingest_watched` reflect `certs`
+    adopted: bool = False  # another writer has stored certificates
+
+    # MyISAM: when MySQL started, while its tables are being written, and the committed count.
+    myisam_server_start: float | None = None
+    myisam_certs: int = 0
+
+    @property
+    def unfinished(self) -> str | None:
+        if self.intent:
+            return str(self.intent)
+        if self.damage == "tables":
+            return str(Repair())
+        return str(TreeUpdate()) if self.damage or self.phase != Phase.IDLE else None
+
+
+class Journal:
+    """The one owner of the state. Each change commits, with whatever its connection has written."""
+
+    def __init__(self, db: Database) -> None:
+        self.db, self.state = db, read_journal(db)
+
+    def move(self, phase: Phase, **facts: Any) -> None:
+        if phase not in TRANSITIONS[self.state.phase]:
+            raise ValueError(f"No transition leads from {self.state.phase} to {phase}.")
+        if phase in (Phase.COMMITTED, Phase.IDLE):
+            facts["intent"] = None
+        self._save(self.state.model_copy(update={**facts, "phase": phase}))
+
+    def note(self, **facts: Any) -> None:
+        if facts.keys() - (MapState.model_fields.keys() - {"phase", "intent"}):
+            raise ValueError(f"Not all of {list(facts)} are facts about the map.")
+        self._save(self.state.model_copy(update=facts))
+
+    def start_afresh(self) -> None:
+        """For tables that were just created."""
+        self._save(MapState(holder=self.state.holder, stopped_unit=self.state.stopped_unit))
+
+    def _save(self, state: MapState) -> None:
+        write_journal(self.db, state)
+        self.db.commit()
+        self.state = state
+
+
+def stored_version(db: Database) -> int | None:
+    """None where we have never written."""
+    row = _stored(db)
+    return row[0] if row else None
+
+
+def read_journal(db: Database) -> MapState:
+    row = _stored(db)
+    if not row:
+        return MapState()
+    version, text = row
+    if version not in (1, SCHEMA_VERSION):
+        raise Refused(
+            f"The map in {db.target} has schema version {version}, and this release reads up to "
+            f"version {SCHEMA_VERSION}. Upgrade ct-ingest."
+        )
+    document = json.loads(text)
+    return MapState.model_validate(upgraded(document) if version == 1 else document)
+
+
+def write_journal(db: Database, state: MapState) -> None:
+    # Not model_dump_json: it refuses a folder name that is not UTF-8.
+    text = json.dumps(state.model_dump(), default=datetime.isoformat).encode()
+    new = insert(tables.ingest_state).values(id=1, version=SCHEMA_VERSION, state=text)
+    db.write(new.on_duplicate_key_update(version=SCHEMA_VERSION, state=new.inserted.state))
+
+
+def _stored(db: Database) -> tuple[Any, ...] | None:
+    if "ingest_state" not in table_engines(db):
+        return None
+    # Named in full: the lock is taken before a database is selected.
+    stored = table("ingest_state", column("version"), column("state"), schema=db.target.database)
+    return next(iter(db.rows(select(stored))), None)

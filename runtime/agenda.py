@@ -1,0 +1,206 @@
+"""A request's way through a run: what is pending, the next wave, and how far each log has come."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ctmap.errors import IngestError, Refused
+from ctmap.logs import Bundle, Log, bundle_named, short_name
+from db import ledger
+from db.journal import OpenRequest, Wave
+from db.keys import empty
+from db.preflight import tuning_advice
+from db.setup import database_bytes
+from planning.pending import Backlog
+from planning.space import Planner
+from report.record import DiskLimits, RemainingLog, ServerStatus
+from runtime.plan import backlogs_for, expired_note, open_request_for, planner_for, source_files
+from runtime.run import Run
+from stages.copy import Copies
+from stages.findings import bundle_notes
+from stages.parse import ParsedWave
+from storage.copying import delete_copies
+from storage.iobench import recent_or_measure, stored_limits
+
+WORTH_MEASURING, WORTH_TUNING = 100 * 10**6, 10**9
+
+
+class Agenda:
+    def __init__(self, run: Run) -> None:
+        """Find out what is pending, and refuse a job of which nothing fits."""
+        self._run, self._request, self._number = run, run.request, 0
+        self._only_copy, self._size_before = run.request.until == "copy", database_bytes(run.db)
+        self._open = open_request_for(run.db, run.request, run.settings, run.journal.state)
+        run.record.as_of = self._open.as_of
+        self.backlogs, notes = backlogs_for(run.db, run.request, self._open, run.watcher)
+        for note in notes:
+            run.note(note)
+        run.tally.refresh(run.db)
+        self.has_news = False
+        for backlog in self.backlogs:
+            self._take_stock(backlog)
+        planner = self._planner()
+        if shortfall := planner.shortfall(self.backlogs):
+            if not any(planner.waves(self.backlogs)):
+                raise (IngestError if run.is_writing else Refused)(shortfall)
+            run.note(shortfall)
+        is_large = sum(each.size for each in self.backlogs) > WORTH_TUNING
+        if self.has_news and is_large and run.settings.db:
+            for advice in tuning_advice(run.db):
+                run.note(advice)
+        if self._is_pending and not self._only_copy:
+            self._remember([*self._other_requests, self._open])
+
+    def measure_disks(self) -> None:
+        run, settings = self._run, self._run.settings
+        array = settings.store or run.hold.scratch
+        places = settings.data_folder / "io", array, source_files(self.backlogs)
+        if any(each.uncopied or each.size > WORTH_MEASURING for each in self.backlogs):
+            limits = recent_or_measure(*places, run.watcher.say)
+        else:
+            limits = stored_limits(*places)
+        run.record.limits = DiskLimits(**dict(zip(DiskLimits.model_fields, limits, strict=True)))
+
+    def next_wave(self) -> tuple[Wave, Copies] | None:
+        """Planned anew each time, from the space that is free now."""
+        if not self._is_pending:
+            return None
+        run, planner = self._run, self._planner()
+        if not (planned := next(planner.waves(self.backlogs), None)):
+            raise IngestError(f"Stopped before a disk fills. {planner.shortfall(self.backlogs)}")
+        self._portions = planned.portions
+        self._number = max(self._number, run.journal.state.last_wave) + 1
+        to_copy, to_read = [], []
+        for backlog, bundles in planned.portions:
+            del backlog.pending[: len(bundles)]
+            run.tally.log(backlog.log.folder).status = "running"
+            to_read.append(Log(backlog.log.folder, str(backlog.folder), tuple(bundles)))
+            to_copy += [replace(backlog.log, bundles=tuple(bundles))] if backlog.store else []
+        wave = Wave(
+            number=self._number,
+            logs=to_read,
+            as_of=self._open.as_of,
+            overwrite=run.settings.on_duplicate == "overwrite",
+            first_of_request=self._open.first_wave,
+            last_of_request=not self._is_pending,
+            until=None if self._request.until == "copy" else self._request.until,
+        )
+        run.save()
+        return wave, Copies(to_copy, next((b.store for b in self.backlogs if b.store), None))
+
+    def close_wave(self, copies: Copies) -> None:
+        run = self._run
+        for (folder, bundle), reason in copies.failed.items():
+            report_unreadable(run, folder, bundle.name, reason)
+        run.tally.refresh(run.db)
+        for backlog, bundles in self._portions:
+            backlog.uncopied.difference_update(bundles)
+            self._delete_copies(backlog, () if self._only_copy else bundles)
+            self._update_status(backlog)
+        shutil.rmtree(run.hold.scratch, ignore_errors=True)
+        run.hold.scratch.mkdir(parents=True, exist_ok=True)
+        run.save()
+
+    def close(self) -> None:
+        run, record = self._run, self._run.record
+        if not self._only_copy:
+            # An open request whose logs this one has finished has nothing left to do.
+            logs = set(self._open.logs if not run.settings.limit_bundles else ())
+            self._remember([e for e in self._other_requests if e.force or set(e.logs) - logs])
+        record.database_growth = database_bytes(run.db) - self._size_before
+        record.remaining = [each for log in self._request.others if (each := self._rest_of(log))]
+        if record.expired * 2 > record.rows:
+            run.note(expired_note(record.expired / record.rows, self._open.as_of, "the rows"))
+        if not record.work and not record.unreadable_bundles:
+            record.idle, record.outcome = True, "Nothing new."
+
+    @property
+    def _is_pending(self) -> bool:
+        return any(backlog.pending for backlog in self.backlogs)
+
+    @property
+    def _other_requests(self) -> list[OpenRequest]:
+        requests = self._run.journal.state.requests
+        return [each for each in requests if each.signature != self._open.signature]
+
+    def _remember(self, requests: list[OpenRequest]) -> None:
+        journal = self._run.journal
+        if requests != journal.state.requests:
+            journal.note(requests=requests)
+            journal.db.make_durable()
+        if not requests and not journal.state.intent:
+            empty(journal.db, "ingest_overwritten")
+
+    def _planner(self) -> Planner:
+        return planner_for(self._run.db, self._request, self._run.settings, self._open)
+
+    def _take_stock(self, backlog: Backlog) -> None:
+        run, log, as_of = self._run, backlog.log, self._open.as_of
+        if self._request.leaves_pruned and (note := backlog.leave_pruned()):
+            run.note(note)
+        for bundle in backlog.touched:
+            ledger.record_new_mtime(run.db, log.folder, bundle)
+        ledger.refresh_log_sizes(run.db, log.folder)
+        present = {*(name for name, _ in log.foreign), *(bundle.name for bundle in log.bundles)}
+        known = ledger.unreadable_bundles(run.db, log.folder)
+        ledger.forget_unreadable(run.db, log.folder, {n for n in known - present if _is_foreign(n)})
+        run.db.commit()
+        for name, reason in log.foreign:
+            report_unreadable(run, log.folder, name, reason)
+        run.tally.log(log.folder).unreadable_bundles = len(run.tally.unreadable(log.folder))
+        self._delete_copies(backlog, sorted(set(log.bundles) - set(backlog.pending)))
+        self._update_status(backlog)
+        self.has_news |= not self._only_copy and any(b.name not in known for b in backlog.pending)
+        live = backlog.sample.density(int(as_of.timestamp())).live_share
+        if live < 0.5 and backlog.size > WORTH_MEASURING:
+            run.watcher.warn(expired_note(1 - live, as_of, f"a sample of {log.name}"))
+
+    def _delete_copies(self, backlog: Backlog, finished: Sequence[Bundle]) -> None:
+        """An unreadable copy goes even without --delete-copies, so that it is copied again."""
+        unreadable = self._run.tally.unreadable(backlog.log.folder)
+        all_go = self._run.settings.delete_copies
+        going = [each for each in finished if all_go or each.name in unreadable]
+        if backlog.store and going:
+            self._run.db.make_durable()
+            delete_copies(backlog.log, going, backlog.store)
+
+    def _update_status(self, backlog: Backlog) -> None:
+        log = self._run.tally.log(backlog.log.folder)
+        status: ServerStatus = "done" if log.bundles else "unchanged"
+        if backlog.pending:
+            status = "pending"
+        elif log.unreadable_bundles:
+            status = "incomplete"
+        elif not backlog.log.bundles:
+            status = "skipped"
+        elif self._only_copy:
+            status = "copied"
+        log.status = status
+
+    def _rest_of(self, log: Log) -> RemainingLog | None:
+        entries = ledger.entries(self._run.db, log.folder)
+        sizes = [bundle.size for bundle in log.bundles if bundle.name not in entries]
+        return RemainingLog(name=log.name, bundles=len(sizes), bytes=sum(sizes)) if sizes else None
+
+
+def _is_foreign(name: str) -> bool:
+    return not bundle_named(name, 0, 0)
+
+
+def report_findings(run: Run, parsed: ParsedWave) -> None:
+    for log, results in parsed.by_log():
+        for bundle, each in results.items():
+            if each.unreadable:
+                report_unreadable(run, log.folder, bundle.name, each.unreadable)
+        readable = {bundle: each for bundle, each in results.items() if not each.unreadable}
+        for note in bundle_notes(log, readable, ledger.entries(run.db, log.folder)):
+            run.note(note)
+        run.tally.add_parsed(log.folder, readable)
+
+
+def report_unreadable(run: Run, folder: str, name: str, reason: str) -> None:
+    if name not in run.tally.unreadable(folder):
+        ledger.record_unreadable(run.db, folder, name, reason)
+        run.db.commit()
+        run.tally.unreadable(folder).add(name)
+        run.note(f"{short_name(folder)}: {name} is unreadable ({reason}). It stays pending.")

@@ -1,0 +1,114 @@
+"""A run's hold on the map: its connection and lock, its scratch folder and its workers.
+
+The lock is MySQL's and the journal is in the map, because no hook of Prefect's survives kill -9.
+"""
+
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent import futures
+from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+
+from pymysql import MySQLError
+
+from db.connection import Database
+from db.journal import Journal, read_journal, stored_version
+from db.lock import take_lock
+from db.preflight import check_server, enable_redo_log
+from db.process import server_process
+from db.schema import SCHEMA_VERSION
+from db.setup import check_schema, create_missing
+from db.target import Target
+from runtime.cluster import Cluster
+from runtime.database import Server, no_map, select_map
+from runtime.pool import LocalPool
+from runtime.settings import Settings
+from stages.stage import Workers
+
+
+class Hold:
+    """It ends with its connection. A run that loses it takes a new one."""
+
+    def __init__(
+        self,
+        server: Server,
+        settings: Settings,
+        folders: Sequence[Path],
+        scratch_name: str,
+        creates: bool,
+        writes: bool,
+    ) -> None:
+        """A cluster must see the `folders`."""
+        if not creates and not server.exists:
+            raise no_map(settings)
+        with ExitStack() as stack:
+            self.db = db = stack.enter_context(server.connect())
+            target = take_lock(db)
+            if not creates and not select_map(db):
+                raise no_map(settings)
+            self.advice = _check_for_writing(db, settings) if writes else []
+            self.scratch = _scratch_folder(settings, db, scratch_name)
+            self.workers = stack.enter_context(_workers(settings, target, self.scratch, folders))
+            if writes:
+                create_missing(db, settings.engine)
+            self.journal, self.mysql, self._writes = Journal(db), server_process(db), writes
+            self.close = stack.pop_all().close
+
+    def sign(self, holder: str) -> None:
+        """Say who has the lock. A run that only reads leaves an old map as it is."""
+        if self._writes:
+            self.journal.note(holder=holder)
+        elif stored_version(self.db) == SCHEMA_VERSION:
+            with suppress(MySQLError):  # SELECT is enough to verify
+                self.journal.note(holder=holder)
+
+
+def _check_for_writing(db: Database, settings: Settings) -> list[str]:
+    """Refuses a server or a map that we cannot write to. Gives advice for the operator."""
+    advice = list(check_server(db, settings.db_processes + 1))
+    check_schema(db, settings.engine)
+    read_journal(db)
+    if enable_redo_log(db):
+        advice.append("InnoDB's redo log was off, as the map server leaves it. It is on now.")
+    return advice
+
+
+def _scratch_folder(settings: Settings, db: Database, name: str) -> Path:
+    """Under the lock, all else in this database's folder is left over from dead runs."""
+    identity = sha256(f"{db.variable('server_uuid')}/{db.target.database}".encode()).hexdigest()[
+        :12
+    ]
+    scratch = settings.scratch_folder / f"ct-ingest-{identity}" / name
+    for other in scratch.parent.glob("*"):
+        if other != scratch:
+            shutil.rmtree(other, ignore_errors=True)
+    scratch.mkdir(parents=True, exist_ok=True)
+    return scratch
+
+
+def new_scratch_name() -> str:
+    return secrets.token_hex(4)  # no job of a dead run knows it
+
+
+@contextmanager
+def _workers(
+    settings: Settings, target: Target, scratch: Path, folders: Sequence[Path]
+) -> Iterator[Workers]:
+    if settings.dask:
+        with Cluster(settings.dask) as cluster:
+            cluster.check(target, scratch, folders)
+            threads = cluster.threads
+            for_database = min(32, settings.db_workers or threads)
+            yield Workers(cluster, settings.workers or threads, for_database, target)
+    else:
+        with LocalPool(max(settings.parse_processes, settings.db_processes)) as pool:
+            starting = pool.warm_up()
+            yield Workers(
+                pool,
+                settings.parse_processes,
+                settings.db_processes,
+                target,
+                lambda: futures.wait(starting),
+            )

@@ -1,0 +1,218 @@
+"""A run: one command from its start to its end, with its record and its hold on the map."""
+
+import getpass
+import os
+import shutil
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from pymysql import MySQLError
+
+from ctmap.errors import IngestError, Refused
+from ctmap.text import printable, time_text
+from db.connection import Database
+from db.journal import Journal, Wave
+from db.lock import Busy, take_lock
+from report.progress import Watcher
+from runtime import retries
+from runtime.database import Server, explained
+from runtime.hold import Hold, new_scratch_name
+from runtime.recorder import Recorder
+from runtime.request import Request
+from runtime.retries import StartOver, TryAgain
+from runtime.settings import Settings
+from stages.map_server import restart_map_server
+from stages.myisam import restarted_while_writing
+from stages.stage import Stage
+
+_current: ContextVar["Run"] = ContextVar("run")
+
+
+def current_run() -> "Run":
+    """Flows find their run here. As a parameter, Prefect would store its password."""
+    return _current.get()
+
+
+class Run(Recorder):
+    hold: Hold  # once it is open
+    request: Request  # of `ingest run`
+
+    def __init__(
+        self,
+        command: str,
+        settings: Settings,
+        watcher: Watcher,
+        *,
+        creates: bool = False,
+        writes: bool = True,
+        wait: bool = False,
+        storage_token: str | None = None,
+    ) -> None:
+        """`wait` for another run's lock."""
+        super().__init__(command, settings, watcher)
+        self.creates, self.writes, self._wait = creates, writes, wait
+        self.storage_token = storage_token
+        self.folders: Sequence[Path] = ()  # where workers read bundles
+        self.is_writing = False  # the map server is stopped, and other writers are accounted for
+        self._is_open, self._failures, self._milestones_at_failure = False, 0, 0
+        self._scratch_name = new_scratch_name()
+        self._exit = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._exit.callback(_current.reset, _current.set(self))
+        self.save()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        try:
+            self.end(error[1])
+        finally:
+            self._exit.__exit__(*error)
+
+    @property
+    def db(self) -> Database:
+        return self.hold.db
+
+    @property
+    def journal(self) -> Journal:
+        return self.hold.journal
+
+    def take(self, request: Request) -> None:
+        self.request, self.folders = request, request.folders
+
+    def open(self) -> None:
+        """Take the lock, check the server and start the workers, unless that is done."""
+        if hasattr(self, "hold"):
+            return
+        with self.timed("checks"), explained(Refused):
+            self._server = self._exit.enter_context(Server(self.settings, self.watcher))
+            self._wait_for_turn()
+        self._exit.callback(self._let_go, True)
+        self.tally.start_at(self.journal.state)
+        self.save()
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Work on the map that can be repeated. What it wrote is on disk when it ends."""
+        try:
+            if hasattr(self, "hold") and not self._is_open:
+                self._reopen()
+            yield
+            if self.is_writing:  # so that a crash of MySQL costs only the step that it hits
+                self.db.make_durable()
+        except TryAgain:
+            raise
+        except Exception as error:
+            raise self._after(error) from error
+
+    @contextmanager
+    def stage(self, name: str, wave: Wave | None = None) -> Iterator[Stage]:
+        """A step with workers, a progress bar and a line in the report."""
+        with self.step():
+            hold = self.hold
+            with self.timed(name, wave, hold.mysql) as meter:
+                yield Stage(hold.db, hold.scratch, hold.workers, meter, self.note)
+
+    def end(self, error: BaseException | None = None) -> None:
+        if error and self.record.status == "running" and hasattr(self, "hold"):
+            with suppress(MySQLError, IngestError, OSError):
+                self._wind_up_after_error()
+        super().end(error)
+
+    def wind_up(self, journal: Journal) -> None:
+        """Note where the map stands, and start the map server again if it may serve."""
+        self.note_map(journal.db, self.writes)
+        if self.writes:
+            if journal.state.myisam_server_start and not journal.state.unfinished:
+                journal.note(myisam_server_start=None)
+            restart_map_server(journal, self.watcher.say, self.note)
+
+    def _wind_up_after_error(self) -> None:
+        """The old connection can be in mid-statement."""
+        self._let_go()
+        with Database(replace(self.hold.workers.target, lock=None)) as db:
+            take_lock(db)
+            self.wind_up(Journal(db))
+
+    def _take_hold(self) -> bool:
+        """Returns whether the map is as this run left it."""
+        places = self.folders, self._scratch_name
+        hold = Hold(self._server, self.settings, *places, self.creates, self.writes)
+        try:
+            is_ours = hold.journal.state.holder == self._holder
+            is_as_left = is_ours and not restarted_while_writing(hold.journal)
+            hold.sign(self._holder)
+        except BaseException:
+            hold.close()
+            raise
+        self.hold, self._is_open = hold, True
+        for text in hold.advice:
+            self.note(text)
+        return is_as_left
+
+    def _wait_for_turn(self) -> None:
+        told = False
+        while not self._is_open:
+            try:
+                self._take_hold()
+            except Busy as busy:
+                if not self._wait:
+                    raise
+                if not told:
+                    self.watcher.say(f"Waiting for its turn. {busy}")
+                told = True
+
+    def _reopen(self) -> None:
+        """Waiting for a server that is starting uses up no retry."""
+        deadline = time.monotonic() + retries.SECONDS_TO_RECONNECT
+        while not self._is_open:
+            try:
+                if not self._take_hold():
+                    self.is_writing = False
+                    raise StartOver("The map may have changed while the run was cut off.")
+            except Exception as error:
+                if not retries.may_pass(error):
+                    raise
+                if time.monotonic() > deadline:
+                    self._failures = retries.MOST_FAILURES
+                    raise
+                time.sleep(1)
+
+    def _after(self, error: Exception) -> Exception:
+        """What to raise: an error that Prefect retries, or the final one."""
+        if not hasattr(self, "hold"):
+            return error
+        starts_over = retries.has_lost_scratch(error, self.hold.scratch.parent)
+        if not starts_over and not retries.may_pass(error):
+            return error
+        if len(self.milestones) > self._milestones_at_failure:
+            self._failures, self._milestones_at_failure = 0, len(self.milestones)
+        self._failures += 1
+        if self._failures > retries.MOST_FAILURES:
+            return retries.giving_up(error)
+        self._let_go()
+        self.watcher.warn(f"{printable(str(error))} Trying again.")
+        return (StartOver if starts_over else TryAgain)(str(error))
+
+    def _let_go(self, for_good: bool = False) -> None:
+        self._is_open = False
+        if for_good:
+            shutil.rmtree(self.hold.scratch, ignore_errors=True)
+            with suppress(OSError):
+                self.hold.scratch.parent.rmdir()
+        self.hold.close()
+
+    @property
+    def _holder(self) -> str:
+        record, user = self.record, str(os.getuid())
+        with suppress(KeyError, OSError):
+            user = getpass.getuser()
+        place = f"process {os.getpid()} of {user} on {socket.gethostname()}"
+        since = time_text(record.started)
+        return f"`ingest {record.command}` ({place}, run {record.id}, since {since})"

@@ -1,0 +1,63 @@
+"""Before the first write: learn what happened since our last one, and record what we will do."""
+
+from db import myisam
+from db.journal import Intent, Journal, Phase, Repair, Wave
+from db.keys import empty, has_rows
+from db.tree import last_row_id, read_root
+from stages.myisam import notice_crash, restarted_while_writing
+
+
+def has_open_work(journal: Journal) -> bool:
+    return bool(journal.state.unfinished) or restarted_while_writing(journal)
+
+
+def tree_lags(journal: Journal) -> bool:
+    """Whether domains wait for the tree, whoever left them."""
+    db = journal.db
+    rootless = not read_root(db) and (has_rows(db, "domain_payloads") or has_rows(db, "tree"))
+    return rootless or has_rows(db, "dirty") or bool(journal.state.damage)
+
+
+def notice_other_writer(journal: Journal) -> None:
+    db, state = journal.db, journal.state
+    stored, last_row = read_root(db), last_row_id(db)
+    root, dirty = stored.hex() if stored else None, has_rows(db, "dirty")
+    adding = state.phase == Phase.ADDING_TREE_ROWS
+    other_tree = root != state.root or (last_row > state.last_tree_id and not adding)
+    # F-PKI empties `dirty` last, so with domains in it, its tree can be half written.
+    doubtful = other_tree and (dirty or bool(state.unfinished))
+    if not root and not state.unfinished:
+        has_payloads = not state.dirty_is_ours and has_rows(db, "domain_payloads")
+        doubtful |= has_rows(db, "tree") or has_payloads
+    facts: dict[str, object] = {
+        "damage": state.damage or ("tree" if doubtful else None),
+        "surveyed": state.surveyed and not other_tree and (state.dirty_is_ours or not dirty),
+        "dirty_is_ours": dirty,
+    }
+    if other_tree:  # our notes on which of its rows can go are void
+        empty(db, "ingest_obsolete")
+        facts |= {"root": root, "last_tree_id": last_row}
+    if other_tree and adding:
+        journal.move(Phase.CHANGING_TABLES, **facts)
+    else:
+        journal.note(**facts)
+
+
+def notice_myisam_crash(journal: Journal) -> None:
+    if myisam.myisam_tables(journal.db):
+        notice_crash(journal)
+
+
+def record_intent(journal: Journal, intent: Intent) -> None:
+    state = journal.state
+    if state.intent == intent:
+        return
+    empty(journal.db, "ingest_affected")
+    journal.move(
+        Phase.CHANGING_TABLES,
+        intent=intent,
+        damage=state.damage or ("tree" if isinstance(intent, Repair) else None),
+        dirty_is_ours=True,
+        surveyed=state.surveyed or not has_rows(journal.db, "certs"),
+        last_wave=intent.number if isinstance(intent, Wave) else state.last_wave,
+    )

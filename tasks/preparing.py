@@ -1,0 +1,49 @@
+"""The steps before and after the work: disks, the lock, the plan and the map server."""
+
+from prefect import task
+
+from runtime.agenda import Agenda
+from runtime.places import check_storage
+from runtime.run import Run
+from stages import intent, map_server
+from tasks.policy import ONCE, RETRIED
+
+
+@task(name="prepare storage", **ONCE)
+def prepare_storage(run: Run) -> None:
+    with run.timed("storage"):
+        check_storage(run.settings, run.watcher, run.storage_token)
+
+
+@task(name="open the map", **ONCE)
+def open_map(run: Run) -> None:
+    run.open()
+    with run.timed("start-up"):
+        run.hold.workers.wait_until_started()
+
+
+@task(name="plan", **RETRIED)
+def plan(run: Run) -> Agenda:
+    with run.stage("plan"):
+        return Agenda(run)
+
+
+@task(name="measure", **ONCE)
+def measure_disks(run: Run, agenda: Agenda) -> None:
+    with run.timed("measure"):
+        agenda.measure_disks()
+
+
+@task(name="stop map server", **RETRIED)
+def take_over_map(run: Run) -> None:
+    with run.stage("stop map server"):
+        map_server.stop_map_server(run.journal, run.settings.map_server_unit, run.watcher.say)
+        intent.notice_myisam_crash(run.journal)
+        intent.notice_other_writer(run.journal)
+        run.is_writing = True
+
+
+@task(name="wind up", **RETRIED)
+def wind_up(run: Run) -> None:
+    with run.stage("wind up"):
+        run.wind_up(run.journal)

@@ -1,0 +1,17 @@
+import psutil
+from prefect import task
+
+from runtime.unwatched import unwatched
+
+
+def test_tasks_are_retried_and_no_server_is_started():
+    tries, before = [], set(psutil.Process().children())
+
+    @task(retries=1)
+    def flaky():
+        tries.append(1)
+        return 1 / (len(tries) - 1)
+
+    with unwatched():
+        assert flaky.submit().result() == 1
+    assert set(psutil.Process().children()) <= before
