@@ -6,15 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctmap import _native
-from ctmap.ids import (
-    NO_ID,
-    Ids,
-    Indexes,
-    digest,
-    digests,
-    id_array,
-    id_list,
-)
+from ctmap.columns import as_list, id_column
+from ctmap.ids import ID, NO_ID, Ids, Indexes, digest, digests, id_array, sizes_of
 
 _CACHE_LIMIT = 200_000
 _LABEL_BYTES = bytes(range(128)) + b"?" * 128
@@ -22,7 +15,7 @@ _LABEL_BYTES = bytes(range(128)) + b"?" * 128
 
 def domain_labels(names: Sequence[bytes]) -> Sequence[bytes]:
     """What `domains.domain_name` shows: 300 bytes of ASCII at most."""
-    if max(map(len, names), default=0) <= 300 and b"".join(names).isascii():
+    if _native.are_labels(names, 300):
         return names
     return [name[:300].translate(_LABEL_BYTES) for name in names]
 
@@ -68,10 +61,17 @@ def coalesce(
     count: int, links: Links, lineages: Lineages, held: Sequence[bytes] = ()
 ) -> list[bytes]:
     """The joined ids of domains 0 to count - 1, with any that they already hold."""
+    return as_list(coalesced(count, links, lineages, held))
+
+
+def coalesced(
+    count: int, links: Links, lineages: Lineages, held: Sequence[bytes] = ()
+) -> Sequence[bytes]:
+    """The same as `coalesce`, in a packed column."""
     issuers = links.parents.tobytes()
     parents = lineages.parents_from(_native.distinct_ids(issuers))
     columns = links.domains.astype(np.intp).tobytes(), links.ids.tobytes(), issuers
-    return _native.coalesce(count, columns, list(parents.items()), held)
+    return _native.coalesced(count, columns, list(parents.items()), held)
 
 
 @dataclass(frozen=True)
@@ -79,20 +79,23 @@ class Payloads:
     """Rows of `domain_payloads`, in key order. Empty bytes stand for NULL."""
 
     domains: Ids
-    cert_ids: list[bytes]
-    policy_ids: list[bytes]
+    cert_ids: Sequence[bytes]
+    policy_ids: Sequence[bytes]
 
     def hashed(self) -> tuple[list[bytes], list[bytes], Ids]:
         """cert_ids_id, policy_ids_id and the value in the tree (NO_ID: the domain leaves it)."""
-        cert_hashes = id_list(digests(self.cert_ids))
-        policy_hashes, values = [b""] * len(cert_hashes), cert_hashes.copy()
-        if any(self.policy_ids) or not all(self.cert_ids):
-            for i, (certs, policies) in enumerate(zip(self.cert_ids, self.policy_ids, strict=True)):
-                if not certs:
-                    cert_hashes[i], values[i] = b"", NO_ID
-                if policies:
-                    policy_hashes[i], values[i] = digest(policies), tree_value(certs, policies)
-        return cert_hashes, policy_hashes, id_array(values)
+        certs, policies, values = self.hashes()
+        return id_column(certs, True).tolist(), id_column(policies, True).tolist(), values
+
+    def hashes(self) -> tuple[Ids, Ids, Ids]:
+        """The same in arrays, where NO_ID also stands for NULL."""
+        certs, policies = digests(self.cert_ids), np.zeros(len(self.domains), ID)
+        certs[sizes_of(self.cert_ids) == 0] = NO_ID
+        values = certs.copy()
+        for at in np.flatnonzero(sizes_of(self.policy_ids)).tolist():
+            policies[at] = digest(self.policy_ids[at])
+            values[at] = tree_value(self.cert_ids[at], self.policy_ids[at])
+        return certs, policies, values
 
 
 def tree_value(cert_ids: bytes, policy_ids: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """Ids (SHA-256 values), and arrays of them."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from hashlib import sha256
 from io import BytesIO
 from typing import Any
@@ -76,7 +77,12 @@ def sort_order(ids: Ids) -> Indexes:
 def first_of_each(ordered: NDArray[Any]) -> Mask:
     """Marks where each run of equal values starts."""
     first = np.ones(len(ordered), bool)
-    first[1:] = ordered[1:] != ordered[:-1]
+    if ordered.dtype.kind == "S" and not ordered.itemsize % 8:
+        # Numbers compare several times as fast as strings.
+        words = ordered[:, None].view(np.uint64).T
+        first[1:] = reduce(np.logical_or, (word[1:] != word[:-1] for word in words))
+    else:
+        first[1:] = ordered[1:] != ordered[:-1]
     return first
 
 
@@ -104,4 +110,4 @@ def pick(items: Sequence[bytes], indexes: Indexes) -> list[bytes]:
 
 
 def sizes_of(pieces: Sequence[bytes]) -> Indexes:
-    return np.fromiter(map(len, pieces), np.intp, len(pieces))
+    return np.frombuffer(_native.sizes(pieces), np.intp)

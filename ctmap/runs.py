@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from ctmap import _native
+from ctmap.columns import as_list, take
 from ctmap.errors import IngestError
-from ctmap.ids import ID, SHARDS, Indexes, Records, pick
+from ctmap.ids import ID, SHARDS, Indexes, Records
 from ctmap.scratch import appearing_whole, temporary_beside
 
 BUCKET_BITS = 14
@@ -101,11 +102,15 @@ class Slice:
     low: bytes
     high: bytes
     records: Records
-    _blobs: list[bytes]
+    _blobs: Sequence[bytes]
     _order: Indexes
 
     def blobs(self, indexes: Indexes) -> list[bytes]:
-        return pick(self._blobs, self._order[indexes])
+        return as_list(self.column(indexes))
+
+    def column(self, indexes: Indexes) -> Sequence[bytes]:
+        """The same blobs without a copy, for `load` or a RunWriter."""
+        return take(self._blobs, self._order[indexes])
 
 
 def bucket_key(bucket: int) -> bytes:
@@ -138,7 +143,7 @@ def merge(
         limits = most, SLICE_BYTES
         slices = _native.Slices(few, width, prefixes, limits, with_blobs, split_prefixes)
         while True:
-            data, blobs, cut = slices.take()
+            data, blobs, cut = slices.next_slice()
             records = np.frombuffer(data, kind)
             yield Slice(low, cut or high, records, blobs, np.arange(len(records)))
             if not cut:

@@ -8,6 +8,7 @@ from typing import Self
 
 from ctmap import _native
 from ctmap.errors import IngestError
+from ctmap.ids import sizes_of
 from ctmap.text import printable
 from db.connection import Database
 from db.errors import DUPLICATE_KEY
@@ -108,8 +109,11 @@ def _count(columns: Columns) -> int:
 
 def _with_values(columns: Columns, nullable: Collection[str]) -> tuple[Columns, set[str]]:
     """The columns that are not NULL throughout, and those of them that have a NULL."""
-    columns = {name: each for name, each in columns.items() if name not in nullable or any(each)}
-    return columns, {name for name in nullable if name in columns and not all(columns[name])}
+    sizes = {name: sizes_of(columns[name]) for name in nullable if name in columns}
+    columns = {
+        name: each for name, each in columns.items() if name not in sizes or sizes[name].any()
+    }
+    return columns, {name for name in sizes if name in columns and not sizes[name].all()}
 
 
 def _whole_rows(data: bytes, row_end: bytes) -> Iterator[memoryview]:

@@ -97,7 +97,7 @@ pub fn read_fields<'py>(
     as_of: i64,
 ) -> PyResult<(Array<'py>, Array<'py>, List<'py>, Array<'py>, Reasons, Reasons)> {
     let (py, ders) = (ders.py(), Pieces::of(ders)?);
-    let ders = ders.slices();
+    let ders = ders.slices(py);
     let (mut expiries, mut live, mut owners) = (Vec::new(), Vec::new(), Vec::new());
     let (mut joined_names, mut sizes) = (Vec::new(), Vec::new());
     let (mut faults, mut warnings) = (Reasons::new(), Reasons::new());

@@ -2,8 +2,9 @@
 //!
 //! Arrays come in as bytes and go out as bytearrays. The work itself runs without the GIL.
 
+mod bulk;
 mod bundle;
-mod columns;
+mod column;
 mod run;
 mod tree;
 
@@ -11,12 +12,18 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyList};
 
+use column::{Column, Pieces};
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
+    use super::bulk::{
+        Packets, are_labels, coalesce, coalesced, digests, distinct_ids, join_rows, sizes,
+    };
+    #[pymodule_export]
     use super::bundle::{Chains, Reading, read_fields};
     #[pymodule_export]
-    use super::columns::{Packets, coalesce, digests, distinct_ids, join_rows};
+    use super::column::Column;
     #[pymodule_export]
     use super::run::{Batch, Slices, free_range, merge_into};
     #[pymodule_export]
@@ -35,26 +42,6 @@ fn elements<const SIZE: usize>(array: &[u8]) -> PyResult<&[[u8; SIZE]]> {
     let (whole, rest) = array.as_chunks();
     require(rest.is_empty(), "an array ends within an element")?;
     Ok(whole)
-}
-
-/// Holds on to the bytes objects of an iterable, so that they can be read without the GIL.
-struct Pieces<'py>(Vec<Bound<'py, PyBytes>>);
-
-impl<'py> Pieces<'py> {
-    fn of(iterable: &Bound<'py, PyAny>) -> PyResult<Self> {
-        let as_bytes = |piece: Bound<'py, PyAny>| match piece.cast_into() {
-            Ok(bytes) => Ok(bytes),
-            Err(other) => {
-                let buffer = pyo3::types::PyMemoryView::from(&other.into_inner())?;
-                Ok(buffer.call_method0("tobytes")?.cast_into()?)
-            }
-        };
-        iterable.try_iter()?.map(|piece| as_bytes(piece?)).collect::<PyResult<_>>().map(Self)
-    }
-
-    fn slices(&self) -> Vec<&[u8]> {
-        self.0.iter().map(|piece| piece.as_bytes()).collect()
-    }
 }
 
 /// Cuts data into consecutive pieces of these sizes.

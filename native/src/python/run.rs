@@ -3,9 +3,9 @@ use std::path::PathBuf;
 
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyList};
+use pyo3::types::PyByteArray;
 
-use super::{Array, List, Pieces, require};
+use super::{Array, Column, List, Pieces, require};
 use crate::id::{ID_SIZE, id_at};
 use crate::run::{self, Error, FIELDS_START, Merge, Run, SliceLimits, Written};
 
@@ -62,7 +62,7 @@ impl Batch {
 
     fn add(&mut self, py: Python, records: &[u8], blobs: &Bound<PyAny>) -> PyResult<()> {
         let (width, blobs) = (self.0.width(), Pieces::of(blobs)?);
-        let (blobs, records) = (blobs.slices(), records.chunks_exact(width));
+        let (blobs, records) = (blobs.slices(py), records.chunks_exact(width));
         require(records.remainder().is_empty(), "another kind of record")?;
         require(blobs.is_empty() || blobs.len() == records.len(), "not one blob for each record")?;
         require(
@@ -116,16 +116,16 @@ impl Slices {
     }
 
     fn take<'py>(&mut self, py: Python<'py>) -> PyResult<(Array<'py>, List<'py>, Option<Vec<u8>>)> {
-        let slice = py.detach(|| self.0.next_slice())?;
-        let (mut rest, mut blob) = (slice.blobs, PyBytes::new(py, b""));
-        let blobs = slice.blob_sizes.iter().map(|&size| {
-            if let Some(size) = size {
-                blob = PyBytes::new(py, rest.split_off(..size).expect("the sizes add up"));
-            }
-            blob.clone()
-        });
-        let records = PyByteArray::new(py, slice.records);
-        Ok((records, PyList::new(py, blobs)?, slice.high.map(<[u8]>::to_vec)))
+        let (records, blobs, high) = self.next_slice(py)?;
+        Ok((records, blobs.tolist(py)?, high))
+    }
+
+    fn next_slice<'py>(
+        &mut self,
+        py: Python<'py>,
+    ) -> PyResult<(Array<'py>, Column, Option<Vec<u8>>)> {
+        let run::Slice { records, blobs, spans, high } = py.detach(|| self.0.next_slice())?;
+        Ok((PyByteArray::new(py, records), Column::new(blobs, spans), high.map(<[u8]>::to_vec)))
     }
 }
 

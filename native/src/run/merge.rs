@@ -28,7 +28,7 @@ impl Merge {
         let (mut cursors, mut heap) = (Vec::new(), BinaryHeap::new());
         for (number, run) in runs.into_iter().enumerate() {
             let mut cursor = Cursor::open(run, width, prefixes)?;
-            if cursor.is_ready()? {
+            if cursor.advance()? {
                 heap.push(Reverse((words(id_at(cursor.item())), number)));
             }
             cursors.push(cursor);
@@ -63,8 +63,7 @@ impl Merge {
     fn advance(&mut self) -> Result<()> {
         if let Some(mut top) = self.heap.peek_mut() {
             let cursor = &mut self.cursors[top.0.1];
-            cursor.advance();
-            if cursor.is_ready()? {
+            if cursor.advance()? {
                 top.0.0 = words(id_at(cursor.item()));
             } else {
                 PeekMut::pop(top);

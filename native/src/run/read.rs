@@ -114,7 +114,8 @@ pub struct Cursor {
     unread: Extent,
     asked_until: u64,
     buffer: Vec<u8>,
-    at: usize,
+    /// Where in the buffer the item lies.
+    item: Range<usize>,
 }
 
 impl Cursor {
@@ -126,23 +127,25 @@ impl Cursor {
         }
         let unread = run.extent(&file, &trailer.shards, prefixes)?;
         let (distinct, asked_until) = (trailer.distinct, unread.bytes.start);
-        Ok(Self { distinct, run, width, unread, asked_until, buffer: Vec::new(), at: 0 })
+        Ok(Self { distinct, run, width, unread, asked_until, buffer: Vec::new(), item: 0..0 })
     }
 
-    /// Reads on if need be. Tells whether there is an item.
-    pub fn is_ready(&mut self) -> Result<bool> {
-        if self.at == self.buffer.len() && !self.unread.blocks.is_empty() {
+    /// Moves to the next item, or to the first. Tells whether there is one.
+    pub fn advance(&mut self) -> Result<bool> {
+        let mut start = self.item.end;
+        if start == self.buffer.len() {
+            if self.unread.blocks.is_empty() {
+                return Ok(false);
+            }
             self.fill()?;
+            start = 0;
         }
-        Ok(self.at < self.buffer.len())
+        self.item = start..start + item_at(&self.buffer[start..], self.width).len();
+        Ok(true)
     }
 
     pub fn item(&self) -> &[u8] {
-        item_at(&self.buffer[self.at..], self.width)
-    }
-
-    pub fn advance(&mut self) {
-        self.at += self.item().len();
+        &self.buffer[self.item.clone()]
     }
 
     fn fill(&mut self) -> Result<()> {
@@ -170,7 +173,6 @@ impl Cursor {
             rest = after;
         }
         bytes.start += size as u64;
-        self.at = 0;
         Ok(())
     }
 }

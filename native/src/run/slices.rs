@@ -1,5 +1,8 @@
 //! A merge, cut into pieces that fit in memory.
 
+use std::mem::replace;
+use std::ops::Range;
+
 use super::{Merge, Result};
 use crate::id::ID_SIZE;
 
@@ -14,15 +17,14 @@ pub struct SliceLimits {
 
 pub struct Slice<'a> {
     pub records: &'a [u8],
-    /// Joined.
-    pub blobs: &'a [u8],
-    /// `None` stands for the blob before it once more.
-    pub blob_sizes: &'a [Option<usize>],
+    pub blobs: Vec<u8>,
+    /// Where each record's blob lies.
+    pub spans: Vec<Range<usize>>,
     /// The next slice's lower bound, or `None` in the last slice.
     pub high: Option<&'a [u8]>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Cut {
     records: usize,
     blob_bytes: usize,
@@ -34,33 +36,42 @@ pub struct Slices {
     // The present slice, and what has been read of the next.
     records: Vec<u8>,
     blobs: Vec<u8>,
-    blob_sizes: Vec<Option<usize>>,
-    given: Cut,
+    spans: Vec<Range<usize>>,
+    /// How many of the records belong to the present slice.
+    given: usize,
 }
 
 impl Slices {
     pub fn new(merge: Merge, limits: SliceLimits) -> Self {
-        let (records, blobs, blob_sizes, given) = Default::default();
-        Self { merge, limits, records, blobs, blob_sizes, given }
+        let (records, blobs, spans, given) = Default::default();
+        Self { merge, limits, records, blobs, spans, given }
     }
 
     pub fn next_slice(&mut self) -> Result<Slice<'_>> {
         let (width, limits) = (self.merge.width, self.limits);
-        self.records.drain(..self.given.records * width);
-        self.blobs.drain(..self.given.blob_bytes);
-        self.blob_sizes.drain(..self.given.records.min(self.blob_sizes.len()));
-        self.given = self.read_to_cut()?;
-        let (records, next) = self.records.split_at(self.given.records * width);
+        self.records.drain(..self.given * width);
+        let cut = self.read_to_cut()?;
+        self.given = cut.records;
+        let (records, next) = self.records.split_at(cut.records * width);
+        let next_blobs = self.blobs.split_off(cut.blob_bytes);
+        let moved = |span: Range<usize>| span.start - cut.blob_bytes..span.end - cut.blob_bytes;
+        let next_spans = self.spans.drain(cut.records.min(self.spans.len())..).map(moved).collect();
         Ok(Slice {
             records,
-            blobs: &self.blobs[..self.given.blob_bytes],
-            blob_sizes: self.blob_sizes.get(..self.given.records).unwrap_or_default(),
+            blobs: replace(&mut self.blobs, next_blobs),
+            spans: replace(&mut self.spans, next_spans),
             high: next.get(..limits.shared_bytes),
         })
     }
 
     fn read_to_cut(&mut self) -> Result<Cut> {
         let (width, distinct, limits) = (self.merge.width, self.merge.distinct, self.limits);
+        // A buffer that grows is copied.
+        self.blobs.reserve(if limits.with_blobs {
+            limits.blob_bytes + limits.blob_bytes / 8
+        } else {
+            0
+        });
         let (mut count, mut cut) = (self.records.len() / width, None);
         while let Some(item) = self.merge.next_item()? {
             let (record, blob) = item.split_at(width);
@@ -68,10 +79,11 @@ impl Slices {
             if count > 0 && !before.starts_with(&record[..limits.shared_bytes]) {
                 cut = Some(Cut { records: count, blob_bytes: self.blobs.len() });
             }
-            if limits.with_blobs {
-                let is_new = !(distinct && before.starts_with(&record[..ID_SIZE]));
-                self.blob_sizes.push(is_new.then_some(blob.len()));
-                self.blobs.extend_from_slice(if is_new { blob } else { &[] });
+            if limits.with_blobs && distinct && before.starts_with(&record[..ID_SIZE]) {
+                self.spans.extend_from_within(count - 1..);
+            } else if limits.with_blobs {
+                self.spans.push(self.blobs.len()..self.blobs.len() + blob.len());
+                self.blobs.extend_from_slice(blob);
             }
             self.records.extend_from_slice(record);
             count += 1;
