@@ -31,7 +31,7 @@ def stored_findings(path: Path, checksum: str) -> Iterator[Finding]:
     try:
         data = path.read_bytes()
     except FileNotFoundError:
-        raise ScratchLost(f"The scratch file {path} is gone.") from None
+        raise ScratchLost(f"The scratch file {path} is gone.", path) from None
     if xxh3_128_hexdigest(data) != checksum:
-        raise ScratchLost(f"The scratch file {path} is damaged.")
+        raise ScratchLost(f"The scratch file {path} is damaged.", path)
     return (Finding(*json.loads(line)) for line in data.splitlines())

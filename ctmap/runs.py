@@ -31,6 +31,10 @@ _PREFIXES = 1 << 16
 class ScratchLost(IngestError):
     """A scratch file is gone or damaged. It can be made again."""
 
+    def __init__(self, message: str = "", path: Path | None = None) -> None:
+        super().__init__(message)
+        self.path = path  # the file at fault, if it is a single one
+
 
 def record_type(*fields: tuple[str, Any]) -> np.dtype[Any]:
     return np.dtype([("key", ID), ("blob_size", "<u4"), *fields])

@@ -114,8 +114,9 @@ def test_damaged_findings_are_lost_scratch(tmp_path, damage):
         parsed.findings.write_bytes(damage(parsed.findings.read_bytes()))
     else:
         parsed.findings.unlink()
-    with pytest.raises(ScratchLost):
+    with pytest.raises(ScratchLost) as caught:
         read_findings(parsed)
+    assert caught.value.path == parsed.findings
 
 
 def test_a_row_that_nobody_counted_stops_the_run(tmp_path, monkeypatch):

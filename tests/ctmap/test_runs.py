@@ -1,4 +1,5 @@
 import os
+import pickle
 import random
 from itertools import count
 
@@ -56,8 +57,10 @@ def test_merge_gives_key_order_then_order_of_appearance(tmp_path):
 def test_run_that_was_cut_short_is_noticed(tmp_path):
     run = write_run(tmp_path / "run", make_records(NUMBERED, key=id_array([bytes(32)])), [b"blob"])
     run.path.write_bytes(run.path.read_bytes()[:-1])
-    with pytest.raises(ScratchLost):
+    with pytest.raises(ScratchLost) as caught:
         list(merge([run], NUMBERED, 0))
+    sent = pickle.loads(pickle.dumps(caught.value))
+    assert (sent.path, str(sent)) == (run.path, f"The scratch file {run.path} is cut short.")
 
 
 def numbered_runs(folder, count, each, seed=1, first_byte=b""):

@@ -15,7 +15,7 @@ impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Lost(path, how) => {
-                ScratchLost::new_err(format!("The scratch file {} {how}.", path.display()))
+                ScratchLost::new_err((format!("The scratch file {} {how}.", path.display()), path))
             }
             Error::OtherWidth(path) => {
                 PyValueError::new_err(format!("{} holds another kind of record", path.display()))

@@ -54,6 +54,7 @@ impl Slices {
         self.given = cut.records;
         let (records, next) = self.records.split_at(cut.records * width);
         let next_blobs = self.blobs.split_off(cut.blob_bytes);
+        self.blobs.shrink_to_fit();
         let moved = |span: Range<usize>| span.start - cut.blob_bytes..span.end - cut.blob_bytes;
         let next_spans = self.spans.drain(cut.records.min(self.spans.len())..).map(moved).collect();
         Ok(Slice {
