@@ -4,7 +4,9 @@ from itertools import groupby
 import pytest
 
 from ctmap.ids import NO_ID, id_array, id_list
-from ctmap.tree.batch import TreeDamaged
+from ctmap.tree.batch import TreeDamaged, decode, encode
+from ctmap.tree.build import build
+from ctmap.tree.expand import expand, step_down
 from ctmap.tree.proof import Proof, leads_to, prove
 from ctmap.tree.update import update_subtrees, update_top
 from tests.support.naive_tree import naive_tree
@@ -96,3 +98,51 @@ def test_a_forged_proof_fails():
     assert not leads_to(tree.root, key, Proof(proof.siblings, key, b"9" * 32))
     assert not leads_to(tree.root, key, Proof(proof.siblings))
     assert not leads_to(tree.root, b"b" * 32, proof)
+
+
+def random_tree(seed):
+    rng, keys = random.Random(seed), []
+    for _ in range(rng.choice([1, 2, 60])):
+        keys.append(key_near(rng, keys))
+    tree = Tree()
+    tree.apply({key: rng.randbytes(32) for key in keys})
+    return rng, tree, sorted(tree.leaves)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_single_steps_take_a_tree_apart_and_build_it_again(seed):
+    rng, tree, keys = random_tree(seed)
+    hashes = list(tree.rows)
+    assert encode(*decode(hashes, tree.fetch)) == list(tree.rows.values())
+    some = id_array(sorted(rng.sample(keys, 1 + len(keys) // 3)))
+    found = expand(tree.root, some, some[:0], tree.fetch)
+    built = build(found.items, 0)
+    assert id_list(built.tops["value"]) == [tree.root]
+    rows = dict(zip(id_list(built.hashes), built.values, strict=True))
+    assert rows == tree.fetch(id_list(found.opened["value"]))
+    visited = []
+    prove(tree.root, keys[0], lambda nodes: visited.extend(nodes) or tree.fetch(nodes))
+    for level, (node, below) in enumerate(zip(visited[:64], [*visited[1:], NO_ID], strict=False)):
+        assert id_list(step_down(id_array([node]), id_array(keys[:1]), 4 * level, tree.fetch)) == [
+            below
+        ]
+
+
+def test_damaged_rows_never_give_another_error():
+    damaged = 0
+    for seed in range(300):
+        rng, tree, keys = random_tree(seed % 20)
+        rng.seed(seed)
+        for node in rng.choices(list(tree.rows), k=3):
+            value = bytearray(tree.rows[node])
+            # The bitmap, a kind, or the first byte of a hash or key.
+            at = rng.choice([0, 1, 2, 3, *range(36, len(value), 33), *range(4, len(value), 33)])
+            value[at] ^= rng.choice([1, 2, 3, 0x81])
+            tree.rows[node] = rng.choice([bytes(value), bytes(value), tree.rows[tree.root]])
+        values = id_array(rng.choice([NO_ID, b"v" * 32]) for _ in keys[::2])
+        try:
+            graft, _ = update_subtrees(tree.root, id_array(keys[::2]), values, tree.fetch)
+            update_top(tree.root, [graft], tree.fetch)
+        except TreeDamaged:
+            damaged += 1
+    assert damaged > 50
