@@ -86,7 +86,7 @@ BEGIN
     STRAIGHT_JOIN ingest_doomed AS doomed ON doomed.cert_id = certs.parent_id;
   END LOOP;
 
-  -- The ledger is stamped by the rule of `record_losses` in db/pruning.py.
+  -- The ledger is stamped by the rule of `losses_in` in db/pruning.py.
   SELECT MAX(certs.expiration), MAX(IF(certs.expiration < cut AND issuer.cert_id IS NULL,
     certs.expiration + INTERVAL 1 SECOND, cut))
   INTO latest_expiry, stamp FROM ingest_doomed AS doomed

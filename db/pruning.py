@@ -1,4 +1,4 @@
-"""What a prune would take, and which bundles it took certificates from."""
+"""What a prune would take, and what the ledger must know about that."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,11 +8,10 @@ from typing import Any
 from sqlalchemy import Select, func, select
 
 from ctmap.ids import NO_ID
-from db import ledger
 from db.certs import parent_or_none
 from db.connection import Database, Row
-from db.descent import join_certs
-from db.keys import fetch
+from db.descent import KeyRange, join_certs
+from db.keys import bounds, fetch
 from db.schema import tables
 
 _SAMPLE = 5000
@@ -80,8 +79,8 @@ def _doomed(db: Database, issuers: Iterable[bytes | None], cut: datetime) -> set
     return doomed
 
 
-def record_losses(db: Database, cut: datetime) -> None:
-    """Stamp the ledger for `ingest_affected`. Commit this before those certificates are deleted.
+def losses_in(db: Database, keys: KeyRange, cut: datetime) -> tuple[datetime, datetime] | None:
+    """The latest expiry in this range of `ingest_affected`, and the stamp for the ledger.
 
     The stamp is the earliest as-of time at which a run would keep none of them. That is just
     after the last expiry, unless one is an issuer or has not expired: then it is the cut.
@@ -90,9 +89,9 @@ def record_losses(db: Database, cut: datetime) -> None:
         "SELECT MAX(certs.expiration), MAX(IF(certs.expiration < %s AND issuer.cert_id IS NULL, "
         "certs.expiration + INTERVAL 1 SECOND, CAST(%s AS DATETIME))) "
         f"FROM ingest_affected AS affected STRAIGHT_JOIN {join_certs('affected.cert_id')} "
-        "LEFT JOIN ingest_issuers AS issuer ON issuer.cert_id = affected.cert_id",
+        "LEFT JOIN ingest_issuers AS issuer ON issuer.cert_id = affected.cert_id "
+        f"WHERE {bounds('affected.cert_id', *keys)}",
         cut,
         cut,
     )[0]
-    if stamp:
-        ledger.record_cut(db, stamp, latest_expiry)
+    return (latest_expiry, stamp) if stamp else None

@@ -128,7 +128,7 @@ def what_is_missing(ours: str, target: Target, scratch: Path, folders: Sequence[
             return f"cannot use {folder}. Share it with every worker, under the same path."
     try:
         with Database(target, select=False) as db:
-            if db.value("SELECT IS_USED_LOCK(%s)", target.lock):
+            if db.user_of_lock(target.lock):
                 return ""
         problem = "It finds another server there."
     except MySQLError as error:

@@ -14,7 +14,7 @@ from db.errors import explain
 from db.journal import read_journal
 from db.preflight import check_version
 from db.private_server import PrivateServer, Tuning
-from db.setup import check_schema, table_engines
+from db.setup import check_schema, table_engines, use_database
 from db.target import Target, target_from_url
 from report.progress import Watcher
 from runtime.settings import Settings
@@ -54,7 +54,7 @@ def select_map(db: Database) -> bool:
     check_schema(db, None)
     if not table_engines(db).keys() >= {"certs", "domain_payloads", "dirty", "tree", "root"}:
         return False
-    db.write(f"USE `{db.target.database}`")
+    use_database(db)
     read_journal(db)
     return True
 

@@ -71,7 +71,7 @@ def planner_for(
         settings.wave_bundles,
         settings.delete_copies,
         only_copy=request.until == "copy",
-        binary_log=bool(db and db.value("SELECT @@log_bin")),
+        binary_log=bool(db and db.variable("log_bin")),
         map_size=_map_size(db) if db else MapSize(),
     )
 

@@ -4,33 +4,21 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from db import descent
-from db.connection import Database
 from db.journal import Journal
 from db.keys import empty, has_rows, key_ranges, shards_with_rows
 from db.setup import estimated_rows
-from stages.job import advance
 from stages.stage import Stage
 
 T = TypeVar("T")
 
 
 def scan(stage: Stage, table: str, work: Callable[..., T], *arguments: Any) -> list[T]:
-    """Call `work` for each key range of a sharded table, in transactions of bounded size."""
-    db = stage.db
+    """Call `work` for each key range of a sharded table: one job and one transaction each."""
+    db, rows = stage.db, estimated_rows(stage.db, table)
     shards = shards_with_rows(db, table, "cert_id" if table == "certs" else "domain_id")
-    parts = stage.each_shard(_scan, estimated_rows(db, table), work, arguments, shards=shards)
-    return [each for part in parts for each in part]
-
-
-def _scan(
-    db: Database, shard: int, rows: int, work: Callable[..., T], arguments: tuple[Any, ...]
-) -> list[T]:
-    results = []
-    for keys in key_ranges(shard, rows):
-        results.append(work(db, keys, *arguments))
-        db.commit()
-        advance(0)
-    return results
+    # The shards take turns, so that jobs which run together use different partitions.
+    turns = zip(*(key_ranges(shard, rows) for shard in shards), strict=True)
+    return stage.spread_connected(work, ((keys, *arguments) for turn in turns for keys in turn))
 
 
 def affect_descendants(stage: Stage) -> None:

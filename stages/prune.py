@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from ctmap.errors import Refused
-from db import descent, pruning
+from db import descent, ledger, pruning
 from db.connection import Database
 from db.descent import KeyRange
 from db.domains import mark_dirty
@@ -16,11 +16,19 @@ def prune(stage: Stage, cut: datetime) -> None:
     """`ingest_affected` outlives a crash, so a deleted parent's children are still found."""
     scan(stage, "certs", descent.affect_expired, cut)
     affect_descendants(stage)
-    pruning.record_losses(stage.db, cut)
+    _stamp_ledger(stage, cut)
     stage.meter.record.rows = sum(scan(stage, "certs", _delete_affected))
     empty(stage.db, "ingest_affected")
     # Going by the links also finds those that F-PKI's own pruning left behind.
     scan(stage, "domain_certs", _dirty_domains_that_lost_one)
+
+
+def _stamp_ledger(stage: Stage, cut: datetime) -> None:
+    if losses := [each for each in scan(stage, "certs", pruning.losses_in, cut) if each]:
+        latest_expiry, stamp = map(max, zip(*losses, strict=True))
+        ledger.record_cut(stage.db, stamp, latest_expiry)
+        stage.db.commit()
+        stage.db.make_durable()  # after a crash, the deleted rows could not be looked at again
 
 
 def _delete_affected(db: Database, keys: KeyRange) -> int:

@@ -10,6 +10,7 @@ from ctmap.logs import Log
 from ctmap.tether import start_tethered
 from ctmap.text import printable
 from db.connection import Database
+from db.setup import analyze_tables
 from db.target import Target
 
 # Both are fixed in F-PKI's source.
@@ -25,12 +26,12 @@ def check_fpki(db: Database, program: Path, schema: Path | None) -> None:
                 f"{flag} must name a file. The race needs F-PKI's ingest program, and its "
                 "tools/create_schema.sh, since the stored procedures are part of its time."
             )
-    ours = Path(db.value("SELECT @@socket"))
+    ours = Path(db.variable("socket"))
     if not (SOCKET.exists() and ours.exists() and SOCKET.samefile(ours)):
         raise Refused(f"F-PKI's ingest only uses {SOCKET}. Make that a link to {ours}.")
     if not TEMPORARY.is_dir():
         raise Refused(f"F-PKI's ingest needs the folder {TEMPORARY}. Create it.")
-    allowed = db.value("SELECT @@secure_file_priv")
+    allowed = db.variable("secure_file_priv")
     if allowed is None or not TEMPORARY.is_relative_to(allowed or "/"):
         raise Refused(
             f"F-PKI's ingest has MySQL read files in {TEMPORARY}. Name a server in --db that "
@@ -57,8 +58,7 @@ def seconds_to_ingest(target: Target, program: Path, log: Log, home: Path) -> fl
         try:
             while not _ends_within(process, _ANALYZE_EVERY):
                 # With stale statistics its coalescing can stall, which would flatter us.
-                db.rows("ANALYZE TABLE certs, domain_certs, dirty")
-                db.commit()
+                analyze_tables(db, "certs", "domain_certs", "dirty")
         finally:
             process.kill()
         seconds = time.monotonic() - began

@@ -14,9 +14,9 @@ from pymysql import MySQLError
 
 from ctmap.errors import IngestError, Refused
 from ctmap.logs import Log
-from db import floor
+from db import load_benchmark
 from db.connection import Database
-from db.setup import create_missing
+from db.setup import create_missing, drop_database
 from db.target import Target, url_for
 from flows.benchmark import fpki
 from flows.benchmark.plan import Plan, bundle_sets
@@ -35,7 +35,7 @@ def benchmark_ingest(settings: Settings, watcher: Watcher, plan: Plan) -> Benchm
     with explained(), Server(settings, watcher) as server:
         settings.scratch_folder.mkdir(parents=True, exist_ok=True)
         with explained(Refused), server.connect() as db:
-            version, pool = db.rows("SELECT VERSION(), @@innodb_buffer_pool_size")[0]
+            version, pool = db.variable("version"), db.variable("innodb_buffer_pool_size")
             if plan.floor and not db.loads_files:
                 raise Refused("The floor needs SET PERSIST local_infile = ON. Or give --no-floor.")
             if plan.fpki:
@@ -77,7 +77,7 @@ class _Suite:
             with self._database() as target, Database(target, select=False) as db:
                 create_missing(db, "innodb")
                 with self.watcher.progress("floor"):
-                    self.result.floor_seconds = floor.seconds_to_load(target, loads)
+                    self.result.floor_seconds = load_benchmark.seconds_to_load(target, loads)
             shutil.rmtree(self.home / "floor")
         for variant in others:
             with self._database() as target:
@@ -97,7 +97,7 @@ class _Suite:
         if self.plan.floor:
             (self.home / "floor").mkdir()
             with self.watcher.progress("export for the floor"), Database(target) as db:
-                loads = floor.export_tables(db, self.home / "floor")
+                loads = load_benchmark.export_tables(db, self.home / "floor")
         if self.plan.verify:
             self._trial("verify", target, own, None)
         if self.plan.sweep:
@@ -166,4 +166,4 @@ class _Suite:
             yield target
         finally:
             with suppress(MySQLError), Database(target, select=False) as db:
-                db.write(f"DROP DATABASE IF EXISTS {target.database}")
+                drop_database(db)

@@ -1,5 +1,6 @@
 """A prune has only those bundles read again that lost something, and can be counted first."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -7,7 +8,9 @@ import pytest
 from ctmap.logs import read_log
 from db import ledger
 from db.pruning import count_prune, estimate_share
+from flows.ingest import ingest
 from planning.pending import backlog_of
+from runtime.request import make_request
 from tests.support.logs import (
     FUTURE,
     NOW,
@@ -16,6 +19,7 @@ from tests.support.logs import (
     ca,
     cert,
     tangled_bundles,
+    write_bundle,
     write_log,
 )
 
@@ -61,6 +65,29 @@ def test_bundle_that_lost_a_descendant_of_another_bundles_issuer(map_, tmp_path,
     assert map_.count("certs") == 0
     map_.run(log, as_of=SOON + 50)
     assert map_.fingerprint() == Model().run(*bundles).fingerprint()
+
+
+def test_scheduled_run_says_what_it_leaves_to_the_prune(map_, tmp_path):
+    log = write_log(tmp_path / "source", [LASTING], [BRIEF])
+    map_.run(log)
+    map_.prune(as_of=SOON + 1)
+    new = (cert("new.example"), ISSUER)
+    write_bundle(log, 2, [new])
+    request = replace(
+        make_request(map_.settings(), [log], (), False, None, False), leaves_pruned=True
+    )
+    assert map_.flow(ingest, request).rows == 1
+    assert "a prune took certificates of 1 bundle" in map_.heard
+    assert map_.fingerprint() == Model().run([LASTING, new]).fingerprint()
+    assert map_.run(log).rows == 1
+
+
+def test_prune_in_many_key_ranges_gives_the_same_map(map_, tmp_path, monkeypatch):
+    bundles = tangled_bundles(22)
+    map_.run(write_log(tmp_path / "source", *bundles))
+    monkeypatch.setattr("stages.descendants.estimated_rows", lambda *_: 32 * 50_000)
+    map_.prune(as_of=SOON + 1)
+    assert map_.fingerprint() == Model().run(*bundles).prune(SOON + 1).fingerprint()
 
 
 def test_backlog_tells_what_only_a_prune_made_pending(map_, tmp_path):

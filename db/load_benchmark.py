@@ -1,4 +1,4 @@
-"""The least time that a map can take: only LOAD DATA of its five finished tables, sorted."""
+"""A benchmark's floor: the time that LOAD DATA alone takes for a finished map's sorted tables."""
 
 import pickle
 import time
