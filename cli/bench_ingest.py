@@ -34,7 +34,7 @@ def ingest(
     ] = True,
     sweep_workers: Annotated[
         list[int] | None,
-        typer.Option(min=1, max=32, metavar="N", help="Database workers to try. Can be repeated."),
+        typer.Option(min=1, metavar="N", help="Database workers to try. Can be repeated."),
     ] = None,
     more: Annotated[
         list[int] | None,

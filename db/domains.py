@@ -104,10 +104,14 @@ def mark_coalesced(db: Database, domains: Sequence[bytes]) -> None:
 
 
 def domain_pages(
-    db: Database, table: str, shard: int, where: str = "TRUE"
+    db: Database,
+    table: str,
+    shard: int,
+    where: str = "TRUE",
+    within: tuple[bytes, bytes] | None = None,
 ) -> Iterator[list[bytes]]:
     """A shard's domains in `dirty` or `domain_payloads`, in key order."""
-    low, high = shard_range(shard)
+    low, high = within or shard_range(shard)
     while rows := db.rows(
         f"SELECT domain_id FROM {table} FORCE INDEX (PRIMARY) "
         f"WHERE {between('domain_id', low, high)} AND {where} ORDER BY domain_id LIMIT {DIRTY_PAGE}"

@@ -1,6 +1,7 @@
 """How writing begins: stop the map server, and finish what an earlier run began."""
 
 from db.journal import Phase, Repair, TreeUpdate, Wave
+from db.pieces import has_pieces
 from flows.change import change_map
 from runtime.run import Run
 from stages.copy import Copies
@@ -26,9 +27,9 @@ def finish_open_work(run: Run) -> None:
         repair_tables(run)
     if run.journal.state.phase == Phase.COMMITTED:
         tidy(run, keep_dirty=True)  # another writer may have added to it since
-    elif run.journal.state.phase == Phase.ADDING_TREE_ROWS:
-        take_back_tree_rows(run)
     intent = run.journal.state.intent
+    if not (isinstance(intent, Wave) and has_pieces(run.db)):  # else the wave goes on adding
+        _take_back(run)
     if isinstance(intent, Wave):
         _finish_wave(run, intent)
     elif intent and not (intent == Repair() and run.journal.state.damage == "tables"):
@@ -46,6 +47,11 @@ def finish_tree(run: Run) -> bool:
     return lags
 
 
+def _take_back(run: Run) -> None:
+    if run.journal.state.phase == Phase.ADDING_TREE_ROWS:
+        take_back_tree_rows(run)
+
+
 def _finish_wave(run: Run, wave: Wave) -> None:
     lines = [run.tally.log(log.folder) for log in wave.logs]
     for line in lines:
@@ -58,6 +64,8 @@ def _finish_wave(run: Run, wave: Wave) -> None:
             f"Some bundles of the unfinished {wave} in {wave.logs[0].location} are gone or have "
             "changed. The map is repaired from its tables, and that wave's bundles stay pending."
         )
+        _take_back(run)
         change_map(run, Repair())
     for line in lines:
         line.status = "done" if is_whole else "pending"
+    run.hold.clear_scratch()

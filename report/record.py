@@ -42,6 +42,7 @@ class StageRecord(BaseModel):
     disk_read: int = 0  # what our processes and a local MySQL moved from and to disks
     disk_written: int = 0
     running: bool = False
+    reused_jobs: int = 0  # that an earlier run had finished
 
 
 class Counts(BaseModel):

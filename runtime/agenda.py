@@ -1,6 +1,5 @@
 """A request's way through a run: what is pending, the next wave, and how far each log has come."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ from ctmap.logs import Bundle, Log, bundle_named, short_name
 from db import ledger
 from db.journal import OpenRequest, Wave
 from db.keys import empty
+from db.pieces import forget_pieces
 from db.preflight import tuning_advice
 from db.setup import database_bytes
 from planning.pending import Backlog
@@ -97,8 +97,10 @@ class Agenda:
             backlog.uncopied.difference_update(bundles)
             self._delete_copies(backlog, () if self._only_copy else bundles)
             self._update_status(backlog)
-        shutil.rmtree(run.hold.scratch, ignore_errors=True)
-        run.hold.scratch.mkdir(parents=True, exist_ok=True)
+        if not self._only_copy:
+            forget_pieces(run.db)  # a wave without a readable bundle has had no commit
+            run.db.commit()
+            run.hold.clear_scratch()
         run.save()
 
     def close(self) -> None:

@@ -16,6 +16,7 @@ from pymysql import MySQLError
 from db.connection import Database
 from db.journal import Journal, read_journal, stored_version
 from db.lock import take_lock
+from db.pieces import has_pieces
 from db.preflight import check_server, enable_redo_log
 from db.process import server_process
 from db.schema import SCHEMA_VERSION
@@ -54,7 +55,16 @@ class Hold:
             if writes:
                 create_missing(db, settings.engine)
             self.journal, self.mysql, self._writes = Journal(db), server_process(db), writes
+            self.clear_scratch(but_ours=True)
             self.close = stack.pop_all().close
+
+    def clear_scratch(self, but_ours: bool = False) -> None:
+        """Under the lock, other folders are dead runs'. They stay while they hold pieces."""
+        if not has_pieces(self.db):
+            for folder in self.scratch.parent.glob("*"):
+                if not (but_ours and folder == self.scratch):
+                    shutil.rmtree(folder, ignore_errors=True)
+        self.scratch.mkdir(parents=True, exist_ok=True)
 
     def sign(self, holder: str) -> None:
         """Say who has the lock. A run that only reads leaves an old map as it is."""
@@ -76,14 +86,8 @@ def _check_for_writing(db: Database, settings: Settings) -> list[str]:
 
 
 def _scratch_folder(settings: Settings, db: Database, name: str) -> Path:
-    """Under the lock, all else in this database's folder is left over from dead runs."""
-    identity = sha256(f"{db.variable('server_uuid')}/{db.target.database}".encode()).hexdigest()[
-        :12
-    ]
-    scratch = settings.scratch_folder / f"ct-ingest-{identity}" / name
-    for other in scratch.parent.glob("*"):
-        if other != scratch:
-            shutil.rmtree(other, ignore_errors=True)
+    identity = sha256(f"{db.variable('server_uuid')}/{db.target.database}".encode())
+    scratch = settings.scratch_folder / f"ct-ingest-{identity.hexdigest()[:12]}" / name
     scratch.mkdir(parents=True, exist_ok=True)
     return scratch
 
@@ -100,7 +104,7 @@ def _workers(
         with Cluster(settings.dask) as cluster:
             cluster.check(target, scratch, folders)
             threads = cluster.threads
-            for_database = min(32, settings.db_workers or threads)
+            for_database = settings.db_processes if settings.db_workers else min(threads, 128)
             yield Workers(cluster, settings.workers or threads, for_database, target)
     else:
         with LocalPool(max(settings.parse_processes, settings.db_processes)) as pool:

@@ -29,7 +29,7 @@ def may_pass(error: BaseException) -> bool:
 def has_lost_scratch(error: BaseException, scratch: Path) -> bool:
     if isinstance(error, FileNotFoundError):
         return Path(str(error.filename)).is_relative_to(scratch)
-    return isinstance(error, ScratchLost | StartOver)
+    return isinstance(error, ScratchLost)
 
 
 def giving_up(error: Exception) -> Exception:

@@ -27,8 +27,10 @@ from runtime.recorder import Recorder
 from runtime.request import Request
 from runtime.retries import StartOver, TryAgain
 from runtime.settings import Settings
+from stages import pieces
 from stages.map_server import restart_map_server
 from stages.myisam import restarted_while_writing
+from stages.pieces import Pieces
 from stages.stage import Stage
 
 _current: ContextVar["Run"] = ContextVar("run")
@@ -61,6 +63,7 @@ class Run(Recorder):
         self.folders: Sequence[Path] = ()  # where workers read bundles
         self.is_writing = False  # the map server is stopped, and other writers are accounted for
         self._is_open, self._failures, self._milestones_at_failure = False, 0, 0
+        self._lost: Exception | None = None  # says which scratch file
         self._scratch_name = new_scratch_name()
         self._exit = ExitStack()
 
@@ -103,6 +106,11 @@ class Run(Recorder):
         try:
             if hasattr(self, "hold") and not self._is_open:
                 self._reopen()
+            if (lost := self._lost) and self.writes:
+                # The second time, more than one file is at fault.
+                path = getattr(lost, "path", None) if self._failures < 2 else None
+                Pieces(self.db, self.hold.scratch).forget_maker_of(path)
+                self._lost = None
             yield
             if self.is_writing:  # so that a crash of MySQL costs only the step that it hits
                 self.db.make_durable()
@@ -117,7 +125,9 @@ class Run(Recorder):
         with self.step():
             hold = self.hold
             with self.timed(name, wave, hold.mysql) as meter:
-                yield Stage(hold.db, hold.scratch, hold.workers, meter, self.note)
+                is_large = wave and wave.size >= pieces.WORTH_KEEPING
+                kept = Pieces(hold.db, hold.scratch) if is_large else None
+                yield Stage(hold.db, hold.scratch, hold.workers, meter, self.note, kept)
 
     def end(self, error: BaseException | None = None) -> None:
         if error and self.record.status == "running" and hasattr(self, "hold"):
@@ -197,12 +207,13 @@ class Run(Recorder):
         if self._failures > retries.MOST_FAILURES:
             return retries.giving_up(error)
         self._let_go()
+        self._lost = error if starts_over else self._lost
         self.watcher.warn(f"{printable(str(error))} Trying again.")
         return (StartOver if starts_over else TryAgain)(str(error))
 
     def _let_go(self, for_good: bool = False) -> None:
         self._is_open = False
-        if for_good:
+        if for_good and not (self.error and pieces.has_piece_files(self.hold.scratch)):
             shutil.rmtree(self.hold.scratch, ignore_errors=True)
             with suppress(OSError):
                 self.hold.scratch.parent.rmdir()

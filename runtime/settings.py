@@ -55,7 +55,7 @@ class Settings(BaseModel):
         None, ge=1, description="Processes that parse bundles. Default: one for each core."
     )
     db_workers: int | None = Field(
-        None, ge=1, description="Processes that talk to MySQL. Default: cores + 1, at most 32."
+        None, ge=1, description="Processes that talk to MySQL. Default: cores + 1, at most 128."
     )
     engine: Engine | None = Field(
         None, description="Table engine of a new map: innodb (default) or myisam."
@@ -117,7 +117,9 @@ class Settings(BaseModel):
     @property
     def db_processes(self) -> int:
         # One more than the cores keeps them busy while a worker waits for a reply.
-        return min(32, self.db_workers or cores() + 1)
+        # MySQL allows 151 connections by default, so more than 128 must be asked for.
+        most = max(128, cores() + 1) if self.db_workers else 128
+        return min(most, self.db_workers or cores() + 1)
 
 
 def load_settings(flags: Mapping[str, Any] | None = None, *, form: bool = False) -> Settings:

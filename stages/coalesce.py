@@ -10,7 +10,7 @@ from ctmap.coalesce import Links, Payloads
 from ctmap.coalesce import coalesce as joined_ids
 from ctmap.ids import Ids, Records, among, first_of_each, heads, id_array, id_list
 from ctmap.parse import LINK
-from ctmap.runs import Run, RunWriter, count_records, delete_runs, merge, shards_in
+from ctmap.runs import Run, RunWriter, count_records, delete_runs
 from db.certs import CERTS, POLICIES, lineages, stored_parents
 from db.connection import Database
 from db.domains import (
@@ -24,7 +24,8 @@ from db.domains import (
 from db.keys import shards_with_rows
 from stages.job import advance
 from stages.leaves import leaf_records
-from stages.load import Loaded
+from stages.load import Corrections, Loaded
+from stages.parts import Part
 from stages.stage import Stage
 
 
@@ -44,21 +45,24 @@ def coalesce(stage: Stage, loaded: Loaded | None = None) -> Leaves:
         waiting + (count_records(loaded.links) if loaded else 0), "links" if loaded else "domains"
     )
     if loaded:
-        shards = shards_in(loaded.links)
-        found = stage.each_shard(_extend, loaded, stage.scratch, shards=shards)
+        found = stage.each_part(
+            _extend, loaded.links, loaded.corrections, stage.scratch, frees=True
+        )
         leaves = [run for runs in found for run in runs]
         db.make_durable()
         delete_runs(loaded.links)
     if waiting:
-        stage.each_shard(_recompute, shards=dirty)
+        stage.each_stored_part(_recompute, "dirty")
     stage.meter.record.rows = waiting + count_records(leaves)
     return Leaves(leaves)
 
 
-def _extend(db: Database, shard: int, loaded: Loaded, scratch: Path) -> list[Run]:
-    known, leaves = lineages(db), RunWriter(scratch / f"leaves{shard}")
-    corrections = loaded.corrections()
-    for piece in merge(loaded.links, LINK, shard, with_blobs=False):
+def _extend(
+    db: Database, part: Part, runs: Sequence[Run], corrected: Corrections, scratch: Path
+) -> list[Run]:
+    known, leaves = lineages(db), RunWriter(scratch / f"leaves{part}")
+    corrections = corrected.read()
+    for piece in part.merge(runs, LINK, with_blobs=False, split_prefixes=True):
         records = piece.records
         first = first_of_each(records["key"])
         old = stored_payloads(db, records["key"][first])
@@ -84,9 +88,9 @@ def _parents(db: Database, links: Records, corrections: NDArray[np.uint64]) -> I
     return parents
 
 
-def _recompute(db: Database, shard: int) -> None:
+def _recompute(db: Database, part: Part) -> None:
     known = {kind: lineages(db, kind) for kind in (CERTS, POLICIES)}
-    for domains in domain_pages(db, "dirty", shard, "NOT coalesced"):
+    for domains in domain_pages(db, "dirty", part.shard, "NOT coalesced", part.keys):
         certs, policies = (recomputed(db, kind, domains, known[kind]) for kind in known)
         store_payloads(db, Payloads(id_array(domains), certs, policies))
         mark_coalesced(db, domains)

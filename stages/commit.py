@@ -8,6 +8,7 @@ from db import ledger, myisam, tree
 from db.connection import Database
 from db.journal import Journal, Phase
 from db.keys import count_rows, empty, has_rows
+from db.pieces import forget_pieces
 from stages.job import advance
 from stages.parse import ParsedWave
 from stages.stage import Stage
@@ -36,6 +37,8 @@ def commit_without_tree(journal: Journal, parsed: ParsedWave) -> None:
 
 def _record(db: Database, parsed: ParsedWave | None) -> dict[str, Any]:
     """Write the ledger. Gives the facts for the journal."""
+    if parsed:
+        forget_pieces(db)
     for log, results in parsed.by_log() if parsed else ():
         if parsed and (read := {b: each for b, each in results.items() if not each.unreadable}):
             stored, wave = replace(log, bundles=tuple(read)), parsed.wave

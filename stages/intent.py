@@ -3,6 +3,7 @@
 from db import myisam
 from db.journal import Intent, Journal, Phase, Repair, Wave
 from db.keys import empty, has_rows
+from db.pieces import forget_pieces
 from db.tree import last_row_id, read_root
 from stages.myisam import notice_crash, restarted_while_writing
 
@@ -34,6 +35,8 @@ def notice_other_writer(journal: Journal) -> None:
         "surveyed": state.surveyed and not other_tree and (state.dirty_is_ours or not dirty),
         "dirty_is_ours": dirty,
     }
+    if state.intent and (other_tree or dirty):  # what our finished jobs wrote may have changed
+        forget_pieces(db)
     if other_tree:  # our notes on which of its rows can go are void
         empty(db, "ingest_obsolete")
         facts |= {"root": root, "last_tree_id": last_row}
@@ -52,6 +55,8 @@ def record_intent(journal: Journal, intent: Intent) -> None:
     state = journal.state
     if state.intent == intent:
         return
+    if state.intent:
+        forget_pieces(journal.db)
     empty(journal.db, "ingest_affected")
     journal.move(
         Phase.CHANGING_TABLES,

@@ -6,8 +6,8 @@ from ctmap.ids import ID, Ids, Records, id_array
 from ctmap.runs import Run, RunWriter, make_records, record_type
 from db.connection import Database
 from db.domains import domain_pages, stored_payloads
-from db.keys import shards_with_rows
 from stages.job import advance
+from stages.parts import Part
 from stages.stage import Stage
 
 # Keyed by domain_id. The value NO_ID takes the domain out of the tree.
@@ -20,14 +20,13 @@ def leaf_records(domains: Ids, values: Ids) -> Records:
 
 def stored_leaves(stage: Stage, table: str) -> list[Run]:
     """The present values of the domains in `dirty`, or of all those in `domain_payloads`."""
-    shards = shards_with_rows(stage.db, table)
-    found = stage.each_shard(_read, table, stage.scratch, shards=shards)
+    found = stage.each_stored_part(_read, table, table, stage.scratch)
     return [run for runs in found for run in runs]
 
 
-def _read(db: Database, shard: int, table: str, scratch: Path) -> list[Run]:
-    leaves = RunWriter(scratch / f"{table}{shard}")
-    for page in domain_pages(db, table, shard):
+def _read(db: Database, part: Part, table: str, scratch: Path) -> list[Run]:
+    leaves = RunWriter(scratch / f"{table}{part}")
+    for page in domain_pages(db, table, part.shard, within=part.keys):
         payloads = stored_payloads(db, id_array(page))
         leaves.add(leaf_records(payloads.domains, payloads.hashed()[2]))
         advance(0)

@@ -10,32 +10,39 @@ from numpy.typing import NDArray
 from ctmap.bundle_file import checksum_of
 from ctmap.ids import Ids, among, first_of_each, heads, id_array, id_list, pairs
 from ctmap.parse import CERTIFICATE, LINK
-from ctmap.runs import Run, ScratchLost, Slice, count_records, delete_runs, merge, shards_in
+from ctmap.runs import Run, ScratchLost, Slice, count_records, delete_runs
 from db import descent, myisam, overwritten
 from db.certs import store_certs, stored_parents
 from db.connection import Database
 from db.domains import mark_dirty, store_domains, store_links
-from db.keys import count_rows, shard_range
+from db.keys import count_rows
 from stages.descendants import dirty_below_watched
 from stages.job import advance
 from stages.myisam import rebuild_keys
 from stages.parse import ParsedWave
+from stages.parts import Part
 from stages.stage import Stage
+
+
+class Corrections:
+    """The heads of the ids of certificates whose stored parent is not the one in some row."""
+
+    def __init__(self, found: NDArray[np.uint64], file: Path) -> None:
+        np.save(file, np.sort(found))
+        self._file, self._checksum = file, checksum_of(file)
+
+    def read(self) -> NDArray[np.uint64]:
+        if checksum_of(self._file) != self._checksum:
+            raise ScratchLost(f"The scratch file {self._file} is damaged.")
+        found: NDArray[np.uint64] = np.load(self._file, mmap_mode="r")
+        return found
 
 
 class Loaded:
     """What coalescing needs of a loaded wave."""
 
-    def __init__(self, links: list[Run], corrections: NDArray[np.uint64], file: Path) -> None:
-        np.save(file, np.sort(corrections))
-        self.links, self._file, self._checksum = links, file, checksum_of(file)
-
-    def corrections(self) -> NDArray[np.uint64]:
-        """The heads of the ids of certificates whose stored parent is not the one in some row."""
-        if checksum_of(self._file) != self._checksum:
-            raise ScratchLost(f"The scratch file {self._file} is damaged.")
-        found: NDArray[np.uint64] = np.load(self._file, mmap_mode="r")
-        return found
+    def __init__(self, links: list[Run], corrections: Corrections) -> None:
+        self.links, self.corrections = links, corrections
 
 
 @dataclass(frozen=True)
@@ -57,19 +64,19 @@ def load(stage: Stage, parsed: ParsedWave) -> Loaded:
     stage.meter.record.rows = count_records(certificates) + count_records(links)
     stage.meter.expect(stage.meter.record.rows)
     # Issuers first: if the bundles are lost after a crash, a repair still finds every parent.
-    stage.each_shard(_load_issuers, issuers, shards=shards_in(issuers))
+    stage.each_part(_load_issuers, issuers)
     if myisam.myisam_tables(stage.db):
         _disable_keys_for_large_wave(stage.db, count_records(links))
     earlier = range(wave.first_of_request, wave.number)
     rules = _Rules(wave.number, wave.overwrite, earlier, not wave.last_of_request, bool(wave.until))
-    shards = shards_in([*certificates, *links])
-    found = stage.each_shard(_load_shard, certificates, links, rules, shards=shards)
+    found = stage.each_part(_load_certificates_of, certificates, rules, frees=True)
+    stage.each_part(_load_links_of, links, rules)
     rebuild_keys(stage)
     dirty_below_watched(stage)
     stage.db.make_durable()
     delete_runs([*issuers, *certificates])
     corrections = np.concatenate([np.empty(0, np.uint64), *found])
-    return Loaded(links, corrections, stage.scratch / "corrections.npy")
+    return Loaded(links, Corrections(corrections, stage.scratch / "corrections.npy"))
 
 
 def _disable_keys_for_large_wave(db: Database, links: int) -> None:
@@ -79,27 +86,29 @@ def _disable_keys_for_large_wave(db: Database, links: int) -> None:
             myisam.disable_keys(db, table)
 
 
-def _load_issuers(db: Database, shard: int, runs: Sequence[Run]) -> None:
-    for piece in merge(runs, CERTIFICATE, shard):
+def _load_issuers(db: Database, part: Part, runs: Sequence[Run]) -> None:
+    for piece in part.merge(runs, CERTIFICATE):
         firsts = np.flatnonzero(first_of_each(piece.records["key"]))
         store_certs(db, piece.records[firsts], piece.blobs(firsts), True, "ingest_issuers")
 
 
-def _load_shard(
-    db: Database, shard: int, certificates: Sequence[Run], links: Sequence[Run], rules: _Rules
+def _load_certificates_of(
+    db: Database, part: Part, runs: Sequence[Run], rules: _Rules
 ) -> NDArray[np.uint64]:
     corrections = []
-    for piece in merge(certificates, CERTIFICATE, shard):
+    for piece in part.merge(runs, CERTIFICATE, split_prefixes=True):
         corrections.append(heads(_load_certificates(db, piece, rules)))
         db.commit()
         advance(len(piece.records))
-    descent.copy_issuers_parents(db, shard_range(shard))
-    db.commit()  # MySQL 9 warns of a transaction that writes to both InnoDB and MyISAM
-    for piece in merge(links, LINK, shard):
+    descent.copy_issuers_parents(db, part.keys)
+    return np.unique(np.concatenate(corrections))
+
+
+def _load_links_of(db: Database, part: Part, runs: Sequence[Run], rules: _Rules) -> None:
+    for piece in part.merge(runs, LINK, split_prefixes=True):
         _load_links(db, piece, rules)
         db.commit()
         advance(len(piece.records))
-    return np.unique(np.concatenate(corrections))
 
 
 def _load_certificates(db: Database, piece: Slice, rules: _Rules) -> Ids:

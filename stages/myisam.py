@@ -7,6 +7,7 @@ from db import ledger, myisam
 from db.connection import Database
 from db.journal import Journal, Prune
 from db.keys import count_rows
+from db.pieces import forget_pieces
 from stages.stage import Stage
 from stages.verify.problems import Problems
 
@@ -29,6 +30,8 @@ def notice_crash(journal: Journal) -> None:
     # A server can repair its tables by itself, which leaves only their rows to go by.
     if myisam.any_crashed(db) or (restarted_while_writing(journal) and _lost_certs(journal)):
         journal.note(damage="tables")  # at once, since a check clears a table's mark
+    if journal.state.damage == "tables" or restarted_while_writing(journal):
+        forget_pieces(db)  # MyISAM has no log that keeps their rows with them
     journal.note(myisam_server_start=myisam.server_start(db))
 
 

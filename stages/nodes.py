@@ -13,15 +13,14 @@ from ctmap.runs import (
     Slice,
     delete_runs,
     make_records,
-    merge,
     record_type,
-    shards_in,
 )
 from ctmap.tree.update import Graft, Rows, update_subtrees, update_top
 from db.connection import Database
 from db.tree import Batches, rows_between
 from stages.job import advance
 from stages.leaves import LEAF
+from stages.parts import Part
 from stages.paths import read_paths, split_off_batches
 from stages.stage import Stage
 
@@ -36,7 +35,7 @@ def compute_tree(
     scratch = stage.scratch
     stored = read_paths(stage, root, leaves) if root else []
     both = [*leaves, *stored]
-    results = stage.each_shard(_subtrees, root, both, scratch, shards=shards_in(leaves))
+    results = stage.each_part(_subtrees, both, root, scratch, frees=True)
     nodes = [run for _, runs in results for run in runs]
     stage.holds([*both, *nodes])
     delete_runs(stored)
@@ -47,11 +46,11 @@ def compute_tree(
 
 
 def _subtrees(
-    db: Database, shard: int, root: bytes | None, runs: Sequence[Run], scratch: Path
+    db: Database, part: Part, runs: Sequence[Run], root: bytes | None, scratch: Path
 ) -> tuple[list[Graft], list[Run]]:
-    grafts, nodes = [], RunWriter(scratch / f"nodes{shard}", limit=96 << 20)
+    grafts, nodes = [], RunWriter(scratch / f"nodes{part}", limit=96 << 20)
     # A key in a filled tree brings its path's rows into memory, so fewer go at once.
-    for piece in merge(runs, LEAF, shard, with_blobs=bool(root), most=20_000 if root else 60_000):
+    for piece in part.merge(runs, LEAF, with_blobs=bool(root), most=20_000 if root else 60_000):
         if len(piece.records):
             batches = Batches(db)
             leaves = split_off_batches(piece, batches) if root else piece.records

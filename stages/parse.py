@@ -1,15 +1,18 @@
 """Parse: a wave's bundles become sorted runs in the scratch folder."""
 
+import secrets
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from ctmap.ids import digest
 from ctmap.logs import Bundle, Log
 from ctmap.parse import Parsed, ParsedBundles, parse_bundles
 from db.journal import Wave
 from report.progress import BYTES
 from stages.copy import Copies
 from stages.job import advance
+from stages.pieces import PARSED
 from stages.stage import Job, Stage
 
 Group = Sequence[tuple[Log, Bundle]]
@@ -46,11 +49,11 @@ def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
             (Path(log.location, bundle.name), copies.failed.get((log.folder, bundle)))
             for log, bundle in groups[number]
         ]
-        return files, as_of, stage.scratch / f"bundles{number}"
+        return files, as_of, stage.scratch / f"bundles{number}-{secrets.token_hex(4)}"
 
     stage.meter.expect(wave.size, BYTES)
     jobs = [
-        Job(partial(arguments, number), partial(copies.have_come, group))
+        Job(partial(arguments, number), partial(copies.have_come, group), _piece(group, as_of))
         for number, group in enumerate(groups)
     ]
     found = stage.spread(_parse, jobs)
@@ -59,6 +62,11 @@ def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
     stage.meter.record.bytes = wave.size
     stage.holds([*parsed.issuers, *parsed.certificates, *parsed.links])
     return parsed
+
+
+def _piece(group: Group, as_of: int) -> str:
+    files = [(log.location, bundle) for log, bundle in group]
+    return f"{PARSED} {digest(ascii((files, as_of)).encode()).hex()}"
 
 
 def _groups(wave: Wave, workers: int) -> Iterator[Group]:

@@ -18,9 +18,7 @@ from ctmap.runs import (
     count_records,
     delete_runs,
     make_records,
-    merge,
     record_type,
-    shards_in,
 )
 from ctmap.tree.batch import LEVELS
 from ctmap.tree.expand import step_down
@@ -29,6 +27,7 @@ from db.connection import Database
 from db.tree import Batches
 from stages.job import advance
 from stages.leaves import LEAF
+from stages.parts import Part
 from stages.stage import Stage
 
 FEWEST_KEYS = 100_000  # fewer seldom share a page
@@ -43,13 +42,13 @@ def read_paths(stage: Stage, root: bytes, leaves: Sequence[Run]) -> list[Run]:
     if count_records(leaves) < FEWEST_KEYS:
         return []
     scratch, stored = stage.scratch, list[Run]()
-    found = stage.each_shard(_pass_top, root, leaves, scratch, shards=shards_in(leaves))
+    found = stage.each_part(_pass_top, leaves, root, scratch)
     steps = [run for runs in found for run in runs]
     for depth in range(SPLIT_DEPTH, 256, LEVELS):
         if count_records(steps) < FEWEST_KEYS:
             break
         stage.meter.expect_more(count_records(steps))
-        results = stage.each_shard(_read_level, steps, depth, scratch, shards=shards_in(steps))
+        results = stage.each_part(_read_level, steps, depth, scratch, turn=depth)
         delete_runs(steps)
         stored += [run for runs, _ in results for run in runs]
         steps = [run for _, runs in results for run in runs]
@@ -66,10 +65,10 @@ def split_off_batches(piece: Slice, batches: Batches) -> Records:
 
 
 def _pass_top(
-    db: Database, shard: int, root: bytes, leaves: Sequence[Run], scratch: Path
+    db: Database, part: Part, leaves: Sequence[Run], root: bytes, scratch: Path
 ) -> list[Run]:
-    steps, batches = RunWriter(scratch / f"steps{SPLIT_DEPTH}-{shard}"), Batches(db)
-    for piece in merge(leaves, LEAF, shard, with_blobs=False):
+    steps, batches = RunWriter(scratch / f"steps{SPLIT_DEPTH}-{part}"), Batches(db)
+    for piece in part.merge(leaves, LEAF, with_blobs=False):
         going = make_records(
             _STEP, key=np.full(len(piece.records), root, ID), domain=piece.records["key"]
         )
@@ -81,11 +80,11 @@ def _pass_top(
 
 
 def _read_level(
-    db: Database, shard: int, steps: Sequence[Run], depth: int, scratch: Path
+    db: Database, part: Part, steps: Sequence[Run], depth: int, scratch: Path
 ) -> tuple[list[Run], list[Run]]:
-    stored = RunWriter(scratch / f"stored{depth}-{shard}", _RUN_BYTES)
-    further = RunWriter(scratch / f"steps{depth + LEVELS}-{shard}")
-    for piece in merge(steps, _STEP, shard, with_blobs=False):
+    stored = RunWriter(scratch / f"stored{depth}-{part}", _RUN_BYTES)
+    further = RunWriter(scratch / f"steps{depth + LEVELS}-{part}")
+    for piece in part.merge(steps, _STEP, with_blobs=False):
         batches, firsts = Batches(db), piece.records.compress(first_of_each(piece.records["key"]))
         further.add(_stepped(piece.records, depth, batches))
         # Under one of its domains, a batch lands in the same slice as all of them.

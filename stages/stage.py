@@ -13,11 +13,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ctmap.ids import SHARDS
-from ctmap.runs import Run
+from ctmap.runs import Run, free_range, shards_in
 from db.connection import Database
+from db.keys import shards_with_rows
+from db.setup import table_sizes
 from db.target import Target
 from stages.job import Usage, run_job
 from stages.meter import Meter
+from stages.parts import cut_into_parts, parts_in_a_shard
+from stages.pieces import Pieces
 
 T = TypeVar("T")
 _LOOK_AHEAD = 256  # jobs that may pass one that is not ready
@@ -36,6 +40,8 @@ class Workers:
 class Job:
     arguments: Callable[[], Sequence[Any]]  # asked for when it is ready
     is_ready: Callable[[], bool] = lambda: True
+    piece: str | None = None  # the name under which its result is kept
+    spent: tuple[Sequence[Run], bytes, bytes] | None = None  # the input to free then
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Stage:
     workers: Workers
     meter: Meter
     note: Callable[[str], None]  # tells the operator, and keeps it for the report
+    pieces: Pieces | None = None  # of a large wave
 
     def holds(self, runs: Iterable[Run]) -> None:
         """These are all in the scratch folder now."""
@@ -56,7 +63,6 @@ class Stage:
 
     def spread_connected(self, work: Callable[..., T], jobs: Iterable[Sequence[Any]]) -> list[T]:
         """The same, with a connection as the first argument. It is committed at the end."""
-        self.db.commit()  # even a read holds locks that a job could wait for
         listed = [Job(partial(tuple, arguments)) for arguments in jobs]
         return self._spread(work, listed, self.workers.target, self.workers.for_database)
 
@@ -65,35 +71,91 @@ class Stage:
     ) -> list[T]:
         return self.spread_connected(work, ((shard, *arguments) for shard in shards))
 
+    def each_stored_part(self, work: Callable[..., T], table: str, *arguments: Any) -> list[T]:
+        """Call `work(db, part, *arguments)` for all of a sharded table."""
+        shards = shards_with_rows(self.db, table, "cert_id" if table == "certs" else "domain_id")
+        count = parts_in_a_shard(table_sizes(self.db)[table][1], self.workers.for_database)
+        return self.spread_connected(work, ((p, *arguments) for p in cut_into_parts(shards, count)))
+
+    def each_part(
+        self,
+        work: Callable[..., T],
+        runs: Sequence[Run],
+        *arguments: Any,
+        shards: Iterable[int] | None = None,
+        frees: bool = False,
+        turn: int = 0,
+    ) -> list[T]:
+        """Call `work(db, part, runs, *arguments)` for the runs' shards, or for these.
+
+        With `frees`, nothing reads the runs later. `turn` tells calls of the same work apart.
+        """
+        name = f"{self.meter.record.wave} {work.__name__} {turn}"
+        count = parts_in_a_shard(sum(run.size for run in runs), self.workers.for_database)
+        if self.pieces:  # other workers must not cut the rest in another way
+            (count,) = self.pieces.find(name) or [count]
+            self.pieces.keep(name, count)
+        jobs = [
+            Job(
+                partial(tuple, (part, runs, *arguments)),
+                piece=f"{name} {count} {part}",
+                spent=(runs, *part.keys) if frees else None,
+            )
+            for part in cut_into_parts(shards_in(runs) if shards is None else shards, count)
+        ]
+        return self._spread(work, jobs, self.workers.target, self.workers.for_database)
+
     def _spread(
         self, work: Callable[..., T], jobs: Sequence[Job], target: Target | None, most: int
     ) -> list[T]:
+        self.db.commit()  # even a read holds locks that a job could wait for
         record, submit = self.meter.record, self.workers.executor.submit
         record.workers = max(record.workers, most)
         path, began = self.scratch / f"progress-{secrets.token_hex(4)}", time.monotonic()
-        waiting, results = dict(enumerate(jobs)), dict[int, T]()
+        results: dict[int, T] = self._finished_before(jobs)
+        waiting = {at: job for at, job in enumerate(jobs) if at not in results}
         running: dict[Future[tuple[T, Usage]], int] = {}
+        freeing: list[Future[Any]] = []
         with path.open("w+b", buffering=0) as progress:
             try:
-                while waiting or running:
+                while True:
+                    finished = wait(running, 0.1, FIRST_COMPLETED).done
+                    done = {running.pop(future): future.result() for future in finished}
                     ready = (at for at in islice(waiting, _LOOK_AHEAD) if jobs[at].is_ready())
                     for at in list(islice(ready, most - len(running))):
-                        running[
-                            submit(run_job, work, waiting.pop(at).arguments(), target, path)
-                        ] = at
-                    if not running:
-                        time.sleep(0.02)
-                    for future in wait(running, 0.1, FIRST_COMPLETED).done:
-                        results[running.pop(future)], usage = future.result()
+                        arguments = waiting.pop(at).arguments()
+                        running[submit(run_job, work, arguments, target, path)] = at
+                    for at, (result, usage) in done.items():
+                        results[at] = result
                         self.meter.add_job(usage)
+                        freeing += self._keep(jobs[at], result)
                     news = progress.read()
                     self.meter.advance(int(np.frombuffer(news, "<i8", len(news) // 8).sum()))
+                    if not running:
+                        if not waiting:
+                            wait(freeing)
+                            return [results[at] for at in range(len(jobs))]
+                        time.sleep(0.02)
             except Exception:
                 # Jobs end when they miss this file. None may still write when the run goes on.
                 path.unlink(missing_ok=True)
-                wait(running)
+                wait([*running, *freeing])
                 raise
             finally:
                 path.unlink(missing_ok=True)
                 record.spread_seconds += time.monotonic() - began
-        return [results[at] for at in range(len(jobs))]
+
+    def _finished_before(self, jobs: Sequence[Job]) -> dict[int, Any]:
+        found = {
+            at: result
+            for at, job in enumerate(jobs)
+            for result in (self.pieces.find(job.piece) if self.pieces and job.piece else ())
+        }
+        self.meter.record.reused_jobs += len(found)
+        return found
+
+    def _keep(self, job: Job, result: object) -> "list[Future[Any]]":
+        if not (self.pieces and job.piece):
+            return []
+        self.pieces.keep(job.piece, result)
+        return [self.workers.executor.submit(free_range, *job.spent)] if job.spent else []

@@ -1,11 +1,12 @@
 """Tree: store the new root's rows beside the old ones, which the stored root still needs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ctmap.ids import first_of_each, id_list
-from ctmap.runs import Run, count_records, delete_runs, merge, shards_in
+from ctmap.ids import SHARDS, first_of_each, id_list
+from ctmap.runs import Run, count_records, delete_runs
 from ctmap.tree.batch import TreeDamaged
 from db.connection import Database
 from db.journal import Journal, Phase
@@ -14,6 +15,7 @@ from db.tree import correct_row, last_row_id, list_obsolete, read_root
 from stages.job import advance
 from stages.leaves import stored_leaves
 from stages.nodes import NODE, compute_tree, difference_from_stored
+from stages.parts import Part
 from stages.stage import Stage
 
 _ROWS_FOR_A_LEAF = 0.65  # in a new tree; only for the ETA
@@ -30,17 +32,17 @@ def update_tree(stage: Stage, journal: Journal, leaves: Sequence[Run] = ()) -> b
             stage.note(f"The tree lacks its row {damage.args[0]}, so it is built again.")
             journal.note(damage="tree")
     if journal.state.damage:
+        stage = replace(stage, pieces=None)  # a rebuild goes by the tables, not by the wave
         root, nodes = _compute(stage, None, stored_leaves(stage, "domain_payloads"))
     stage.meter.expect(stage.meter.done + count_records(nodes), "nodes")
     if journal.state.phase != Phase.ADDING_TREE_ROWS:  # else an earlier try has added some of them
         journal.move(Phase.ADDING_TREE_ROWS, last_tree_id=last_row_id(db))
         db.make_durable()  # MyISAM's rows must not outlast the record of them
     if journal.state.damage:
-        stage.meter.record.rows = sum(stage.each_shard(_store_rebuilt, nodes))
+        stage.meter.record.rows = sum(stage.each_part(_store_rebuilt, nodes, shards=range(SHARDS)))
     else:
-        stage.meter.record.rows = sum(
-            stage.each_shard(_store_changes, nodes, shards=shards_in(nodes))
-        )
+        stage.meter.record.rows = sum(stage.each_part(_store_changes, nodes, frees=True))
+    db.make_durable()
     delete_runs(nodes)
     return root
 
@@ -50,9 +52,9 @@ def _compute(stage: Stage, root: bytes | None, leaves: list[Run]) -> tuple[bytes
     return compute_tree(stage, root, leaves) if leaves else (root, [])
 
 
-def _store_changes(db: Database, shard: int, nodes: Sequence[Run]) -> int:
+def _store_changes(db: Database, part: Part, nodes: Sequence[Run]) -> int:
     added = 0
-    for piece in merge(nodes, NODE, shard):
+    for piece in part.merge(nodes, NODE, split_prefixes=True):
         hashes, row_ids = piece.records["key"], piece.records["row_id"]
         first, is_new = first_of_each(hashes), row_ids == 0
         node = np.cumsum(first) - 1
@@ -68,9 +70,9 @@ def _store_changes(db: Database, shard: int, nodes: Sequence[Run]) -> int:
     return added
 
 
-def _store_rebuilt(db: Database, shard: int, nodes: Sequence[Run]) -> int:
+def _store_rebuilt(db: Database, part: Part, nodes: Sequence[Run]) -> int:
     added = 0
-    for piece in merge(nodes, NODE, shard):
+    for piece in part.merge(nodes, NODE, split_prefixes=True):
         found = difference_from_stored(db, piece)
         load(db, "tree", {"key32": list(found.missing), "value": list(found.missing.values())})
         for node, value in found.wrong.items():

@@ -50,7 +50,7 @@ def test_miniature_of_the_operators_disk(map_, tmp_path, monkeypatch):
     assert run["root"].upper() in map_.fingerprint()[-1]
     assert (run["rows"], run["rows"]) == (100, run["ingested"] + run["expired"] + run["rejected"])
     stages = [stage["name"] for stage in run["stages"] if stage["server"] == "argon"]
-    assert stages == ["copy", "parse", "load", "coalesce", "tree", "commit"]
+    assert stages == ["copy", "parse", "load", "coalesce", "tree", "commit", "tidy"]
     assert unit.calls == ["stop", "start"]
     assert on_disk == {path: path.stat().st_mtime_ns for path in source.rglob("*")}
 

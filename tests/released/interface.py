@@ -5,9 +5,9 @@ from importlib import import_module
 
 import typer
 import yaml
-from flows.settings import Settings
 
 from cli.main import app
+from flows.settings import Settings
 from tests.support.maps import CHECKOUT
 
 

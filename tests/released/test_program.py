@@ -7,10 +7,6 @@ from datetime import UTC, datetime
 
 import pytest
 from db.state import Job, State, Wave, read_state, write_state
-from flows.request import make_request
-from flows.run import run_logs
-from flows.session import Session
-from flows.settings import load_settings
 
 from ctmap.errors import Refused
 from ctmap.logs import read_log
@@ -18,6 +14,10 @@ from db.connection import Database
 from db.lock import Busy
 from db.target import target_from_url
 from flows import maintenance, queries
+from flows.request import make_request
+from flows.run import run_logs
+from flows.session import Session
+from flows.settings import load_settings
 from report.progress import Watcher
 from report.store import load_runs
 from tests.released.stories import CUT, FIRST, NAMES, PRUNED, SECOND, THIRD, WHOLE, damage

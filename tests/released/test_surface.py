@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from flows.settings import load_settings
 
+from flows.settings import load_settings
 from tests.released import RECORDED, interface, names, outputs
 from tests.support.maps import PROGRAM
 

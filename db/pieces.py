@@ -1,0 +1,28 @@
+"""The record of an open wave's finished jobs. MySQL's log keeps it in order with their rows."""
+
+from sqlalchemy import select
+from sqlalchemy.dialects.mysql import insert
+
+from db.connection import Database
+from db.schema import tables
+from db.setup import table_engines
+
+_PIECES = tables.ingest_pieces
+
+
+def read_pieces(db: Database) -> dict[bytes, bytes]:
+    return dict(db.rows(select(_PIECES.c.name, _PIECES.c.result)))
+
+
+def has_pieces(db: Database) -> bool:
+    return _PIECES.name in table_engines(db) and bool(db.rows(select(_PIECES.c.name).limit(1)))
+
+
+def record_piece(db: Database, name: bytes, result: bytes) -> None:
+    row = insert(_PIECES).values(name=name, result=result)
+    db.write(row.on_duplicate_key_update(result=row.inserted.result))
+
+
+def forget_pieces(db: Database, name: bytes | None = None) -> None:
+    """All of them, or one. The caller commits."""
+    db.write(_PIECES.delete().where(_PIECES.c.name == name) if name else _PIECES.delete())

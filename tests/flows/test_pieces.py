@@ -1,0 +1,89 @@
+"""A large wave goes on from its finished jobs."""
+
+import shutil
+
+import pytest
+
+from tests.support.faults import FaultIn, killed, lost_connection
+from tests.support.logs import Model, tangled_bundles, write_log
+
+BUNDLES = tangled_bundles(51, 3)
+RIGHT = Model().run(*BUNDLES).fingerprint()
+
+
+@pytest.fixture
+def log(map_, tmp_path, monkeypatch):
+    log = write_log(tmp_path / "source", *BUNDLES)
+    map_.run(log, limit_bundles=1)
+    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
+    monkeypatch.setattr("stages.paths.FEWEST_KEYS", 30)
+    return log
+
+
+def kill(map_, log, place, nth):
+    killed(FaultIn(place, nth), lambda: map_.run(log, db_workers=1))
+
+
+def reused(record):
+    return {stage.name: stage.reused_jobs for stage in record.work}
+
+
+@pytest.mark.parametrize("stage", ["load", "coalesce", "tree"])
+def test_finished_jobs_are_not_done_again(map_, log, stage):
+    kill(map_, log, f"stages.{stage}:", 90 if stage == "load" else 30)
+    away = shutil.move(log, log.with_name("away"))  # so nothing can be parsed again
+    record = map_.smt()
+    assert map_.fingerprint() == RIGHT
+    assert reused(record)["parse"] == 2
+    assert reused(record)[stage] > 0
+    assert (map_.count("ingest_pieces"), map_.scratch_files()) == (0, [])
+    shutil.move(away, log)
+    assert map_.run(log).idle
+
+
+def test_parsed_bundles_are_kept_before_the_wave_begins(map_, log):
+    kill(map_, log, "stages.intent:", 4)
+    assert reused(map_.run(log))["parse"] == 2
+    assert map_.fingerprint() == RIGHT
+
+
+def test_damaged_sorted_run_costs_only_its_own_bundles(map_, log):
+    kill(map_, log, "stages.load:", 60)
+    damaged = min(path for path in map_.scratch_files() if "links" in path.name)
+    damaged.write_bytes(bytes(damaged.stat().st_size))
+    record = map_.run(log)
+    assert [stage.reused_jobs for stage in record.work if stage.name == "parse"] == [2, 1]
+    assert map_.fingerprint() == RIGHT
+
+
+@pytest.mark.parametrize("pattern", ["piece-", "nodes"])
+def test_other_damage_has_the_wave_done_again(map_, log, pattern):
+    kill(map_, log, "LOAD DATA LOCAL stages.tree", 5)
+    damaged = [path for path in map_.scratch_files() if path.name.startswith(pattern)]
+    assert damaged
+    for path in damaged:
+        path.write_bytes(path.read_bytes()[::-1])
+    map_.run(log)
+    assert map_.fingerprint() == RIGHT
+
+
+def test_nothing_is_reused_after_another_writer(map_, log):
+    kill(map_, log, "stages.coalesce:", 30)
+    map_.sql("CALL prune_expired('2099-01-01')")
+    assert not any(reused(map_.run(log)).values())
+    assert map_.fingerprint() == Model().run(*BUNDLES[1:], BUNDLES[0]).fingerprint()
+
+
+def test_retried_stage_goes_on_from_its_finished_jobs(map_, log):
+    with FaultIn("stages.coalesce:", 30, error=lost_connection).armed():
+        record = map_.run(log, db_workers=1)
+    assert [stage.name for stage in record.work][:4] == ["parse", "load", "coalesce", "coalesce"]
+    assert reused(record)["coalesce"] > 0
+    assert map_.fingerprint() == RIGHT
+
+
+def test_shards_are_cut_into_parts_for_many_workers(map_, log, monkeypatch):
+    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 1 << 40)
+    monkeypatch.setattr("stages.stage.parts_in_a_shard", lambda *_: 2)
+    map_.run(log, db_workers=40)
+    assert map_.fingerprint() == RIGHT
