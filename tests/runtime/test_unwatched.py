@@ -1,10 +1,12 @@
 import psutil
+import pytest
 from prefect import task
 
 from runtime.unwatched import unwatched
 
 
-def test_tasks_are_retried_and_no_server_is_started():
+def test_tasks_are_retried_and_no_server_is_started_or_asked(monkeypatch):
+    monkeypatch.setattr("httpx.Client.send", lambda *_, **__: pytest.fail("a request was sent"))
     tries, before = [], set(psutil.Process().children())
 
     @task(retries=1)
