@@ -219,6 +219,9 @@ def test_resumed_run_keeps_its_clock_unless_a_prune_has_passed_it(map_, log):
     assert command().as_of.year == 2020
     map_.clear()
     interrupted_in_2020()
+    map_.smt()  # finishes the open wave
+    map_.sql("UPDATE certs SET expiration = '2021-01-01'")  # so that the prune deletes something
+    map_.sql("UPDATE ingest_bundles SET earliest_expiry = '2021-01-01'")
     map_.prune(as_of="2022-01-01")
     assert command().as_of.year == 2022
 
