@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from ctmap.coalesce import Lineages
-from ctmap.ids import ID_SIZE, NO_ID, Records, id_list
+from ctmap.columns import id_column
+from ctmap.ids import ID_SIZE, NO_ID, Records
 from db.connection import Database
 from db.keys import fetch
 from db.loader import load
@@ -44,13 +45,13 @@ def lineages(db: Database, kind: Kind = CERTS) -> Lineages:
 
 
 def store_certs(
-    db: Database, records: Records, ders: list[bytes], replace: bool, table: str = "certs"
+    db: Database, records: Records, ders: Sequence[bytes], replace: bool, table: str = "certs"
 ) -> None:
     times = np.ascontiguousarray(records["expiry"]).view("datetime64[s]").astype("S19")
     columns = {
-        "cert_id": id_list(records["key"]),
-        "parent_id": [b"" if id_ == NO_ID else id_ for id_ in id_list(records["parent"])],
-        "expiration": times.tolist(),
+        "cert_id": id_column(records["key"]),
+        "parent_id": id_column(records["parent"], nullable=True),
+        "expiration": id_column(times),
         "payload": ders,
     }
     load(db, table, columns, replace=replace, nullable=["parent_id"])

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ctmap.coalesce import Lineages, Links, Payloads, coalesce, domain_labels
-from ctmap.ids import ID, NO_ID, Ids, Mask, id_array, id_list, pick, shard_of
+from ctmap.columns import id_column, take
+from ctmap.ids import ID, NO_ID, Ids, Mask, id_array, id_list, shard_of
 from db.certs import Kind, parent_or_none
 from db.connection import Database
 from db.keys import between, delete, fetch, matching, shard_range
@@ -27,32 +28,36 @@ def stored_payloads(db: Database, domains: Ids) -> Payloads:
 
 def store_payloads(db: Database, payloads: Payloads, changed: Mask | None = None) -> Ids:
     """Write them (or the changed ones), and remove empty domains. Gives all their tree values."""
-    cert_hashes, policy_hashes, values = payloads.hashed()
+    cert_hashes, policy_hashes, values = payloads.hashes()
     columns = {
-        "domain_id": id_list(payloads.domains),
+        "domain_id": id_column(payloads.domains),
         "cert_ids": payloads.cert_ids,
-        "cert_ids_id": cert_hashes,
+        "cert_ids_id": id_column(cert_hashes, nullable=True),
         "policy_ids": payloads.policy_ids,
-        "policy_ids_id": policy_hashes,
+        "policy_ids_id": id_column(policy_hashes, nullable=True),
     }
     gone = values == NO_ID
     for table in ("domain_payloads", "domains"):
         delete(db, table, "domain_id", id_list(payloads.domains[gone]))
     wanted = ~gone if changed is None else changed & ~gone
     if not wanted.all():
-        columns = {name: pick(column, np.flatnonzero(wanted)) for name, column in columns.items()}
+        columns = {name: take(column, np.flatnonzero(wanted)) for name, column in columns.items()}
     load(db, "domain_payloads", columns, replace=True, nullable=list(columns)[1:])
     return values
 
 
 def store_links(db: Database, links: Ids) -> None:
     """Each link is a domain's id followed by a certificate's."""
-    halves = id_list(links.view(ID))
-    load(db, "domain_certs", {"domain_id": halves[::2], "cert_id": halves[1::2]})
+    halves = np.ascontiguousarray(links).view(ID)
+    load(
+        db,
+        "domain_certs",
+        {"domain_id": id_column(halves[::2]), "cert_id": id_column(halves[1::2])},
+    )
 
 
 def store_domains(db: Database, ids: Ids, names: Sequence[bytes], replace: bool = False) -> None:
-    columns = {"domain_id": id_list(ids), "domain_name": domain_labels(names)}
+    columns = {"domain_id": id_column(ids), "domain_name": domain_labels(names)}
     load(db, "domains", columns, replace=replace)
 
 
