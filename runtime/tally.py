@@ -67,9 +67,9 @@ class Tally:
                 setattr(log, name, counts[name])
             log.unreadable_bundles = len(self.unreadable(key))
             if log.rows != log.ingested + log.expired + log.rejected:
-                self._stored = {}  # so that the run can still end
+                self._stored, self._parsed = {}, {}  # so that the run can still end
                 raise IngestError(
-                    f"The ledger has {log.rows:,} rows for {log.name}, but {log.ingested:,} were "
+                    f"{log.name} had {log.rows:,} rows, but {log.ingested:,} were "
                     f"ingested, {log.expired:,} had expired and {log.rejected:,} were rejected. "
                     "`ingest verify --bundles` shows whether the map lacks any."
                 )

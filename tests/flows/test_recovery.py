@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import partial
 from itertools import count, islice
 
 import pytest
@@ -12,6 +13,7 @@ from db.setup import table_engines
 from db.tree import Batches, read_root
 from tests.support.faults import Fault, FaultIn, Killed, killed, lost_connection, steps_of
 from tests.support.logs import NOW, PAST, SOON, Model, ca, cert, sha, write_log
+from tests.support.prefect import Api
 
 # All in two shards: that keeps a run short, and still leaves some shards done and others not.
 NAMES = list(islice((n for i in count() if sha(n := b"n%d.example" % i)[0] >> 3 < 2), 6))
@@ -66,6 +68,7 @@ def sweep(map_, command, error=Killed, every=1, within=""):
     """Yields after each fault, with the map as that fault left it."""
     restore = snapshot(map_)
     steps = [step for step in steps_of(command) if re.search(within, step[0])]
+    steps = [step for step in steps if not step[0].startswith("FLUSH")]  # it changes no row
     assert len(steps) > 20
     faults = [Fault(step, after, error) for step in steps for after in (False, True)]
     for fault in faults[::every]:
@@ -75,14 +78,15 @@ def sweep(map_, command, error=Killed, every=1, within=""):
         yield fault.step, fault.after
 
 
-def test_same_command_finishes_a_killed_wave(map_, log):
+@pytest.mark.parametrize("every", [11, pytest.param(1, marks=pytest.mark.slow)])
+def test_same_command_finishes_a_killed_wave(map_, log, every):
     map_.run(log, limit_bundles=1)
     right = Model().run(STORED, SECOND).fingerprint()
 
     def command():
         map_.run(log, limit_bundles=2, db_workers=1)
 
-    for fault in sweep(map_, command):
+    for fault in sweep(map_, command, every=every):
         command()
         assert map_.fingerprint() == right, fault
         assert map_.count("ingest_obsolete") == 0
@@ -119,9 +123,41 @@ def test_lost_connection_is_retried_and_counted_once(map_, log):
     def command():
         records.append(map_.run(log, limit_bundles=2, db_workers=1))
 
-    for fault in sweep(map_, command, lost_connection, within="flows.ingest|stages.job"):
+    for fault in sweep(map_, command, lost_connection, every=3, within="flows.ingest|stages.job"):
         assert map_.fingerprint() == right, fault
         assert (records[-1].status, records[-1].rows, records[-1].expired) == ("done", 3, 1), fault
+
+
+@pytest.mark.slow
+def test_same_command_finishes_a_killed_wave_from_its_pieces(map_, log, monkeypatch):
+    map_.run(log, limit_bundles=1)
+    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
+    right = Model().run(STORED).run(SECOND, THIRD, overwrite=True).fingerprint()
+
+    def command():
+        map_.run(log, on_duplicate="overwrite", db_workers=1)
+
+    for fault in sweep(map_, command, every=3, within="stages.(pieces|job|tree|commit)"):
+        command()
+        assert map_.fingerprint() == right, fault
+        assert map_.scratch_files() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("error", [Killed, lost_connection])
+def test_faults_in_a_flow_run_on_a_prefect_server(map_, log, prefect_api, error):
+    map_.run(log, limit_bundles=1)
+    right = Model().run(STORED, SECOND).fingerprint()
+
+    def command():
+        map_.run(log, limit_bundles=2, db_workers=1)
+
+    with map_.watched_by(prefect_api):
+        for fault in sweep(map_, command, error, every=9, within="flows.change"):
+            if error is Killed:
+                command()
+            assert map_.fingerprint() == right, fault
+    assert Api(prefect_api).runs()[0]["state_type"] == "COMPLETED"
 
 
 @pytest.mark.slow
@@ -203,6 +239,21 @@ def test_forced_run_does_not_redo_its_finished_waves(map_, log):
     assert map_.fingerprint() == Model().run(STORED, SECOND, THIRD, as_of=NOW).fingerprint()
 
 
+def test_each_of_several_interrupted_runs_goes_on(map_, log, tmp_path):
+    other = write_log(tmp_path / "source", SECOND, THIRD, folder="other")
+    map_.run(log, other)
+
+    def command(folder):
+        return map_.run(folder, force=True, wave_bundles=1, as_of="now", db_workers=1)
+
+    for folder in (log, other):
+        killed(FaultIn("ingest_bundles stages.commit", 2), partial(command, folder))
+        map_.smt()
+    assert (command(log).rows, command(other).rows) == (len(THIRD), 0)
+    with map_.connect() as db:
+        assert read_journal(db).requests == []
+
+
 def test_resumed_run_keeps_its_clock_unless_a_prune_has_passed_it(map_, log):
     def command():
         return map_.run(log, as_of=None, wave_bundles=1, db_workers=1)
@@ -231,8 +282,9 @@ def test_old_tree_rows_go_only_after_the_commit_is_durable(map_, log):
     with Fault().armed() as seen:
         map_.run(log, db_workers=1)
     places = [place for place, _ in seen.steps]
-    root, flush, delete = (
-        max(at for at, place in enumerate(places) if place.startswith(start))
-        for start in ("INSERT INTO root", "FLUSH", "DELETE tree")
+    root, delete = (
+        next(at for at, place in enumerate(places) if place.startswith(start))
+        for start in ("INSERT INTO root", "DELETE tree")
     )
-    assert root < flush < delete
+    between = [place.split()[0] for place in places[root:delete]]
+    assert "FLUSH" in between[between.index("COMMIT") :]

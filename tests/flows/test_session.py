@@ -96,7 +96,7 @@ def test_deadlock_repeats_only_its_job(map_, log):
 
 def test_full_table_is_not_retried_and_loses_nothing(map_, log):
     full = FaultIn("stages.coalesce", 4, error=lambda: OperationalError(1114, "The table is full"))
-    with full.armed(), pytest.raises(IngestError, match="Free some space"):
+    with full.armed(), pytest.raises(IngestError, match="disk is full"):
         map_.run(log, db_workers=1)
     assert "Trying again" not in map_.heard
     map_.run(log)

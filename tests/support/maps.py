@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+from prefect.settings import PREFECT_API_URL, temporary_settings
+
 from compat.session import Session
 from db.connection import Database
 from db.setup import create_missing, table_engines
@@ -18,6 +20,7 @@ from flows import upkeep
 from flows.ingest import ingest
 from flows.verify import verify
 from report.progress import Watcher
+from runtime.flow_run import run_flow
 from runtime.request import make_request
 from runtime.run import Run
 from runtime.settings import load_settings
@@ -77,6 +80,19 @@ class Map:
     def start_flow(self, run, flow, parameters):
         with unwatched():
             flow.fn(**parameters)
+
+    @contextmanager
+    def watched_by(self, api):
+        """In this block, each flow is a flow run on that Prefect server."""
+
+        def start_flow(run, flow, parameters):
+            run_flow(run, flow, "test", parameters, has_ui=False)
+
+        with (
+            temporary_settings({PREFECT_API_URL: api}),
+            mock.patch.object(self, "start_flow", start_flow),
+        ):
+            yield
 
     def command(self, work, *, writes=True, **settings):
         """Any work on a session, as a program written against the first release does it."""

@@ -1,0 +1,94 @@
+"""What a run outlasts, and when it gives up."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ctmap.errors import IngestError
+from ctmap.runs import ScratchLost
+from runtime import retries
+from runtime.database import Server
+from stages.job import advance
+from stages.stage import Job
+from tests.support.faults import Fault, FaultIn, lost_connection
+from tests.support.logs import Model, tangled_bundles, write_log
+from tests.support.prefect import eventually
+
+BUNDLES = tangled_bundles(61, 1)
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    monkeypatch.setattr(retries, "MOST_FAILURES", 1)
+    return write_log(tmp_path / "source", *BUNDLES)
+
+
+class Recurring(Fault):
+    """Strikes at the first write of each of these places, in turn."""
+
+    def __init__(self, *places):
+        super().__init__(error=lost_connection)
+        self.places = list(places)
+
+    def _write(self, *arguments):
+        self.fired = False
+        return super()._write(*arguments)
+
+    def _is_due(self):
+        return self.places and self.places[0] in self.steps[-1][0] and self.places.pop(0)
+
+
+def test_waiting_for_the_server_uses_up_no_retry(map_, log, monkeypatch):
+    connect, refusals = Server.connect, []
+
+    def connect_late(server):
+        if fault.fired and len(refusals) < 3:
+            refusals.append(lost_connection())
+            raise refusals[-1]
+        return connect(server)
+
+    monkeypatch.setattr(Server, "connect", connect_late)
+    with FaultIn("stages.coalesce", 3, error=lost_connection).armed() as fault:
+        record = map_.run(log, db_workers=1)
+    assert len(refusals) == 3
+    assert [stage.name for stage in record.work].count("load") == 1
+    assert map_.fingerprint() == Model().run(*BUNDLES).fingerprint()
+
+
+def test_progress_renews_the_retries(map_, log):
+    with Recurring("stages.load", "stages.coalesce", "stages.tree").armed() as fault:
+        assert map_.run(log, db_workers=1).status == "done"
+    assert not fault.places
+
+
+def test_run_without_progress_gives_up(map_, log):
+    with Recurring(*["stages.load"] * 3).armed() as fault, pytest.raises(IngestError, match="2013"):
+        map_.run(log, db_workers=1)
+    assert len(fault.places) == 1
+
+
+def test_failed_job_waits_for_its_siblings(map_):
+    has_begun, ended = threading.Event(), []
+
+    def is_told_to_stop():
+        try:
+            advance(0)
+        except ScratchLost:
+            return True
+        return False
+
+    def work(fails):
+        if fails:
+            assert has_begun.wait(60)
+            raise IngestError("A job failed.")
+        has_begun.set()
+        ended.append(eventually(is_told_to_stop))
+
+    with map_.running(workers=2) as run:
+        run.open()
+        assert isinstance(run.hold.workers.executor, ThreadPoolExecutor)
+        with run.stage("parse") as stage:
+            with pytest.raises(IngestError, match="A job failed"):
+                stage.spread(work, [Job(lambda: [True]), Job(lambda: [False])])
+            assert ended == [True]
