@@ -9,7 +9,8 @@ import typer
 from cli import options
 from cli.outcome import shown
 from cli.output import err, out, print_json, print_table, watcher
-from ctmap.text import duration_text, printable, size_text
+from ctmap.errors import Refused
+from ctmap.text import count_text, duration_text, printable, size_text
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
@@ -46,6 +47,10 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the order, space and time. Change nothing.")
     ] = False,
+    assume_free: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="With --dry-run: plan for one disk with this much free."),
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Copy logs and ingest their new bundles into the map. Run it again to go on after a stop."""
@@ -55,15 +60,28 @@ def run(
     choice = folders or (), server or (), all_logs, cast(Any, until and until.value), force
     if dry_run:
         import runtime.dry_run
-        from runtime.places import check_store
 
+        free = None if assume_free is None else _size(assume_free)
         request = make_request(settings, *choice, watcher().warn)
-        check_store(settings)
-        (print_json if json else _print_plan)(runtime.dry_run.dry_run(request, settings, watcher()))
-        return
+        plan = runtime.dry_run.dry_run(request, settings, watcher(), free)
+        (print_json if json else _print_plan)(plan)
+        raise typer.Exit(1 if settings.strict and not plan["fits"] else 0)
+    if assume_free is not None:
+        raise Refused("--assume-free needs --dry-run: a run goes by the space that is there.")
     with shown("run", settings, json, creates=True, storage_token=storage_token) as this:
         this.take(make_request(settings, *choice, this.note))
         launch(this, f"run {this.request.title}", "flows.ingest:ingest")
+
+
+def _size(text: str) -> int:
+    from pydantic import TypeAdapter, ValidationError
+
+    from runtime.setting_types import Size
+
+    try:
+        return int(TypeAdapter(Size).validate_python(text))
+    except ValidationError:
+        raise Refused(f"--assume-free is '{printable(text)}': give a size such as 8TB.") from None
 
 
 def _print_plan(plan: dict[str, Any]) -> None:
@@ -89,7 +107,7 @@ def _print_plan(plan: dict[str, Any]) -> None:
             (
                 each["use"],
                 size_text(each["bytes"]),
-                each["path"] and size_text(each["free_bytes"]),
+                None if each["free_bytes"] is None else size_text(each["free_bytes"]),
                 each["path"],
             )
             for each in plan["space"]
@@ -97,6 +115,12 @@ def _print_plan(plan: dict[str, Any]) -> None:
     )
     total = duration_text(sum(log["seconds"] for log in plan["servers"]))
     pace = "the last run's pace" if plan["measured_pace"] else "the pace of two cores"
-    out.print(f"\nAs of {plan['as_of']}. Estimated time: {total}, at {pace}. Nothing was changed.")
+    verdict = {"unknown": "Whether it fits is unknown."}.get(
+        plan["verdict"], f"It {plan['verdict']}."
+    )
+    out.print(
+        f"\nAs of {plan['as_of']}. {verdict} Estimated time: {total} in "
+        f"{count_text(plan['waves'], 'wave')}, at {pace}. Nothing was changed."
+    )
     for note in plan["notes"]:
         err.print(f"Warning: {printable(note)}", style="bold yellow")

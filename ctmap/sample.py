@@ -2,25 +2,27 @@
 
 import io
 import zlib
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from ctmap.certificate import decode, read_expiry, read_names
 from ctmap.der import Unreadable
 from ctmap.rows import read_rows
 
-_BUNDLES, _PACKED, _UNPACKED = 3, 1 << 20, 16 << 20
+_BUNDLES, _PACKED, _UNPACKED = 16, 4 << 20, 64 << 20  # for the whole sample
 
 # Fitted to the reference workload: pages, indexes, payloads and the tree included.
-_DATABASE_PER_DER_BYTE, _DATABASE_PER_NAME = 1.55, 950
-_SCRATCH_PER_CERTIFICATE, _SCRATCH_PER_NAME = 76, 170
+_DATABASE_PER_DER_BYTE, _DATABASE_PER_NAME = 1.3, 690
+_SCRATCH_PER_CERTIFICATE, _SCRATCH_PER_NAME = 72, 155
 
 
 @dataclass(frozen=True)
 class Density:
-    """What one byte of bundles becomes. The defaults are the reference workload's."""
+    """What one byte of bundles becomes. The defaults are a cautious guess."""
 
     scratch: float = 1.5
     database: float = 3.7
@@ -31,6 +33,7 @@ class Density:
 class Sample:
     file_bytes: int = 0
     leaves: list[tuple[int, int, int]] = field(default_factory=list)  # expiry, size, names
+    parts: dict[int, "Sample"] = field(default_factory=dict)  # by their bundles' first indexes
 
     def density(self, as_of: int) -> Density:
         if not self.leaves:
@@ -42,29 +45,42 @@ class Sample:
         size = self.file_bytes
         return Density(scratch / size, database / size, len(live) / len(self.leaves))
 
+    def along_the_log(self, as_of: int) -> Callable[[int], Density]:
+        """The density at a log index, by the nearest part: a log's early rows expire first."""
+        parts = sorted(self.parts.items()) or [(0, self)]
+        densities = [part.density(as_of) for _, part in parts]
+        borders = [(one + other) // 2 for (one, _), (other, _) in pairwise(parts)]
+        return lambda index: densities[bisect_left(borders, index)]
+
 
 def sample_of(paths: Sequence[Path]) -> Sample:
-    """From the first, middle and last file. One that cannot be read adds nothing."""
-    sample = Sample()
-    spread = {step * (len(paths) - 1) // (_BUNDLES - 1) for step in range(_BUNDLES if paths else 0)}
-    for path in (paths[index] for index in spread):
+    """From files spread evenly over these. One that cannot be read adds nothing."""
+    sample, count = Sample(), min(_BUNDLES, len(paths))
+    for number in range(count):
+        stretch = paths[number * len(paths) // count : (number + 1) * len(paths) // count]
+        middle = len(stretch) // 2
         with suppress(OSError, zlib.error):
-            text, used = _start_of(path)
-            count = len(sample.leaves)
-            for row in read_rows(io.BytesIO(text), growing=True):
-                with suppress(Unreadable):
-                    der = decode(row.leaf)
-                    expiry, subject, end = read_expiry(der)
-                    sample.leaves.append((expiry, len(der), len(read_names(der, subject, end)[0])))
-            sample.file_bytes += used if len(sample.leaves) > count else 0
+            # Of a source on another machine, only some may have been copied yet.
+            path = next(filter(Path.is_file, (*stretch[middle:], *stretch[:middle])), None)
+            if path and (part := _sample_from(path, count)).leaves:
+                sample.file_bytes += part.file_bytes
+                sample.leaves += part.leaves
+                if (first := path.name.partition("-")[0]).isdecimal():
+                    sample.parts[int(first)] = part
     return sample
 
 
-def _start_of(path: Path) -> tuple[bytes, int]:
+def _sample_from(path: Path, among: int) -> Sample:
     with path.open("rb") as file:
-        data = file.read(_PACKED)
-    if path.suffix.lower() != ".gz":
-        return data, len(data)
-    unpacker = zlib.decompressobj(31)
-    text = unpacker.decompress(data, _UNPACKED)
-    return text, len(data) - len(unpacker.unconsumed_tail) - len(unpacker.unused_data)
+        text = file.read(_PACKED // among)
+    sample = Sample(len(text))
+    if path.suffix.lower() == ".gz":
+        unpacker = zlib.decompressobj(31)
+        text = unpacker.decompress(text, _UNPACKED // among)
+        sample.file_bytes -= len(unpacker.unconsumed_tail) + len(unpacker.unused_data)
+    for row in read_rows(io.BytesIO(text), growing=True):
+        with suppress(Unreadable):
+            der = decode(row.leaf)
+            expiry, subject, end = read_expiry(der)
+            sample.leaves.append((expiry, len(der), len(read_names(der, subject, end)[0])))
+    return sample

@@ -81,7 +81,9 @@ def backlog_of(
                 show(count, len(doubtful), "bundles")
     backlog.pending = sorted(backlog.pending + backlog.pruned)
     if store and backlog.pending:
-        backlog.uncopied = set(missing_copies(log, backlog.pending, store))
+        # A dry run can be asked about a store that does not exist yet.
+        missing = missing_copies(log, backlog.pending, store) if store.is_dir() else backlog.pending
+        backlog.uncopied = set(missing)
     readable = backlog.folder if is_remote(log.location) else Path(log.location)
     backlog.sample = sample_of([readable / bundle.name for bundle in backlog.pending])
     return backlog

@@ -1,42 +1,60 @@
-"""Cutting the backlog into waves that fit the disks, and saying so when it cannot fit."""
+"""Cutting the backlog into waves that fit the disks. Nothing here looks at a disk."""
 
-import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
+from operator import add
 from pathlib import Path
+from typing import NamedTuple
 
-from ctmap.growth import MapSize
+from ctmap.growth import EXPIRED_WORK, MapSize
 from ctmap.logs import Bundle
-from ctmap.text import size_text
+from ctmap.sample import Density
 from planning.pending import Backlog
-from storage.paths import nearest_existing
 
-# A merge reads from each of a wave's runs, and holds a 16,384th of its records at the least.
-MOST_BUNDLES, MOST_BYTES = 2000, 250 * 10**9
-_SCRATCH_PER_BUNDLE = 1 << 20  # the runs' fences
 ROLES = ("copies", "scratch", "database")
-
 Need = Counter[str]  # bytes for each role
 
 
 @dataclass(frozen=True)
+class Disk:
+    """Where a role's files go. Roles on one filesystem have the same `device`, and share `free`."""
+
+    path: Path | None
+    device: int
+    free: int
+
+
+class Load(NamedTuple):
+    """What some bundles bring, in bytes."""
+
+    bundles: int = 0  # their number
+    copies: float = 0  # still to be copied
+    packed: float = 0  # in an empty map
+    runs: float = 0
+    work: float = 0  # of live bundles that would take as long
+
+    def plus(self, other: "Load") -> "Load":
+        return Load._make(map(add, self, other))
+
+
+@dataclass(frozen=True)
 class PlannedWave:
-    backlog: Backlog
-    bundles: Sequence[Bundle]
+    portions: Sequence[tuple[Backlog, Sequence[Bundle]]]  # each log's next pending bundles
+    loads: Sequence[Load]  # one for each portion
     need: Need
+    work: float  # see `MapSize.work`
     map_after: MapSize
 
     @property
-    def portions(self) -> Sequence[tuple[Backlog, Sequence[Bundle]]]:
-        """For each of the wave's logs, the next of its pending bundles."""
-        return [(self.backlog, self.bundles)]
+    def count(self) -> int:
+        return sum(load.bundles for load in self.loads)
 
 
 @dataclass(frozen=True)
 class Planner:
-    places: Mapping[str, Path]  # for each role that has a disk on this machine
+    disks: Mapping[str, Disk]  # for each role whose disk can be seen
     as_of: datetime
     keep_free: int
     wave_bundles: int | None = None
@@ -44,136 +62,119 @@ class Planner:
     only_copy: bool = False
     binary_log: bool = False
     map_size: MapSize = field(default_factory=MapSize)
+    new_server: int = 0  # what a MySQL that does not exist yet takes for itself
 
     def waves(self, backlogs: Sequence[Backlog]) -> Iterator[PlannedWave]:
         """In order, each as large as the space that the earlier ones leave. Ends when none fits."""
-        (disks, free), map_size = self._disks(), self.map_size
-        for backlog in backlogs:
-            start = 0
-            while start < len(backlog.pending):
-                wave = self._largest_wave(backlog, start, map_size, disks, free)
-                if not wave.bundles:
-                    return
-                yield wave
-                start, map_size = start + len(wave.bundles), wave.map_after
-                lasting = ("database",) if self._copies_go else ("database", "copies")
-                free.subtract(_by_disk(Counter({role: wave.need[role] for role in lasting}), disks))
+        room = {disk.device: disk.free - self.keep_free for disk in self.disks.values()}
+        self._take(room, Counter(database=self.new_server))
+        queue = [_Cursor(each, int(self.as_of.timestamp())) for each in backlogs if each.pending]
+        map_size = self.map_size
+        while queue and (wave := self._largest_wave(queue, map_size, room)).portions:
+            yield wave
+            map_size = wave.map_after
+            self._take(room, Counter({role: wave.need[role] for role in self._lasting}))
+
+    def reach(self, backlogs: Sequence[Backlog]) -> int:
+        """How many bundles there is room for."""
+        return sum(wave.count for wave in self.waves(backlogs))
 
     def all_waves(self, backlogs: Sequence[Backlog]) -> list[PlannedWave]:
         """If not all fits, the waves that endless disks would give."""
         waves = list(self.waves(backlogs))
-        if sum(len(wave.bundles) for wave in waves) == _count(backlogs):
+        if sum(wave.count for wave in waves) == pending_in(backlogs):
             return waves
-        return list(replace(self, places={}).waves(backlogs))
+        return list(replace(self, disks={}).waves(backlogs))
 
-    def fits(self, need: Need) -> bool:
-        disks, free = self._disks()
-        return not _by_disk(need, disks) - +free
-
-    def total_need(self, backlogs: Sequence[Backlog]) -> Need:
+    def total_need(self, waves: Sequence[PlannedWave]) -> Need:
         """Scratch space, and copies that are deleted, count for the largest wave."""
-        total: Need = Counter()
-        for wave in self.all_waves(backlogs):
+        total = Counter(database=self.new_server)
+        for wave in waves:
             for role, size in wave.need.items():
-                passing = role == "scratch" or (role == "copies" and self._copies_go)
-                total[role] = max(total[role], size) if passing else total[role] + size
+                total[role] = (
+                    total[role] + size if role in self._lasting else max(total[role], size)
+                )
         return total
 
-    def free_space(self) -> dict[str, int]:
-        return {
-            role: shutil.disk_usage(nearest_existing(path)).free
-            for role, path in self.places.items()
-        }
-
-    def shortfall(self, backlogs: Sequence[Backlog]) -> str | None:
-        """How far the run gets, and what would fit. None if all of it does."""
-        waves, total = list(self.waves(backlogs)), _count(backlogs)
-        reached = sum(len(wave.bundles) for wave in waves)
-        if reached == total:
-            return None
-        need, free = self.total_need(backlogs), self.free_space()
-        needs = ", ".join(
-            f"{size_text(need[role])} for {role} ({size_text(free[role])} free at {path})"
-            for role, path in self.places.items()
-            if need[role]
-        )
-        end = (
-            f", up to {waves[-1].bundles[-1].name} of {waves[-1].backlog.log.name}" if waves else ""
-        )
-        ways = "; ".join(self._ways_to_fit(backlogs, reached))
-        return (
-            f"The job does not fit. It needs about {needs}, and leaves {size_text(self.keep_free)} "
-            f"free (keep_free). There is room for {reached:,} of {total:,} bundles{end}. "
-            f"What would help: {ways}."
-        )
-
     @property
-    def _copies_go(self) -> bool:
-        return self.delete_copies and not self.only_copy
-
-    def _ways_to_fit(self, backlogs: Sequence[Backlog], reached: int) -> Iterator[str]:
-        total = _count(backlogs)
-        whole = [
-            b.log.name
-            for n, b in enumerate(backlogs, 1)
-            if b.pending and _count(backlogs[:n]) <= reached
-        ]
-        if whole:
-            yield f"fewer logs (room for {', '.join(whole)})"
-        if (more := replace(self, delete_copies=True)._reach(backlogs)) > reached:
-            yield f"--delete-copies (room for {more:,} bundles)"
-        expiries = sorted(leaf[0] for backlog in backlogs for leaf in backlog.sample.leaves)
-        for expiry in expiries[:: max(1, len(expiries) // 20)]:
-            day = datetime.fromtimestamp(
-                min(max(expiry, 0), 2**37) // 86_400 * 86_400 + 86_400, UTC
-            )
-            if day > self.as_of and replace(self, as_of=day)._reach(backlogs) == total:
-                yield f"a later as-of time (all fits with --as-of {day.date()})"
-                break
-        yield "more disk space"
-
-    def _reach(self, backlogs: Sequence[Backlog]) -> int:
-        return sum(len(wave.bundles) for wave in self.waves(backlogs))
-
-    def _disks(self) -> tuple[dict[str, int], Counter[int]]:
-        """Each role's filesystem, and the space that the run may take on each."""
-        disks = {role: nearest_existing(path).stat().st_dev for role, path in self.places.items()}
-        free = {disks[role]: size - self.keep_free for role, size in self.free_space().items()}
-        return disks, Counter(free)
+    def _lasting(self) -> tuple[str, ...]:
+        copies_go = self.delete_copies and not self.only_copy
+        return ("database",) if copies_go else ("database", "copies")
 
     def _largest_wave(
-        self,
-        backlog: Backlog,
-        start: int,
-        map_size: MapSize,
-        disks: Mapping[str, int],
-        free: Counter[int],
+        self, queue: list["_Cursor"], map_size: MapSize, room: Mapping[int, int]
     ) -> PlannedWave:
-        density = backlog.sample.density(int(self.as_of.timestamp()))
-        bundles: list[Bundle] = []
-        need: Need = Counter()
-        size = copies = taken = 0
-        for bundle in backlog.pending[start : start + (self.wave_bundles or MOST_BUNDLES)]:
-            size += bundle.size
-            copies += bundle.size * (bundle in backlog.uncopied)
-            more, packed = Counter(copies=copies), round(size * density.database)
-            if not self.only_copy:
-                runs = max(round(size * density.scratch), map_size.tree_scratch(packed))
-                more["scratch"] = runs + (len(bundles) + 1) * _SCRATCH_PER_BUNDLE
-                more["database"] = map_size.growth(packed) * (1 + self.binary_log)
-            if _by_disk(more, disks) - +free or (bundles and size > MOST_BYTES):
+        """Takes the wave's bundles out of the queue."""
+        portions, loads, whole = [], [], Load()
+
+        def fits(more: Load) -> bool:
+            left = dict(room)
+            self._take(left, self._need(whole.plus(more), map_size))
+            return all(free >= min(0, room[device]) for device, free in left.items())
+
+        while queue:
+            cursor = queue[0]
+            bundles, load = cursor.take(fits, self.wave_bundles)
+            if bundles:
+                portions.append((cursor.backlog, bundles))
+                loads.append(load)
+                whole = whole.plus(load)
+            if not cursor.left:
+                del queue[0]
+            if cursor.left or self.wave_bundles:
                 break
-            bundles.append(bundle)
-            need, taken = more, packed
-        return PlannedWave(backlog, bundles, need, map_size.after(taken))
+        if self.only_copy:
+            return PlannedWave(portions, loads, self._need(whole, map_size), 0, map_size)
+        need, packed = self._need(whole, map_size), round(whole.packed)
+        work = map_size.work(whole.work, packed)
+        return PlannedWave(portions, loads, need, work, map_size.after(packed))
+
+    def _need(self, load: Load, map_size: MapSize) -> Need:
+        need, packed = Counter(copies=round(load.copies)), round(load.packed)
+        if load.bundles and not self.only_copy:
+            need["scratch"] = max(round(load.runs), map_size.tree_scratch(packed))
+            need["database"] = map_size.growth(packed) * (1 + self.binary_log)
+        return need
+
+    def _take(self, room: dict[int, int], need: Need) -> None:
+        for role, disk in self.disks.items():
+            room[disk.device] -= need[role]
 
 
-def _by_disk(need: Need, disks: Mapping[str, int]) -> Counter[int]:
-    total: Counter[int] = Counter()
-    for role, disk in disks.items():
-        total[disk] += need[role]
-    return total
+class _Cursor:
+    """The part of a backlog that no wave of the plan has taken yet."""
+
+    def __init__(self, backlog: Backlog, as_of: int) -> None:
+        self.backlog, self._start = backlog, 0
+        self._density_at: Callable[[int], Density] = backlog.sample.along_the_log(as_of)
+
+    @property
+    def left(self) -> int:
+        return len(self.backlog.pending) - self._start
+
+    def take(self, fits: Callable[[Load], bool], most: int | None) -> tuple[list[Bundle], Load]:
+        """As many as fit. The steps double and then halve, so the cost is that of those taken."""
+        first, load, step, growing = self._start, Load(), 1, True
+        end = first + min(self.left, most or self.left)
+        while step and self._start < end:
+            some = self.backlog.pending[self._start : min(self._start + step, end)]
+            if fits(more := load.plus(self._load_of(some))):
+                load, self._start = more, self._start + len(some)
+            else:
+                growing = False
+            step = step * 2 if growing else step // 2
+        return self.backlog.pending[first : self._start], load
+
+    def _load_of(self, bundles: Sequence[Bundle]) -> Load:
+        copies = packed = runs = work = 0.0
+        for bundle in bundles:
+            size, density = bundle.size, self._density_at(bundle.first)
+            copies += size * (bundle in self.backlog.uncopied)
+            packed += size * density.database
+            runs += size * density.scratch
+            work += size * (EXPIRED_WORK + (1 - EXPIRED_WORK) * density.live_share)
+        return Load(len(bundles), copies, packed, runs, work)
 
 
-def _count(backlogs: Sequence[Backlog]) -> int:
+def pending_in(backlogs: Sequence[Backlog]) -> int:
     return sum(len(backlog.pending) for backlog in backlogs)

@@ -45,7 +45,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Projection:
-    """A log that remains, at the pace of this run."""
+    """A log that remains."""
 
     name: str
     bundles: int
@@ -73,7 +73,9 @@ def compare(before: RunRecord, after: RunRecord) -> list[Change]:
 
 
 def project(record: RunRecord) -> list[Projection]:
-    """Straight-line estimates. They are None when the run committed nothing to go by."""
+    """The planner's forecasts. A record without them gets a straight line, if it committed."""
+    if all(log.seconds is not None for log in record.remaining):
+        return [Projection(**log.model_dump()) for log in record.remaining]
     size, seconds = _committed(record)
     copies = [stage for stage in record.stages if stage.name == "copy" and stage.bytes]
     copy_pace = _ratio(_wall_seconds(copies), sum(stage.bytes for stage in copies)) or 0
@@ -93,14 +95,23 @@ def project(record: RunRecord) -> list[Projection]:
 
 
 def seconds_per_byte(records: Sequence[RunRecord]) -> float | None:
-    """Wall seconds from parse to commit for a byte of bundles, in the latest sizeable run.
+    """Wall seconds from parse to commit for a byte of live bundles in an empty map.
 
-    Copying is not counted. Nor is a run of mostly expired rows, which would promise too much.
+    It is that of the latest sizeable run whose rows had mostly not expired, without its copying.
     """
     for record in reversed(records):
         size, seconds = _committed(record)
         if size >= SIZEABLE_BYTES and seconds and record.expired * 2 <= record.rows:
-            return seconds / size
+            return seconds / (size * record.work_per_byte)
+    return None
+
+
+def copy_speed(records: Sequence[RunRecord]) -> float | None:
+    """Bytes a second, in the latest run that copied enough to tell."""
+    for record in reversed(records):
+        copies = [stage for stage in record.stages if stage.name == "copy" and stage.bytes]
+        if (size := sum(stage.bytes for stage in copies)) >= 10 * SIZEABLE_BYTES:
+            return _ratio(size, _wall_seconds(copies))
     return None
 
 
@@ -187,6 +198,13 @@ def _committed(record: RunRecord) -> tuple[int, float]:
     """The bytes of bundles that went all the way into the map, and the time that it took."""
     last = max((stage.start for stage in record.stages if stage.name == "commit"), default=-1)
     stages = [s for s in record.stages if s.name in _INGESTING and s.start <= last]
+    copies = (s for s in record.stages if s.name == "copy" and s.bytes)
+    copied_at = {(s.server, s.wave): s.start + s.seconds for s in copies}
+    for index, stage in enumerate(stages):
+        if stage.name == "parse" and copied_at.get((stage.server, stage.wave), 0) > stage.start:
+            # It followed the copy, so only its busy time is its own.
+            busy = stage.cpu_seconds / max(1, min(stage.workers, record.cores))
+            stages[index] = stage.model_copy(update={"seconds": min(stage.seconds, busy)})
     return sum(stage.bytes for stage in stages if stage.name == "parse"), _wall_seconds(stages)
 
 

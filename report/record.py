@@ -69,6 +69,9 @@ class RemainingLog(BaseModel):
     name: str
     bundles: int
     bytes: int
+    # The planner's forecast. A record of version 1 has none.
+    seconds: float | None = None
+    database_bytes: int | None = None
 
 
 class RunRecord(Counts):
@@ -84,6 +87,7 @@ class RunRecord(Counts):
     root: str | None = None
     database_growth: int | None = None  # bytes
     scratch_peak: int = 0  # bytes
+    work_per_byte: float = 1  # of its bundles, as planned; 1 for live rows in an empty map
     limits: DiskLimits = DiskLimits()
     servers: list[ServerRecord] = []
     stages: list[StageRecord] = []

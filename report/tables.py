@@ -204,7 +204,9 @@ def _remaining(record: RunRecord) -> Table:
         for log in logs
     ]
     note = "This run committed no bundles, so there is no pace to project from."
-    if any(log.seconds is not None for log in logs):
+    if all(log.seconds is not None for log in record.remaining):
+        note = "As a dry run would forecast it at the end of this run."
+    elif any(log.seconds is not None for log in logs):
         expired = share_text(record.expired / max(1, record.rows))
         note = f"Projected at this run's pace ({expired} of rows expired). A larger map is slower."
     return Table("Remaining", ("Log", "Bundles", "Copies", "Map growth", "Time"), rows, note=note)

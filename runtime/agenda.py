@@ -11,10 +11,18 @@ from db.keys import empty
 from db.pieces import forget_pieces
 from db.preflight import tuning_advice
 from db.setup import database_bytes
+from planning.advice import shortfall
 from planning.pending import Backlog
 from planning.space import Planner
-from report.record import DiskLimits, RemainingLog, ServerStatus
-from runtime.plan import backlogs_for, expired_note, open_request_for, planner_for, source_files
+from report.record import DiskLimits, ServerStatus
+from runtime.plan import (
+    backlogs_for,
+    expired_note,
+    open_request_for,
+    planner_for,
+    remaining_logs,
+    source_files,
+)
 from runtime.run import Run
 from stages.copy import Copies
 from stages.findings import bundle_notes
@@ -36,14 +44,14 @@ class Agenda:
         for note in notes:
             run.note(note)
         run.tally.refresh(run.db)
-        self.has_news = False
+        self.has_news, self._work, self._bytes = False, 0.0, 0
         for backlog in self.backlogs:
             self._take_stock(backlog)
         planner = self._planner()
-        if shortfall := planner.shortfall(self.backlogs):
+        if short := shortfall(planner, self.backlogs):
             if not any(planner.waves(self.backlogs)):
-                raise (IngestError if run.is_writing else Refused)(shortfall)
-            run.note(shortfall)
+                raise (IngestError if run.is_writing else Refused)(short)
+            run.note(short)
         is_large = sum(each.size for each in self.backlogs) > WORTH_TUNING
         if self.has_news and is_large and run.settings.db:
             for advice in tuning_advice(run.db):
@@ -67,8 +75,11 @@ class Agenda:
             return None
         run, planner = self._run, self._planner()
         if not (planned := next(planner.waves(self.backlogs), None)):
-            raise IngestError(f"Stopped before a disk fills. {planner.shortfall(self.backlogs)}")
+            raise IngestError(f"Stopped before a disk fills. {shortfall(planner, self.backlogs)}")
         self._portions = planned.portions
+        self._work += planned.work
+        self._bytes += sum(bundle.size for _, bundles in planned.portions for bundle in bundles)
+        run.record.work_per_byte = self._work / self._bytes if self._work and self._bytes else 1
         self._number = max(self._number, run.journal.state.last_wave) + 1
         to_copy, to_read = [], []
         for backlog, bundles in planned.portions:
@@ -110,7 +121,9 @@ class Agenda:
             logs = set(self._open.logs if not run.settings.limit_bundles else ())
             self._remember([e for e in self._other_requests if e.force or set(e.logs) - logs])
         record.database_growth = database_bytes(run.db) - self._size_before
-        record.remaining = [each for log in self._request.others if (each := self._rest_of(log))]
+        record.remaining = remaining_logs(
+            run.db, self._request, run.settings, self._planner(), record
+        )
         if record.expired * 2 > record.rows:
             run.note(expired_note(record.expired / record.rows, self._open.as_of, "the rows"))
         if not record.work and not record.unreadable_bundles:
@@ -134,7 +147,8 @@ class Agenda:
             empty(journal.db, "ingest_overwritten")
 
     def _planner(self) -> Planner:
-        return planner_for(self._run.db, self._request, self._run.settings, self._open)
+        run, db = self._run, self._run.db
+        return planner_for(db, self._request, run.settings, self._open, db, run.hold.scratch.parent)
 
     def _take_stock(self, backlog: Backlog) -> None:
         run, log, as_of = self._run, backlog.log, self._open.as_of
@@ -178,11 +192,6 @@ class Agenda:
         elif self._only_copy:
             status = "copied"
         log.status = status
-
-    def _rest_of(self, log: Log) -> RemainingLog | None:
-        entries = ledger.entries(self._run.db, log.folder)
-        sizes = [bundle.size for bundle in log.bundles if bundle.name not in entries]
-        return RemainingLog(name=log.name, bundles=len(sizes), bytes=sum(sizes)) if sizes else None
 
 
 def _is_foreign(name: str) -> bool:

@@ -1,9 +1,13 @@
 """From a request and the ledger to the backlog and the planner. Changes nothing."""
 
+import os
+import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ctmap.errors import IngestError
 from ctmap.growth import MapSize
 from ctmap.text import time_text
 from db import ledger
@@ -12,11 +16,17 @@ from db.journal import MapState, OpenRequest
 from db.keys import has_rows
 from db.process import data_folder
 from db.setup import database_bytes, table_engines
+from planning.forecast import Pace, forecast
 from planning.pending import Backlog, backlog_of, coverage_notes
-from planning.space import ROLES, Planner
+from planning.space import ROLES, Disk, Planner
+from report.analysis import copy_speed, seconds_per_byte
 from report.progress import Watcher
+from report.record import RemainingLog, RunRecord
+from report.store import load_runs
 from runtime.request import Request
 from runtime.settings import Settings
+from storage.iobench import stored_limits
+from storage.paths import nearest_existing
 from storage.source import is_remote
 
 
@@ -60,20 +70,39 @@ def backlogs_for(
 
 
 def planner_for(
-    db: Database | None, request: Request, settings: Settings, opened: OpenRequest
+    db: Database | None,
+    request: Request,
+    settings: Settings,
+    opened: OpenRequest,
+    server: Database | None,
+    own_scratch: Path | None = None,
 ) -> Planner:
-    private = None if settings.db else settings.data_folder
-    places = settings.store, settings.scratch_folder, data_folder(db) if db else private
+    """`db` is the map and `server` its MySQL, if they exist. `own_scratch` is ours to use again."""
+    database: Path | None = settings.data_folder
+    if server:
+        # A server in a container can name a folder that is not this machine's.
+        database = seen if (seen := data_folder(server)) and os.path.isdir(seen) else None  # noqa: PTH112
+    places = zip(ROLES, (settings.store, settings.scratch_folder, database), strict=True)
+    disks = {role: disk_at(place) for role, place in places if place}
+    reusable = sum(file.lstat().st_size for file in own_scratch.rglob("*")) if own_scratch else 0
+    for role, disk in disks.items():
+        if disk.device == disks["scratch"].device:
+            disks[role] = replace(disk, free=disk.free + reusable)
     return Planner(
-        {role: place for role, place in zip(ROLES, places, strict=True) if place},
+        disks,
         opened.as_of,
         int(settings.keep_free),
         settings.wave_bundles,
         settings.delete_copies,
         only_copy=request.until == "copy",
-        binary_log=bool(db and db.variable("log_bin")),
+        binary_log=bool(server and server.variable("log_bin")),
         map_size=_map_size(db) if db else MapSize(),
     )
+
+
+def disk_at(path: Path) -> Disk:
+    existing = nearest_existing(path)
+    return Disk(path, existing.stat().st_dev, shutil.disk_usage(existing).free)
 
 
 def _map_size(db: Database) -> MapSize:
@@ -82,6 +111,44 @@ def _map_size(db: Database) -> MapSize:
     size, is_ours = database_bytes(db), "ingest_bundles" in table_engines(db)
     # The fewer waves made the map, the more of its pages are still full.
     return MapSize(size, round(size * ledger.share_of_largest_wave(db)) if is_ours else 0)
+
+
+def pace_for(
+    settings: Settings, backlogs: Sequence[Backlog], watcher: Watcher, *latest: RunRecord
+) -> Pace:
+    records = [*load_runs(settings.data_folder / "runs", watcher.warn), *latest]
+    measured = stored_limits(settings.data_folder / "io", None, source_files(backlogs))[0]
+    return Pace(seconds_per_byte(records), copy_speed(records) or measured)
+
+
+def remaining_logs(
+    db: Database, request: Request, settings: Settings, planner: Planner, record: RunRecord
+) -> list[RemainingLog]:
+    """What the source still holds for the map, as a dry run of all of it would show it."""
+    stores, quiet = {log.location: store for log, store in request.logs}, Watcher()
+    backlogs = []
+    for log in sorted(request.others, key=lambda log: log.size):
+        entries = ledger.entries(db, log.folder)
+        if rest := tuple(bundle for bundle in log.bundles if bundle.name not in entries):
+            log, store = replace(log, bundles=rest), stores.get(log.location, settings.store)
+            try:
+                backlogs.append(backlog_of(log, store, {}, planner.as_of, 0, quiet))
+            except IngestError:  # a fault among another log's copies must not fail this run
+                backlogs.append(backlog_of(log, None, {}, planner.as_of, 0, quiet))
+    if not backlogs:
+        return []
+    waves = replace(planner, only_copy=False).all_waves(backlogs)
+    costs = forecast(backlogs, waves, pace_for(settings, backlogs, quiet, record))
+    return [
+        RemainingLog(
+            name=backlog.log.name,
+            bundles=len(backlog.pending),
+            bytes=backlog.size,
+            seconds=cost.seconds,
+            database_bytes=cost.database_bytes,
+        )
+        for backlog, cost in zip(backlogs, costs, strict=True)
+    ]
 
 
 def source_files(backlogs: Sequence[Backlog]) -> list[Path]:

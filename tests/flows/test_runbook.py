@@ -8,7 +8,7 @@ import pytest
 import stages.copy
 import stages.parse
 from ctmap.errors import IngestError, Refused
-from planning.space import Planner
+from planning.space import Disk
 from runtime.places import check_storage
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import Model, cert, tangled_bundles, write_bundle, write_log
@@ -106,11 +106,11 @@ def test_job_that_cannot_start_is_refused_before_any_copy(map_, log, unit, tmp_p
 
 
 def test_run_stops_cleanly_when_space_runs_out_between_waves(map_, log, unit, monkeypatch):
-    def free_space(planner):
-        return dict.fromkeys(planner.places, 0 if map_.count("ingest_bundles") else 10**9)
+    def disk_at(path):
+        return Disk(path, 0, 0 if map_.count("ingest_bundles") else 10**9)
 
     with monkeypatch.context() as patch, pytest.raises(IngestError, match="Stopped before a disk"):
-        patch.setattr(Planner, "free_space", free_space)
+        patch.setattr("runtime.plan.disk_at", disk_at)
         map_.run(all_logs=True, wave_bundles=1)
     assert map_.fingerprint() == Model().run(BUNDLES[0]).fingerprint()
     assert unit.calls == ["stop", "start"]

@@ -112,3 +112,11 @@ def test_the_pace_comes_from_the_latest_run_that_can_tell():
     expired = run(stage("parse", bytes=GB), stage("commit", 100), rows=10, expired=6)
     assert analysis.seconds_per_byte([whole_run(), tiny, expired]) == 900 / (18 * GB)
     assert analysis.seconds_per_byte([tiny, expired]) is None
+
+
+def test_the_pace_leaves_out_the_wait_for_copies_and_the_cost_of_a_filled_map():
+    copy = stage("copy", 0, 1000, bytes=GB)
+    parse = stage("parse", 1, 1000, bytes=GB, cpu_seconds=80, workers=8)
+    record = run(copy, parse, stage("commit", 1001, 90), work_per_byte=2)
+    assert analysis.seconds_per_byte([record]) == 50 / GB
+    assert analysis.copy_speed([record]) == GB / 1000
