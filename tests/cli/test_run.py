@@ -49,7 +49,7 @@ def test_miniature_of_the_operators_disk(map_, tmp_path, monkeypatch):
     assert map_.fingerprint() == Model().run(*BUNDLES).fingerprint()
     assert run["root"].upper() in map_.fingerprint()[-1]
     assert (run["rows"], run["rows"]) == (100, run["ingested"] + run["expired"] + run["rejected"])
-    stages = [stage["name"] for stage in run["stages"] if stage["server"] == "argon"]
+    stages = [stage["name"] for stage in run["stages"] if stage["wave"]]  # one for all logs
     assert stages == ["copy", "parse", "load", "coalesce", "tree", "commit", "tidy"]
     assert unit.calls == ["stop", "start"]
     assert on_disk == {path: path.stat().st_mtime_ns for path in source.rglob("*")}
