@@ -31,6 +31,7 @@ class StageTotal:
     shares: dict[Resource, float | None]
     disk_share: float | None  # of the busier disk
     bound: Resource | None
+    running: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ def by_log_and_stage(record: RunRecord) -> list[StageTotal]:
 def by_stage(record: RunRecord) -> list[StageTotal]:
     """All logs together."""
     return _totals(record, lambda stage: None)
+
+
+def seconds_between_stages(record: RunRecord) -> float:
+    return max(0, record.seconds - _wall_seconds(record.stages))
 
 
 def compare(before: RunRecord, after: RunRecord) -> list[Change]:
@@ -140,6 +145,7 @@ def _total(record: RunRecord, server: str | None, stages: Sequence[StageRecord])
         # What MySQL does during a copy, it does for the stage beside it.
         "MySQL": None if name in _WITHOUT_MYSQL else _ratio(mysql, core_seconds),
     }
+    running = any(stage.running for stage in stages)
     return StageTotal(
         name=name,
         server=server,
@@ -153,7 +159,9 @@ def _total(record: RunRecord, server: str | None, stages: Sequence[StageRecord])
         bytes_per_second=_ratio(size or None, seconds),
         shares=shares,
         disk_share=max((share for share in (source, array) if share is not None), default=None),
-        bound=_bound(name, shares) if seconds and (size or name != "copy") else None,
+        # MySQL's share of a stage is known only at its end.
+        bound=None if running else _bound(shares),
+        running=running,
     )
 
 
@@ -172,18 +180,14 @@ def _disk_seconds(
     return source, _known_sum([reading, writing])
 
 
-def _bound(name: str, shares: dict[Resource, float | None]) -> Resource | None:
+def _bound(shares: dict[Resource, float | None]) -> Resource | None:
     used = {resource: share or 0 for resource, share in shares.items()}
     busiest = max(used, key=lambda resource: used[resource])
     if used[busiest] >= BUSY:
         return busiest
     if used["our CPU"] + used["MySQL"] >= BUSY:  # a worker and its connection take turns
         return "our CPU" if used["our CPU"] > used["MySQL"] else "MySQL"
-    # Nothing was busy, so the time went into waiting.
-    if name == "copy":
-        measured = shares["source disk"] is not None
-        return "array" if measured and used["array"] > used["source disk"] else "source disk"
-    return None if name in _WITHOUT_MYSQL else "MySQL"
+    return None
 
 
 def _speedup(before: StageTotal, after: StageTotal) -> float | None:

@@ -9,6 +9,7 @@ from report import analysis
 from report.record import RunRecord, StageRecord
 
 _WIDTH, _MARGIN, _TOP, _ROW, _BAR = 880, 16, 44, 28, 18
+_LONGEST_NAME = 15
 _LETTER = 7.5  # a generous guess: a font cannot be measured here
 _STAGE_COLOURS = {
     "copy": "#8b6fd6",
@@ -26,16 +27,17 @@ _DARK = (
 )
 
 
-def timeline_svg(record: RunRecord) -> str:
+def timeline_svg(record: RunRecord, full_width: int = _WIDTH) -> str:
     """A lane for each stage, under one that shows which log was being ingested."""
     title, totals = "Timeline", analysis.by_stage(record)
     if not totals:
         return _svg(title, _TOP + _ROW, [_text(_MARGIN, _TOP, "No stage ran.")])
     span = max(record.seconds, *(stage.start + stage.seconds for stage in record.stages), 0.1)
-    left, right = 112, _WIDTH - 80
+    left = _MARGIN + 8 + _LETTER * min(_LONGEST_NAME, max(len(total.name) for total in totals))
+    right = full_width - 72
     scale, bottom = (right - left) / span, _TOP + _ROW * (len(totals) + 1)
     parts = []
-    for moment in _ticks(span):
+    for moment in _ticks(span, max(3, min(8, int(right - left) // 50))):
         x = left + moment * scale
         parts.append(f'<path class="ci-grid" stroke="#e4e8ee" d="M{x:.1f} {_TOP}V{bottom}"/>')
         parts.append(_text(x, bottom, _tick_text(moment), "middle"))
@@ -47,12 +49,12 @@ def timeline_svg(record: RunRecord) -> str:
             parts.append(_text(x + width / 2, _TOP, _shorten(log, room), "middle"))
     for lane, total in enumerate(totals, 1):
         y, paint = _TOP + lane * _ROW, f'fill="{_STAGE_COLOURS.get(total.name, _OTHER_COLOUR)}"'
-        parts.append(_text(_MARGIN, y, _shorten(total.name, 12)))
-        parts.append(_text(_WIDTH - _MARGIN, y, duration_text(total.seconds), "end"))
+        parts.append(_text(_MARGIN, y, _shorten(total.name, _LONGEST_NAME)))
+        parts.append(_text(full_width - _MARGIN, y, duration_text(total.seconds), "end"))
         for stage in (stage for stage in record.stages if stage.name == total.name):
             x, width = left + stage.start * scale, stage.seconds * scale
             parts.append(_bar(x, y, width - 1, paint, _stage_text(stage)))
-    return _svg(title, bottom + _ROW + 4, parts)
+    return _svg(title, bottom + _ROW + 4, parts, full_width)
 
 
 def bar_chart_svg(title: str, bars: Sequence[tuple[str, float]], unit: str) -> str:
@@ -83,9 +85,9 @@ def _stage_text(stage: StageRecord) -> str:
     return f"{' '.join(filter(None, words))}: {duration_text(stage.seconds)}"
 
 
-def _ticks(span: float) -> list[float]:
-    steps = (*_TICKS, 43200, 86400 * math.ceil(span / 86400 / 8))
-    step = next(step for step in steps if span / step <= 8)
+def _ticks(span: float, most: int) -> list[float]:
+    steps = (*_TICKS, 43200, 86400 * math.ceil(span / 86400 / most))
+    step = next(step for step in steps if span / step <= most)
     return [index * step for index in range(int(span / step) + 1)]
 
 
@@ -120,10 +122,10 @@ def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
     )
 
 
-def _svg(title: str, height: int, parts: Sequence[str]) -> str:
+def _svg(title: str, height: int, parts: Sequence[str], width: int = _WIDTH) -> str:
     head = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
-        f'viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{_escape(title)}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'viewBox="0 0 {width} {height}" role="img" aria-label="{_escape(title)}" '
         'font-family="system-ui, sans-serif" font-size="13">',
         f"<style>{_DARK}</style>",
         '<rect class="ci-back" fill="#fff" width="100%" height="100%" rx="8"/>',

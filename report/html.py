@@ -9,12 +9,14 @@ from markupsafe import Markup
 from ctmap.text import duration_text, printable, size_text, time_text
 from report import analysis, tables
 from report.charts import timeline_svg
-from report.record import RunRecord
+from report.record import OVERHEAD, RunRecord
 from report.tables import Table
+
+_PHONE = 356  # pixels inside the margins of a screen of 390
 
 
 def run_page(record: RunRecord) -> str:
-    totals = analysis.by_log_and_stage(record)
+    totals = [each for each in analysis.by_log_and_stage(record) if each.name not in OVERHEAD]
     return _render(
         "run.html",
         title=f"Run {record.id}",
@@ -23,6 +25,7 @@ def run_page(record: RunRecord) -> str:
         started=time_text(record.started),
         headlines=_headlines(record),
         timeline=Markup(timeline_svg(record)),
+        narrow_timeline=Markup(timeline_svg(record, _PHONE)),
         stages=list(zip(tables.log_cells(totals), totals, strict=True)),
         tables=tables.run_tables(record),
         facts=tables.facts(record),
@@ -36,7 +39,9 @@ def tables_page(title: str, content: Sequence[Table], charts: Sequence[str] = ()
 
 def _headlines(record: RunRecord) -> list[tuple[str, str]]:
     size = sum(log.bytes for log in record.servers)
-    figures = [(duration_text(record.seconds), "wall time"), (f"{record.rows:,}", "rows read")]
+    figures = [(duration_text(record.seconds), "wall time")]
+    if record.rows:
+        figures.append((f"{record.rows:,}", "rows read"))
     if record.rows and record.seconds:
         figures.append((f"{record.rows / record.seconds:,.0f}", "rows a second"))
     if size:

@@ -60,6 +60,9 @@ def load_runs(folder: Path, say: Callable[[str], None] = _log.warning) -> list[R
 def choose_run(records: Sequence[RunRecord], name: str) -> RunRecord:
     """The run with this id or start of an id, or the `latest`, or the `previous` one."""
     if back := {"latest": 1, "previous": 2}.get(name):
+        # A schedule leaves many runs that found nothing to do.
+        if len(busy := [record for record in records if not record.idle]) >= back:
+            return busy[-back]
         if len(records) < back:
             raise Refused(f"There is no {name} run. `ingest report --list` shows the stored runs.")
         return records[-back]

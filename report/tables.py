@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from ctmap.text import count_text, duration_text, size_text, time_text
 from report import analysis
 from report.analysis import StageTotal
-from report.record import RunRecord
+from report.record import OVERHEAD, RunRecord
 
 NOTHING = "-"
 
@@ -31,6 +32,8 @@ def share_text(share: float) -> str:
 
 
 def status_text(record: RunRecord) -> str:
+    if record.idle:
+        return "nothing new"
     # A killed run had no chance to store its end.
     return "running, or killed" if record.status == "running" else record.status
 
@@ -53,6 +56,21 @@ def pruned_text(record: RunRecord) -> str | None:
     return f"{count_text(sum(counts), 'certificate')}, expired{before} or below one that was"
 
 
+def result_sentences(record: RunRecord) -> list[str]:
+    """What came of a run, for the terminal's last lines and for its state in Prefect."""
+    has_read = record.rows or any(
+        log.status not in ("unchanged", "skipped") for log in record.servers
+    )
+    pruned = pruned_text(record)
+    sentences = (
+        counts_text(record) if has_read else None,
+        record.outcome
+        or (pruned and f"Deleted {pruned}")
+        or ("No new bundles" if record.servers and not has_read else None),
+    )
+    return [f"{sentence.removesuffix('.')}." for sentence in sentences if sentence]
+
+
 def facts(record: RunRecord) -> list[tuple[str, str]]:
     limits = {
         "source read": record.limits.source_read,
@@ -64,12 +82,13 @@ def facts(record: RunRecord) -> list[tuple[str, str]]:
     every = {
         "Command": record.command,
         "Status": status_text(record),
+        "Result": record.outcome,
         "Error": record.error,
         "Started": time_text(record.started),
         "Time": f"{duration_text(record.seconds)} on {count_text(record.cores, 'core')}",
         "As of": time_text(record.as_of) if record.as_of else None,
         "Read": counts_text(record) if record.servers or record.rows else None,
-        "Deleted": pruned_text(record),
+        "Deleted": None if record.outcome else pruned_text(record),
         "Disk limits": measured or "not measured",
         "Map growth": None if growth is None else size_text(growth),
         "Scratch peak": size_text(record.scratch_peak) if record.scratch_peak else None,
@@ -81,24 +100,27 @@ def facts(record: RunRecord) -> list[tuple[str, str]]:
 def run_tables(record: RunRecord) -> list[Table]:
     """The full report. Empty tables are left out."""
     totals = analysis.by_log_and_stage(record)
-    tables = (_logs(record), _speeds(totals), _costs(totals), _remaining(record))
+    tables = (_logs(record), _speeds(record, totals), _costs(totals), _remaining(record))
     return [table for table in tables if table.rows]
 
 
 def stage_table(record: RunRecord) -> Table:
     """Each stage over all logs."""
     rows = [
-        (t.name, duration_text(t.seconds), _number(t.rows), *_speed_cells(t))
+        (stage_text(t), duration_text(t.seconds), _number(t.rows), *_speed_cells(t))
         for t in analysis.by_stage(record)
     ]
+    rows += [(*rest, *[NOTHING] * 5) for rest in _rest_of_the_time(record)]
     return Table("", ("Stage", "Time", "Rows", *_SPEED_COLUMNS), rows, words=(0, 6))
 
 
 def list_table(records: Sequence[RunRecord]) -> Table:
-    rows = [
-        (r.id, r.command, status_text(r), duration_text(r.seconds), _number(r.rows))
-        for r in records
-    ]
+    """Idle runs in a row share a line, which has the newest one's id."""
+    rows = []
+    for _, group in groupby(records, key=lambda run: run.idle or run.id):
+        *earlier, run = group
+        status = status_text(run) + (f" ({len(earlier) + 1:,} runs)" if earlier else "")
+        rows.append((run.id, run.command, status, duration_text(run.seconds), _number(run.rows)))
     return Table("Runs", ("Run", "Command", "Status", "Time", "Rows"), rows, words=(0, 1, 2))
 
 
@@ -129,6 +151,15 @@ def comparison_tables(before: RunRecord, after: RunRecord) -> list[Table]:
 _SPEED_COLUMNS = ("Rows/s", "Rate", "Disk", "Bound by")
 
 
+def stage_text(total: StageTotal) -> str:
+    return f"{total.name} (so far)" if total.running else total.name
+
+
+def _rest_of_the_time(record: RunRecord) -> list[tuple[str, str]]:
+    seconds = analysis.seconds_between_stages(record)
+    return [("other", duration_text(seconds))] if seconds >= 0.1 else []
+
+
 def _speed_cells(total: StageTotal) -> tuple[str, ...]:
     return (
         _number(total.rows_per_second),
@@ -153,16 +184,18 @@ def _logs(record: RunRecord) -> Table:
     return Table("Logs", columns, rows, words=(0, 1))
 
 
-def _speeds(totals: Sequence[StageTotal]) -> Table:
+def _speeds(record: RunRecord, totals: Sequence[StageTotal]) -> Table:
     rows = [
-        (log, total.name, duration_text(total.seconds), *_speed_cells(total))
+        (log, stage_text(total), duration_text(total.seconds), *_speed_cells(total))
         for log, total in zip(log_cells(totals), totals, strict=True)
     ]
+    rows += [("(run)", *rest, *[NOTHING] * 4) for rest in _rest_of_the_time(record)]
     note = "Disk is the stage's traffic as a share of the busier disk's measured limit."
     return Table("Speed", ("Log", "Stage", "Time", *_SPEED_COLUMNS), rows, (0, 1, 6), note)
 
 
 def _costs(totals: Sequence[StageTotal]) -> Table:
+    totals = [total for total in totals if total.name not in OVERHEAD]
     rows = [
         (
             log,

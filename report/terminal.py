@@ -30,17 +30,12 @@ class _Unsqueezed:
 def summary(record: RunRecord) -> RenderableType:
     """What ends a run. Its notes and its error have been printed already."""
     outcome = f"{record.status.capitalize()} after {duration_text(record.seconds)}."
-    parts = [table(tables.stage_table(record)), Text()] if record.stages else []
+    parts = [table(tables.stage_table(record)), Text()] if record.work else []
     parts.append(_text(outcome, _STATUS_STYLES.get(record.status, "bold yellow")))
-    if record.servers and all(log.status in ("unchanged", "skipped") for log in record.servers):
-        parts.append(_text("No new bundles."))
-    elif record.servers or record.rows:
-        parts.append(_text(f"{tables.counts_text(record)}."))
-    if pruned := tables.pruned_text(record):
-        parts.append(_text(f"Deleted {pruned}."))
+    parts += map(_text, tables.result_sentences(record))
     if record.root:
         parts.append(_text(f"Root: {record.root}"))
-    elif pruned and record.status == "done":
+    elif tables.pruned_text(record) and record.status == "done":
         parts.append(_text("The map is empty.", "bold yellow"))
     return Group(*parts)
 

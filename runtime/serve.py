@@ -3,7 +3,10 @@
 import fcntl
 import json
 import os
+import re
+import socket
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -25,11 +28,13 @@ from runtime.schedule import Schedule
 from runtime.settings import Settings
 
 if TYPE_CHECKING:
+    from prefect.client.orchestration import SyncPrefectClient
     from prefect.deployments.runner import RunnerDeployment
 
     from runtime.dispatch import Dispatcher
 
 _TICK = 1
+_OWNER_VARIABLE = "ct_ingest_serve"
 
 
 def serve(
@@ -56,7 +61,7 @@ def serve(
             mysql.connect().close()
         if own_server:
             own_server.wait()
-        dispatcher = _deploy(deployments, _variables(flags), folder, watcher)
+        dispatcher = _deploy(deployments, _variables(flags), folder, watcher, not own_server)
         stack.callback(dispatcher.stop)
         if own_server:
             stack.enter_context(_announced(folder, url))
@@ -136,7 +141,11 @@ def _deployments(schedule: Schedule | None) -> list["RunnerDeployment"]:
 
 
 def _deploy(
-    deployments: list["RunnerDeployment"], variables: dict[str, str], folder: Path, watcher: Watcher
+    deployments: list["RunnerDeployment"],
+    variables: dict[str, str],
+    folder: Path,
+    watcher: Watcher,
+    is_shared: bool,
 ) -> "Dispatcher":
     import httpx
     from prefect.client.orchestration import get_client
@@ -144,13 +153,41 @@ def _deploy(
     from runtime.dispatch import Dispatcher
 
     try:
+        client = get_client(sync_client=True)
+        if is_shared and (first := _first_to_serve(client, us := _our_name(folder))) != us:
+            watcher.say(f"{first} serves there too, so our deployments' names end in {us}.")
+            for each in deployments:
+                each.name += f"-{us}"
         names = {UUID(str(each.apply())): each.name for each in deployments}
         log = folder / "last-served-run.log"
-        dispatcher = Dispatcher(get_client(sync_client=True), names, variables, log, watcher)
+        dispatcher = Dispatcher(client, names, variables, log, watcher)
         dispatcher.close_abandoned()
     except (httpx.HTTPError, RuntimeError) as error:
         raise unreachable(str(error).partition("\n")[0]) from None
     return dispatcher
+
+
+def _our_name(folder: Path) -> str:
+    """It is kept, since a container gets another host name each time."""
+    file = folder / "serve-name"
+    if not (file.exists() and file.read_text().strip()):
+        host = re.sub(r"[^a-z0-9-]", "", socket.gethostname().partition(".")[0].lower())
+        file.write_text(f"{host}-{zlib.crc32(bytes(folder)) % 0x10000:04x}\n")
+    return file.read_text().strip()
+
+
+def _first_to_serve(client: "SyncPrefectClient", us: str) -> str:
+    """Who has the plain names. Of two that create a variable at once, only one succeeds."""
+    import httpx
+    from prefect.client.schemas.actions import VariableCreate
+
+    try:
+        client.create_variable(VariableCreate(name=_OWNER_VARIABLE, value=us))
+    except httpx.HTTPStatusError as error:
+        if error.response.status_code != httpx.codes.CONFLICT:
+            raise
+    found = client.read_variable_by_name(_OWNER_VARIABLE)
+    return str(found.value) if found else us
 
 
 def _keep_serving(

@@ -1,6 +1,7 @@
 """`ingest bench io`: tell a source from a disk that may be written, measure it, keep the result."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,6 +29,7 @@ def benchmark(
     method: Method = "auto",
     dd: bool = False,
     hdparm: bool = False,
+    say: Callable[[str], None] = lambda step: None,
 ) -> IoResult:
     """Measure the disk under `folder`. `source` and `store` are the settings of those names."""
     folder = folder.expanduser()
@@ -44,7 +46,9 @@ def benchmark(
                 f"{printable(str(folder))} is only read, and holds no bundles to read. Name a "
                 "server folder, or a folder outside the source without --read-only."
             )
-        result = measure_source(bundles, seconds=seconds, method=method, dd=dd, hdparm=hdparm)
+        result = measure_source(
+            bundles, seconds=seconds, method=method, dd=dd, hdparm=hdparm, say=say
+        )
         result.folder = printable(str(folder.absolute()))
         if not read_only:
             result.notes.append(
@@ -52,7 +56,9 @@ def benchmark(
                 "name an empty folder outside the source, or say with --store that it is the store."
             )
     else:
-        result = measure(folder, size=size, seconds=seconds, method=method, dd=dd, hdparm=hdparm)
+        result = measure(
+            folder, size=size, seconds=seconds, method=method, dd=dd, hdparm=hdparm, say=say
+        )
     try:
         store_result(results_folder, result)
     except OSError as error:

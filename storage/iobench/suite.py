@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -38,6 +38,7 @@ def measure(
     quick: bool = False,
     dd: bool = False,
     hdparm: bool = False,
+    say: Callable[[str], None] = lambda step: None,
 ) -> IoResult:
     """Measure on a file of our own of `size` bytes, for `seconds` in each test.
 
@@ -48,10 +49,12 @@ def measure(
     # The file has no name, so not even a kill leaves it behind.
     with _explained(folder), tempfile.TemporaryFile(dir=folder, prefix=".iobench-") as handle:
         file = _reopenable(handle)
-        bench = _Bench([file], size, seconds, chosen, filesystem.takes_direct_io(file), quick)
+        bench = _Bench([file], size, seconds, chosen, filesystem.takes_direct_io(file), quick, say)
+        say("Writing the test file.")
         bench.fill()
         result = bench.result(folder, ("write", "read"))
         if not quick:
+            say("Measuring fsync.")
             latency = fio.sync_latency if chosen == "fio" else builtin.sync_latency
             result.fsync = latency(file, seconds)
         if dd:  # reading first, while the file holds noise and not zeros
@@ -70,6 +73,7 @@ def measure_source(
     quick: bool = False,
     dd: bool = False,
     hdparm: bool = False,
+    say: Callable[[str], None] = lambda step: None,
 ) -> IoResult:
     """Measure reading on files that are already there. Nothing is written."""
     chosen = choose_method(method, seconds)
@@ -78,7 +82,9 @@ def measure_source(
     with _explained(folder), ExitStack() as stack:
         opened = [_reopenable(stack.enter_context(file.open("rb"))) for file in sample]
         direct = filesystem.takes_direct_io(opened[0])
-        result = _Bench(opened, length, seconds, chosen, direct, quick).result(folder, ("read",))
+        result = _Bench(opened, length, seconds, chosen, direct, quick, say).result(
+            folder, ("read",)
+        )
         if dd:
             result.comparisons.append(classic.dd_read(opened[0], direct))
     if hdparm:
@@ -94,6 +100,7 @@ class _Bench:
     method: Literal["fio", "builtin"]
     direct: bool
     quick: bool
+    say: Callable[[str], None]
 
     def fill(self) -> None:
         """Write the whole file once: reading a hole would never reach the disk."""
@@ -137,6 +144,7 @@ class _Bench:
 
     def _figure(self, operation: Operation, pattern: Pattern, block: int, streams: int) -> Figure:
         lanes = lanes_over(self.files, self.length, block, streams)
+        self.say(f"Measuring {pattern} {operation}: {len(lanes)} x {block >> 10:,} KiB at a time.")
         # The next test starts elsewhere, not on what the drive's own cache has just seen.
         self.files = self.files[::-1]
         repeat = not self.quick

@@ -25,8 +25,12 @@ def test_bars_show_each_share_and_mark_the_bound():
     assert cells[3:7] == ["resource", "resource", "resource", "resource bound"]
 
 
-def test_a_mysql_on_another_machine_has_no_bar_and_can_still_be_the_bound():
-    assert Page(html.run_page(run(stage("load")))).rows[1][-1] == "waited for"
+def test_a_mysql_on_another_machine_has_no_bar():
+    assert Page(html.run_page(run(stage("load")))).rows[1][-1] == ""
+
+
+def test_the_outcome_stands_on_the_page():
+    assert "The map is sound" in Page(html.run_page(run(outcome="The map is sound"))).texts
 
 
 def test_a_run_that_failed_before_any_stage_shows_its_error():

@@ -71,3 +71,10 @@ def test_a_run_is_chosen_by_a_word_or_the_start_of_its_id(name, index):
 def test_a_name_that_fits_no_single_run_is_refused(records, name, message):
     with pytest.raises(Refused, match=message):
         choose_run(records, name)
+
+
+def test_idle_runs_do_not_bury_the_latest():
+    idle = run(id="idle", idle=True)
+    runs = [RUNS[0], idle, RUNS[1], idle]
+    assert [choose_run(runs, name) for name in ("previous", "latest")] == RUNS[:2]
+    assert choose_run([idle], "latest") is idle

@@ -1,6 +1,6 @@
 from report import tables
 from report.record import DiskLimits, RemainingLog
-from tests.report.records import GB, run, whole_run
+from tests.report.records import GB, run, stage, whole_run
 
 
 def titled(record):
@@ -44,3 +44,25 @@ def test_a_comparison_says_whether_the_roots_agree():
 
 def test_a_small_share_is_not_shown_as_none():
     assert [tables.share_text(share) for share in (0, 0.001, 1.2)] == ["0%", "<1%", "120%"]
+
+
+def test_all_the_time_has_a_line():
+    stages = stage("start-up", 0, 5, server=None), stage("copy", 5, 20), stage("load", 15, 20)
+    record = run(*stages, seconds=50)
+    lines = [("start-up", "5.0s"), ("copy", "20.0s"), ("load", "20.0s"), ("other", "15.0s")]
+    assert [row[1:3] for row in titled(record)["Speed"].rows] == lines
+    assert [row[:2] for row in tables.stage_table(record).rows] == lines
+
+
+def test_a_stage_at_work_is_marked():
+    assert titled(run(stage("load", running=True)))["Speed"].rows[0][1] == "load (so far)"
+
+
+def test_idle_runs_in_a_row_share_a_line():
+    runs = [run(id=str(number), idle=number in (1, 2, 3, 5)) for number in range(6)]
+    assert [(row[0], row[2]) for row in tables.list_table(runs).rows] == [
+        ("0", "done"),
+        ("3", "nothing new (3 runs)"),
+        ("4", "done"),
+        ("5", "nothing new"),
+    ]
