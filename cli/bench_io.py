@@ -38,7 +38,7 @@ def io(
     from storage import iobench
 
     settings = load_settings({"source": source, "store": store, "data_dir": data_dir})
-    with err.status(f"Measuring, {seconds:g} s for each test."):
+    with err.status(f"Measuring, {seconds:g} s for each test.") as status:
         result = iobench.benchmark(
             folder,
             settings.data_folder / "io",
@@ -50,6 +50,7 @@ def io(
             method=method,
             dd=dd,
             hdparm=hdparm,
+            say=status.update,
         )
     if json:
         print_json(result.model_dump(mode="json"))

@@ -1,7 +1,9 @@
 """The `ingest` command. Modules import their heavy parts late, so that --help is quick."""
 
+import os
 import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -26,6 +28,7 @@ from ctmap.errors import IngestError
 from ctmap.text import printable
 
 INTERRUPTED = 130
+_SECONDS_TO_EXIT = 1
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -88,6 +91,19 @@ def _hang_up(*_: object) -> None:
 
 
 def main() -> None:
+    try:
+        _run_command()
+    except SystemExit as end:
+        from runtime.prefect_client import LEFT_UNSENT
+
+        if LEFT_UNSENT.is_set():  # at exit, Prefect would wait for its server without end
+            timer = threading.Timer(_SECONDS_TO_EXIT, os._exit, [int(end.code or 0)])
+            timer.daemon = True
+            timer.start()
+        raise
+
+
+def _run_command() -> None:
     set_up_output()
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup asks us to go on
         signal.signal(signal.SIGHUP, _hang_up)

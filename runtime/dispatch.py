@@ -16,7 +16,7 @@ from subprocess import Popen, TimeoutExpired
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.responses import SetStateStatus
 from prefect.exceptions import ObjectNotFound
@@ -25,8 +25,10 @@ from prefect.states import Cancelled, Crashed, Pending
 from ctmap.tether import start_tethered
 from ctmap.text import printable
 from report.progress import Watcher
+from runtime.flow_run import COMMAND_LINE, insist_on
 
 _SECONDS_TO_STOP = 30  # a stopped run still starts the map server again, if it may
+_SECONDS_TO_CANCEL = 60  # a run looks for Cancel itself, but finishes a commit first
 
 
 class Dispatcher:
@@ -42,9 +44,11 @@ class Dispatcher:
         self._environment, self._log = environment, log
         self._current: tuple[FlowRun, Popen[bytes]] | None = None
         self._kill_at: float | None = None
+        self._cancelled_at: float | None = None
 
     def close_abandoned(self) -> None:
         """Runs of an earlier `ingest serve` that was killed would show as running for ever."""
+        self._undo_late_cancels()
         unfinished = {
             "deployment_id": {"any_": list(self._deployments)},
             "state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}},
@@ -59,6 +63,7 @@ class Dispatcher:
         """Can be repeated after an error."""
         if self._current:
             self._follow(*self._current)
+        self._undo_late_cancels()
         due = self._due_runs()
         if due and not self._current:
             self._start(due[0])
@@ -73,6 +78,19 @@ class Dispatcher:
             process.wait()
             with suppress(Exception):  # else the next start closes it
                 self._follow(run, process)
+
+    def _undo_late_cancels(self) -> None:
+        """The UI forces Cancelling on a run that ended while its page was open."""
+        names = {"name": {"any_": [*self._deployments.values(), COMMAND_LINE]}}
+        cancelling = {"state": {"type": {"any_": ["CANCELLING"]}}}
+        for run in self._client.read_flow_runs(
+            flow_run_filter=FlowRunFilter.model_validate(cancelling),
+            deployment_filter=DeploymentFilter.model_validate(names),
+        ):
+            states = sorted(self._client.read_flow_run_states(run.id), key=lambda s: s.timestamp)
+            earlier = [state for state in states if not state.is_cancelling()]
+            if earlier and earlier[-1].is_final():
+                insist_on(earlier[-1], run)
 
     def _due_runs(self) -> list[FlowRun]:
         """Oldest first. Of the scheduled runs that a deployment missed, the newest stays."""
@@ -92,18 +110,15 @@ class Dispatcher:
     def _start(self, run: FlowRun) -> None:
         if self._client.set_flow_run_state(run.id, Pending()).status != SetStateStatus.ACCEPT:
             return
-        own = {
-            "PREFECT__FLOW_RUN_ID": str(run.id),
-            "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO",
-        }
+        own = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO"}
         with self._log.open("w") as log:
             process = start_tethered(
-                [sys.executable, "-P", "-m", "prefect.engine"],
+                [sys.executable, "-P", "-m", "prefect.engine", str(run.id)],
                 stdout=log,
                 stderr=log,
                 env={**os.environ, **self._environment, **own},
             )
-        self._current, self._kill_at = (run, process), None
+        self._current, self._kill_at, self._cancelled_at = (run, process), None, None
         self._watcher.say(f"{self._name(run)}: started.")
 
     def _follow(self, run: FlowRun, process: "Popen[bytes]") -> None:
@@ -112,9 +127,12 @@ class Dispatcher:
             state = self._client.read_flow_run(run.id).state or Pending()
         except ObjectNotFound:
             state = Cancelled(message="The run was deleted.")
+            self._cancelled_at = time.monotonic() - _SECONDS_TO_CANCEL
         if status is None:
             if state.is_cancelling() or state.is_cancelled():
-                self._interrupt(process)
+                self._cancelled_at = self._cancelled_at or time.monotonic()
+                if time.monotonic() >= self._cancelled_at + _SECONDS_TO_CANCEL:
+                    self._interrupt(process)
             return
         if not (state.is_final() or state.is_paused()):  # a suspended run can be resumed
             if self._kill_at or state.is_cancelling():

@@ -3,36 +3,43 @@
 Prefect's state is for people to look at. Nothing that the map needs depends on it.
 """
 
-import asyncio
 import logging
 import signal
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, cast
+from typing import Any, Final, cast
 from uuid import UUID
 
 import httpx
 from prefect import Flow, State, get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
-from prefect.context import FlowRunContext
+from prefect.context import FlowRunContext, SyncClientContext
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import PrefectSignal
 from prefect.flow_engine import run_flow_sync
 from prefect.logging.handlers import APILogWorker
-from prefect.states import Cancelled, Completed, Failed, Pending
+from prefect.states import Cancelled, Completed, Failed
 
 from ctmap.errors import IngestError
 from ctmap.text import printable
-from report.tables import counts_text
-from runtime.prefect_client import unreachable
-from runtime.prefect_watcher import PrefectWatcher, log
+from report.tables import result_sentences
+from runtime.prefect_client import LEFT_UNSENT, unreachable
+from runtime.prefect_watcher import PrefectWatcher, last_word, log, show_tasks_as_cancelled
 from runtime.run import Run
 from runtime.run_page import RunPage
 from stages.verify.problems import Verdict
 
 PATIENCE, PATIENCE_WHEN_STOPPED = 6, 3  # seconds for the server to take a run's last news
+COMMAND_LINE = "command-line"
+
+_NOT_FROM_HERE = "Collects the runs from the command line. It cannot be started from here."
+_FORM_THAT_NOTHING_FITS = {
+    "type": "object",
+    "properties": {"terminal": {"type": "string", "description": _NOT_FROM_HERE, "not": {}}},
+    "required": ["terminal"],
+}
 
 
 class _FromCommandLine:
@@ -41,6 +48,11 @@ class _FromCommandLine:
     def __init__(self, run: Run) -> None:
         self.terminal, self.on_terminate = run.watcher, signal.getsignal(signal.SIGTERM)
         self.has_begun = self.is_lost = False
+        self.state: State[Any] | None = None
+
+    def before_request(self, request: httpx.Request) -> None:
+        if self.is_lost:  # so that the engine fails now, and not after its timeouts
+            raise ConnectionAbortedError
 
 
 _launched: ContextVar[_FromCommandLine | None] = ContextVar("launched", default=None)
@@ -54,15 +66,19 @@ def run_flow(
     launched = _FromCommandLine(run)
     token, flow = _launched.set(launched), flow.with_options(flow_run_name=lambda: printable(title))
     try:
-        started = _cancellable_run(flow, parameters) if has_ui else None
-        run_flow_sync(flow, started, parameters, return_type="state")
+        with SyncClientContext({"event_hooks": {"request": [launched.before_request]}}) as context:
+            started = _cancellable_run(context.client, flow, parameters) if has_ui else None
+            state = run_flow_sync(flow, started, parameters, return_type="state")
+            if started and launched.state and state and state.type != launched.state.type:
+                insist_on(launched.state, started)
     except (Exception, PrefectSignal) as error:
         if not launched.has_begun:
             raise unreachable(str(error).partition("\n")[0] or type(error).__name__) from None
     finally:
         _launched.reset(token)
         run.watcher = launched.terminal
-        _flush(0 if launched.is_lost or not launched.has_begun else PATIENCE_WHEN_STOPPED)
+        if launched.is_lost or not launched.has_begun or not _send_the_rest():
+            LEFT_UNSENT.set()
     if launched.is_lost:
         run.watcher.warn("The Prefect server stopped answering, so its page of this run is behind.")
     if not launched.has_begun:
@@ -71,43 +87,60 @@ def run_flow(
         raise run.error
 
 
+def _send_the_rest() -> bool:
+    """Log lines and the tasks' states wait in queues, and a temporary server stops next."""
+    results: list[Any] = [
+        sender.drain_all(timeout=PATIENCE_WHEN_STOPPED) for sender in (APILogWorker, EventsWorker)
+    ]
+    return not any(unfinished for _, unfinished in results)
+
+
 def reported(run: Run, work: Callable[[], None]) -> State[Any]:
     """Do a flow's work, which ends the run. Gives the state in which its flow run ends."""
     if not (launched := _launched.get()):  # a deployment keeps the page itself
         work()
         return state_of(run)
-
-    def cancel() -> None:
-        if run.record.status == "running":
-            launched.terminal.warn("The run was cancelled in Prefect.")
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-
     launched.has_begun = True
     signal.signal(signal.SIGTERM, launched.on_terminate)  # Prefect's handler would call it a crash
-    run.watcher = watcher = PrefectWatcher(RunPage(run_id(), cancel), launched.terminal)
+    run.watcher = watcher = PrefectWatcher(RunPage(run_id()), launched.terminal)
     watcher.page.record = run.record
     with suppress(BaseException):
         work()
     patience = PATIENCE_WHEN_STOPPED if isinstance(run.error, KeyboardInterrupt) else PATIENCE
-    if not watcher.page.close(patience, has_finished=not run.error):
-        launched.is_lost = True
-        # So that the engine fails now, and not after its timeouts.
-        cast(httpx.Client, flow_context().client._client).close()
-    return state_after(run.error) if run.error else state_of(run)
+    launched.is_lost = not watcher.page.close(patience, has_finished=not run.error)
+    launched.state = last_word(state_after(run.error) if run.error else state_of(run))
+    return launched.state
 
 
-def _cancellable_run(command: Flow[..., Any], parameters: dict[str, Any]) -> FlowRun | None:
+def _cancellable_run(
+    client: SyncPrefectClient, command: Flow[..., Any], parameters: dict[str, Any]
+) -> FlowRun | None:
     """The UI has a Cancel button only for the runs of a deployment, so give the run one."""
-    about = "Collects the runs from the command line. It cannot be started from here."
-    with suppress(httpx.HTTPStatusError), get_client(sync_client=True) as client:
+    with suppress(httpx.HTTPStatusError):
         deployment = client.create_deployment(
-            client.create_flow(command), "command-line", description=about, paused=True
+            client.create_flow(command),
+            COMMAND_LINE,
+            description=_NOT_FROM_HERE,
+            paused=True,
+            parameter_openapi_schema=_FORM_THAT_NOTHING_FITS,
+            enforce_parameter_schema=True,
         )
-        run = client.create_flow_run_from_deployment(
-            deployment, parameters=parameters, state=Pending()
-        )
-        return run.model_copy(update={"deployment_id": None})  # or the engine waits on the server
+        body = {
+            "parameters": parameters,
+            "state": {"type": "PENDING"},
+            "enforce_parameter_schema": False,
+        }
+        path: Final = "/deployments/{id}/create_flow_run"
+        reply = client.request("POST", path, path_params={"id": deployment}, json=body)
+        # With a deployment's id, the engine would wait on the server at its end.
+        return FlowRun.model_validate(reply.json() | {"deployment_id": None})
     return None  # an account may not be allowed to deploy
+
+
+def insist_on(state: State[Any], run: FlowRun) -> None:
+    """After a Cancel that came too late, the server takes no other state unless it is forced."""
+    again = State[Any](type=state.type, name=state.name, message=state.message)
+    get_client(sync_client=True).set_flow_run_state(run.id, again, force=True)
 
 
 def flow_context() -> FlowRunContext:
@@ -132,41 +165,14 @@ def state_of(run: Run) -> State[Any]:
             examples = ", ".join(cast(list[str], problem["examples"]))
             found = f"Found {problem['description']}: {problem['count']:,}"
             log(logging.ERROR, f"{found}{examples and f' ({examples})'}. {problem['advice']}")
-        if result.problems:
-            return Failed(message="The map is not sound. The log says what is wrong.")
-    counts = f"{counts_text(record)}. " if record.servers else ""
-    outcome = f"{printable(record.outcome)} " if record.outcome else ""
-    message = f"{outcome}{counts}Root: {record.root or 'none'}"
+    if record.error:
+        return Failed(message=printable(record.error))
+    message = printable(" ".join([*result_sentences(record), f"Root: {record.root or 'none'}"]))
     return Completed(name="Incomplete" if record.status == "incomplete" else None, message=message)
 
 
 def state_after(error: BaseException) -> State[Any]:
     if not isinstance(error, Exception):
+        show_tasks_as_cancelled()
         return Cancelled(message="Stopped. Nothing is lost: the next run goes on from here.")
-    message = printable(str(error) if isinstance(error, IngestError) else repr(error))
-    log(logging.ERROR, message)
-    return Failed(message=message)
-
-
-def _flush(patience: float) -> None:
-    """Send the queued logs and task states, or drop them: at exit, Prefect would wait for ever."""
-    for worker in (APILogWorker, EventsWorker):
-        with suppress(Exception):
-            worker.drain_all(timeout=patience / 2)
-    with suppress(ImportError):  # a private name, which a later Prefect may move
-        from prefect._internal.concurrency.threads import get_global_loop
-
-        if loop := get_global_loop().loop:
-            loop.call_soon_threadsafe(_cancel_senders, loop)
-
-
-def _cancel_senders(loop: asyncio.AbstractEventLoop) -> None:
-    senders = [each for each in asyncio.all_tasks(loop) if _is_sender(each)]
-    for sender in senders:
-        sender.cancel()
-    if senders:  # closing a connection can hang too
-        loop.call_later(0.1, _cancel_senders, loop)
-
-
-def _is_sender(task: "asyncio.Task[Any]") -> bool:
-    return getattr(task.get_coro(), "__qualname__", "").endswith("QueueServiceBase._run")
+    return Failed(message=printable(str(error) if isinstance(error, IngestError) else repr(error)))

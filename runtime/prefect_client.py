@@ -6,6 +6,7 @@ import re
 import ssl
 import subprocess
 import sys
+import threading
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,6 +37,7 @@ _CLIENT = {
 _LOOPBACK = "127.0.0.1", "localhost", "::1"
 _ASK_PREFECT = "import prefect.settings as s; print(s.get_current_settings().api.url or '')"
 
+LEFT_UNSENT = threading.Event()  # Prefect's client holds news that its server did not take
 _own_history: Path | None = None  # while the client points at a server of ours
 
 

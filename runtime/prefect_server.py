@@ -14,9 +14,6 @@ from ctmap.errors import Refused
 from ctmap.tether import start_tethered
 from ctmap.text import printable
 from runtime.prefect_client import API_URL, NO_TELEMETRY, answers
-from runtime.prefect_client import configured_api as configured_api
-from runtime.prefect_client import pointed_at as pointed_at
-from runtime.prefect_client import unreachable as unreachable
 
 SERVE_FILE = "serve.json"
 SERVE_VERSION = 1

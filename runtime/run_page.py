@@ -1,17 +1,21 @@
 """A flow run's page in Prefect: its artifacts and its Cancel button.
 
-One thread does all the talking, so that a slow or dead server holds up no stage.
+Prefect's own artifact functions wait for the server. Here one thread does all the talking, so that
+a slow or dead server holds up no stage.
 """
 
+import signal
 import threading
 import time
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.filters import ArtifactFilter
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from report.charts import timeline_svg
@@ -19,17 +23,20 @@ from report.markdown import escape, markdown
 from report.record import RunRecord
 
 _TICK = 1
-_REPORT_INTERVAL = 30
+_SECONDS_BETWEEN_REPORTS = 10
+_KEYS = {"progress", "timing", "timeline", "scrub", "disk-speed", "ingest-speed", "ingest-chart"}
+_FROM_THE_COMMIT_ON = ("commit", "ledger", "tidy", "wind up")
 
 
 class RunPage:
-    def __init__(self, run: UUID, on_cancel: Callable[[], None] | None = None) -> None:
+    def __init__(self, run: UUID, obeys_cancel: bool = True) -> None:
         self.record: RunRecord | None = None
-        self._run, self._on_cancel = run, on_cancel
+        self.warn: Callable[[str], None] = lambda text: None
+        self._run, self._obeys_cancel = run, obeys_cancel
         self._bars: dict[str, tuple[float, str]] = {}
         self._wanted: dict[str, tuple[str, str | float, str]] = {}
         self._sent: dict[str, tuple[UUID, tuple[str, str | float, str]]] = {}
-        self._reported_stages, self._report_due = 0, 0.0
+        self._is_cleared, self._report_due = False, 0.0
         self._closing, self._is_complete = threading.Event(), False
         self._last_try, self._has_finished = 0.0, False
         self._thread = threading.Thread(target=self._keep_current, name="run-page", daemon=True)
@@ -50,7 +57,8 @@ class RunPage:
 
     def show_chart(self, key: str, svg: str, description: str) -> None:
         address = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
-        self._wanted[key] = "image", address, description
+        # An image artifact would print this address across the page.
+        self.show_markdown(key, f"![{description}]({address})", description)
 
     def close(self, patience: float, has_finished: bool) -> bool:
         """Send what is left. Returns whether the server took it in time."""
@@ -67,8 +75,8 @@ class RunPage:
             while not self._closing.wait(_TICK):
                 with suppress(Exception):
                     self._look_for_cancel(client)
-                    if time.monotonic() > self._report_due:
-                        self._draw_report()
+                    if self.record and self.record.work and time.monotonic() > self._report_due:
+                        self._draw_report(_as_of_now(self.record))
                     self._send(client)
             while not self._is_complete and time.monotonic() < self._last_try:
                 try:
@@ -80,28 +88,38 @@ class RunPage:
                     time.sleep(0.2)
 
     def _look_for_cancel(self, client: SyncPrefectClient) -> None:
-        if self._on_cancel:
-            state = client.read_flow_run(self._run).state
-            if state and (state.is_cancelling() or state.is_cancelled()):
-                on_cancel, self._on_cancel = self._on_cancel, None
-                on_cancel()
+        """From a commit on, Cancel waits for the next piece of work. There may be none."""
+        stages = self.record.stages if self.record else []
+        state = client.read_flow_run(self._run).state if self._obeys_cancel else None
+        is_ending = self._closing.is_set() or (stages and stages[-1].name in _FROM_THE_COMMIT_ON)
+        if state and (state.is_cancelling() or state.is_cancelled()) and not is_ending:
+            self._obeys_cancel = False
+            self.warn("The run was cancelled in Prefect.")
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
-    def _draw_report(self, always: bool = False) -> None:
-        record = self.record
-        if record and (always or len(record.stages) > self._reported_stages):
-            self._reported_stages = len(record.stages)
-            self._report_due = time.monotonic() + _REPORT_INTERVAL
-            self.show_markdown("timing", markdown(record), "Each stage's time, rate and limit")
-            if record.stages:
-                self.show_chart("timeline", timeline_svg(record), "When each stage ran")
+    def _draw_report(self, record: RunRecord) -> None:
+        self._report_due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+        self.show_markdown("timing", markdown(record), "Each stage's time, rate and limit")
+        self.show_chart("timeline", timeline_svg(record), "When each stage ran")
 
     def _draw_outcome(self) -> None:
-        if self._has_finished and "progress" in self._wanted:
-            self._wanted["progress"] = "progress", 100.0, "Done"
-        if self.record and self.record.status != "running":
-            self._draw_report(always=True)
+        if bar := self._wanted.get("progress"):
+            stopped = bar[1], f"Stopped at {bar[2].removeprefix('Stopped at ')}"
+            self._wanted["progress"] = (
+                "progress",
+                *((100.0, "Done") if self._has_finished else stopped),
+            )
+        # The UI shows a key's newest artifact, which a run without work must not replace.
+        if self.record and self.record.work:
+            self._draw_report(self.record)
 
     def _send(self, client: SyncPrefectClient) -> None:
+        if not self._is_cleared:  # Retry and Resume use the same page again
+            ours = ArtifactFilter.model_validate({"flow_run_id": {"any_": [self._run]}})
+            for old in client.read_artifacts(artifact_filter=ours):
+                if old.key in _KEYS:
+                    client.delete_artifact(old.id)
+            self._is_cleared = True
         for key, content in dict(self._wanted).items():
             kind, data, description = content
             if key not in self._sent:
@@ -113,3 +131,12 @@ class RunPage:
                 artifact = self._sent[key][0]
                 client.update_artifact(artifact, ArtifactUpdate(data=data, description=description))
                 self._sent[key] = artifact, content
+
+
+def _as_of_now(record: RunRecord) -> RunRecord:
+    """A record's times move only when a stage makes progress."""
+    record = record.model_copy(deep=True)
+    record.seconds = (datetime.now(UTC) - record.started).total_seconds()
+    for stage in record.stages:
+        stage.seconds = record.seconds - stage.start if stage.running else stage.seconds
+    return record

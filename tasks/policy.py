@@ -7,6 +7,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 
 from ctmap.text import printable
+from runtime.prefect_watcher import note_task
 from runtime.recorder import step_label
 from runtime.retries import TryAgain
 
@@ -25,7 +26,12 @@ def _label() -> str:
     return printable(step_label(context.task.name, context.parameters.get("wave")))
 
 
-ONCE: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False, "task_run_name": _label}
+ONCE: dict[str, Any] = {
+    "cache_policy": NO_CACHE,
+    "persist_result": False,
+    "task_run_name": _label,
+    "on_running": [note_task],
+}
 # The count is high, because a run gives up by itself once it makes no progress.
 RETRIED: dict[str, Any] = ONCE | {
     "retries": 1000,

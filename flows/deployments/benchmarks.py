@@ -48,6 +48,7 @@ def bench_io(
             read_only=read_only,
             size=size_mib << 20,
             seconds=seconds,
+            say=watcher.say,
         )
         rows = iobench.result_rows(result)
         table = markdown.table(Table(result.folder, list(rows[0]), [[*r.values()] for r in rows]))
@@ -69,7 +70,8 @@ def bench_ingest(
     Args:
         folder: A server folder, whose first ten bundles are read. Empty: the reference workload.
         rows: Rows of the reference workload.
-        as_of: Leave out certificates that expired before this time. Empty: as configured.
+        as_of: Leave out certificates that expired before this time, such as 2025-01-31,
+            2025-01-31T12:00:00Z or now. Empty: as configured.
         sweep: Try each engine, duplicate mode and number of database workers.
         floor: Also time LOAD DATA of the finished tables.
     """

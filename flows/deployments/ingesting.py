@@ -45,7 +45,8 @@ def one_log(
 
     Args:
         server: The log's short name, such as xenon2025h1. `ingest servers` lists them.
-        as_of: Leave out certificates that expired before this time. Empty: as configured.
+        as_of: Leave out certificates that expired before this time, such as 2025-01-31,
+            2025-01-31T12:00:00Z or now. Empty: as configured.
         limit_bundles: Take only the log's first bundles. 0: as configured.
         on_duplicate: What happens to a certificate that is stored.
         stop_after: The last stage to run.
@@ -68,7 +69,8 @@ def all_logs(
     """Copy and ingest every log in the source, smallest first.
 
     Args:
-        as_of: Leave out certificates that expired before this time. Empty: as configured.
+        as_of: Leave out certificates that expired before this time, such as 2025-01-31,
+            2025-01-31T12:00:00Z or now. Empty: as configured.
         limit_bundles: Take only each log's first bundles. 0: as configured.
         on_duplicate: What happens to a certificate that is stored.
         stop_after: The last stage to run.

@@ -1,20 +1,22 @@
 """What every deployment shares: its registration, settings, run page and final state."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any, Literal, ParamSpec
 
 from prefect import State, flow
+from prefect.client.schemas.objects import FlowRun
 from prefect.flows import Flow
 
 import compat
 from ctmap.errors import IngestError
 from report.progress import Watcher
 from runtime.database import explained
-from runtime.flow_run import PATIENCE_WHEN_STOPPED, run_id, state_after
-from runtime.prefect_watcher import PrefectWatcher
+from runtime.flow_run import PATIENCE_WHEN_STOPPED, flow_context, insist_on, run_id, state_after
+from runtime.prefect_watcher import PrefectWatcher, last_word
 from runtime.run import Run
 from runtime.run_page import RunPage
 from runtime.settings import Settings, load_settings
@@ -25,19 +27,29 @@ Duplicates = Literal["as configured", "keep", "overwrite"]
 DEPLOYED: dict[str, Flow[..., Any]] = {}  # by the deployment's name
 SCHEDULED = "pick-up"
 _PATIENCE = 120
+_FIELDS = {"until": "stop_after", "confirm": "storage_token", "size": "size_mib"}  # by their flags
 
 
 def deployed(name: str, title: str) -> Callable[[Callable[P, State[Any]]], Flow[P, Any]]:
     """`title` names each run, and can hold {parameters}."""
 
     def decorate(work: Callable[P, State[Any]]) -> Flow[P, Any]:
+        endings: dict[object, State[Any]] = {}
+
         @wraps(work)
         def run(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
             try:
                 with explained():
-                    return work(*args, **kwargs)
+                    state = work(*args, **kwargs)
             except (IngestError, KeyboardInterrupt) as error:
-                return state_after(error)
+                state = state_after(error)
+                state.message = _in_the_forms_words(state.message or "")
+            endings[run_id()] = state
+            return last_word(state)
+
+        def keep_ending(flow: object, flow_run: FlowRun, state: object) -> None:
+            if ending := endings.pop(flow_run.id, None):
+                insist_on(ending, flow_run)
 
         description = (work.__doc__ or "").partition("\n")[0]
         made = flow(
@@ -45,6 +57,7 @@ def deployed(name: str, title: str) -> Callable[[Callable[P, State[Any]]], Flow[
             description=description,
             flow_run_name=title,
             persist_result=False,
+            on_cancellation=[keep_ending],
         )(run)
         DEPLOYED[name] = made
         return made
@@ -52,9 +65,22 @@ def deployed(name: str, title: str) -> Callable[[Callable[P, State[Any]]], Flow[
     return decorate
 
 
+def _in_the_forms_words(message: str) -> str:
+    """A flag that is a field of this form gets the field's name, except in a quoted command."""
+
+    def rename(found: re.Match[str]) -> str:
+        name = (found[1] or "").replace("-", "_")
+        name = _FIELDS.get(name, name)
+        return name if name in (flow_context().parameters or {}) else found[0]
+
+    return re.sub(r"`[^`]*`|--([a-z][a-z-]*)", rename, message)
+
+
 @contextmanager
 def watching() -> Iterator[PrefectWatcher]:
-    page = RunPage(run_id())  # whoever started this process also carries out Cancel
+    run = flow_context().flow_run
+    # A work pool's worker carries out Cancel itself.
+    page = RunPage(run_id(), obeys_cancel=bool(run and not run.work_pool_name))
     try:
         yield PrefectWatcher(page, Watcher())
     except BaseException as error:
@@ -73,7 +99,8 @@ def form_settings(
             "as_of": as_of.strip() or None,
             "limit_bundles": limit or None,
             "on_duplicate": None if on_duplicate == "as configured" else on_duplicate,
-        }
+        },
+        form=True,
     )
 
 

@@ -23,7 +23,8 @@ def prune(as_of: str = "", yes: bool = False) -> State[Any]:
     """Delete expired certificates and their descendants, then coalesce and update the tree.
 
     Args:
-        as_of: Delete what expired before this time. Empty: as configured, else now.
+        as_of: Delete what expired before this time, such as 2025-01-31 or 2025-01-31T12:00:00Z.
+            Empty: as configured, else now.
         yes: Go on even if no time is set and most of the map would go.
     """
     with served("prune", form_settings(as_of), wait=True):

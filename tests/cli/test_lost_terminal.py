@@ -60,6 +60,7 @@ def test_a_hang_up_stops_a_run_cleanly(map_, in_its_load, prefect_api, tmp_path)
         assert process.wait(120) == 130
     said = (tmp_path / "output").read_text()
     assert "Nothing is lost" in said
+    assert "Traceback" not in said
     assert Api(prefect_api).runs()[0]["state_type"] == "CANCELLED"
 
 

@@ -99,6 +99,18 @@ def load_held_up(map_):
         yield lambda: eventually(lambda: db.value(loading, *names))
 
 
+@contextmanager
+def commit_held_up(map_):
+    """No run gets to write its root in this block. Gives a function that waits for one to try."""
+    waiting = "SELECT COUNT(*) FROM information_schema.processlist WHERE db = %s AND info RLIKE %s"
+    with map_.connect() as db:
+        db.commit()
+        db.write("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        db.rows("SELECT * FROM root FOR UPDATE")
+        names = map_.target.database, "^(DELETE FROM|(INSERT|REPLACE) INTO) `?root"
+        yield lambda: eventually(lambda: db.value(waiting, *names))
+
+
 class Relay:
     """A way to the Prefect server that can break, without taking the server from other tests."""
 

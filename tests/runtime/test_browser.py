@@ -6,7 +6,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from ctmap.workload import write_bundle
+from report.html import run_page
 from tests.flows.running import Command, Serve, load_held_up
+from tests.report.records import whole_run
 
 pytestmark = pytest.mark.slow
 
@@ -45,8 +47,9 @@ def test_the_ui_starts_a_run_shows_its_artifacts_and_cancels_a_command(map_, pag
         expect(page.get_by_role("cell", name="coalesce").first).to_be_visible()
         timeline = serve.api.artifacts(run)["timeline"]
         page.goto(f"{serve.address}/v2/artifacts/artifact/{timeline['id']}")
-        picture = page.get_by_role("img", name="artifact-image")
-        expect(picture).not_to_have_js_property("naturalWidth", 0)
+        picture = page.get_by_role("img", name="When each stage ran")
+        expect(picture).to_have_js_property("naturalWidth", 880)
+        assert "base64" not in page.inner_text("body")
 
         with load_held_up(map_) as reached, Command(map_, "run", log) as command:
             reached()
@@ -56,3 +59,11 @@ def test_the_ui_starts_a_run_shows_its_artifacts_and_cancels_a_command(map_, pag
             page.get_by_role("button", name="Cancel Flow Run").click()
             assert command.status() == 130
     assert [url for url in asked if not url.startswith((serve.address, "data:", "blob:"))] == []
+
+
+def test_the_html_report_needs_no_scrolling_sideways_on_a_phone(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_content(run_page(whole_run()))
+    too_wide = "each => each.filter(box => box.scrollWidth > box.clientWidth).length"
+    assert page.locator("html, section, figure").evaluate_all(too_wide) == 0
+    expect(page.get_by_role("img", name="Timeline")).to_be_visible()

@@ -3,14 +3,16 @@
 import signal
 import socket
 import sqlite3
+import time
 from base64 import b64decode
 from contextlib import closing
 
+import httpx
 import pytest
 
 from ctmap.workload import write_bundle
 from db.lock import take_lock
-from tests.flows.running import Command, Relay, are_gone, load_held_up
+from tests.flows.running import Command, Relay, Serve, are_gone, commit_held_up, load_held_up
 from tests.support.prefect import Api, eventually
 
 slow = pytest.mark.slow
@@ -32,14 +34,29 @@ def test_a_run_shows_its_stages_messages_and_artifacts(map_, log, prefect_api):
         {},
     )
     assert done.json["root"] in run["state"]["message"]
-    stages = {f"{each['name']} xenon2025h1 wave {each['wave']}" for each in done.json["stages"]}
-    assert "load xenon2025h1 wave 2" in stages
-    eventually(lambda: api.tasks(run) == dict.fromkeys(stages, "COMPLETED"))
+    stages = {
+        f"{name} xenon2025h1 wave 2" for name in ("parse", "load", "coalesce", "tree", "commit")
+    }
+    eventually(
+        lambda: set(api.tasks(run).values()) == {"COMPLETED"} and "wind up" in api.tasks(run)
+    )
+    assert api.tasks(run).keys() >= {"prepare storage", "measure", *stages}
+    assert api.log_ends_with_the_result(run)
+    assert "load xenon2025h1 wave 2: started" in api.log(run)
     assert "a running map server needs a restart" in api.log(run)
     artifacts = api.artifacts(run)
     assert artifacts["progress"]["data"] == 100
     assert done.json["root"] in artifacts["timing"]["data"]
-    assert b"coalesce" in b64decode(artifacts["timeline"]["data"].partition(",")[2])
+    assert b"coalesce" in b64decode(artifacts["timeline"]["data"].partition("base64,")[2])
+    for form in ({}, {"terminal": "yes"}):
+        with pytest.raises(httpx.HTTPStatusError, match="409"):
+            api.post(f"/deployments/{run['deployment_id']}/create_flow_run", parameters=form)
+
+    map_.cli("run", log, PREFECT_API_URL=prefect_api)
+    idle = api.runs()[0]
+    assert idle["state"]["message"].startswith("Nothing new.")
+    assert api.artifacts(idle) == {}
+    assert map_.cli("report", "--json").json["id"] == done.json["id"]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +72,10 @@ def test_a_stopped_run_ends_its_workers_and_shows_as_cancelled(map_, log, prefec
         run, workers = api.runs()[0], command.descendants()
         eventually(lambda: "load" in api.artifacts(run).get("progress", {}).get("description", ""))
         if how == "cancel":
+            eventually(
+                lambda: "load (so far)" in api.artifacts(run).get("timing", {}).get("data", "")
+            )
+            assert "| xenon2025h1 | running | 2 |" in api.artifacts(run)["timing"]["data"]
             api.cancel(run)
         else:
             command.process.send_signal(getattr(signal, how))
@@ -62,6 +83,9 @@ def test_a_stopped_run_ends_its_workers_and_shows_as_cancelled(map_, log, prefec
     assert workers
     eventually(lambda: are_gone(workers))
     assert api.state(run)["type"] == "CANCELLED"
+    eventually(lambda: api.tasks(run).get("load xenon2025h1 wave 1") == "CANCELLED")
+    assert api.log_ends_with_the_result(run)
+    assert api.artifacts(run)["progress"]["description"].startswith("Stopped at load")
     assert map_.run(log).status == "done"
     assert not map_.problems()
 
@@ -128,6 +152,40 @@ def test_damage_fails_the_flow_run(map_, log, prefect_api):
     run = api.runs()[0]
     assert (run["name"], run["state_type"]) == ("verify", "FAILED")
     assert "Found " in api.log(run)
+    assert api.log_ends_with_the_result(run)
+
+
+@slow
+def test_a_cancel_after_the_commit_changes_nothing(map_, log, prefect_api):
+    api = Api(prefect_api)
+    with Command(map_, "run", log, PREFECT_API_URL=prefect_api) as command:
+        with commit_held_up(map_) as reached:
+            reached()
+            api.cancel(run := api.runs()[0])
+            time.sleep(3)  # the run looks for it each second
+        assert command.status() == 0
+    assert api.state(run)["type"] == "COMPLETED"
+
+
+@slow
+def test_a_server_with_a_login(map_, log, tmp_path, monkeypatch):
+    login = {"PREFECT_API_AUTH_STRING": "me:s3cret"}
+    monkeypatch.setenv("PREFECT_SERVER_API_AUTH_STRING", "me:s3cret")
+    with Serve(map_, "--source", log.parent, **login) as serve:
+        with pytest.raises(httpx.HTTPStatusError, match="401"):
+            serve.api.runs()
+        api = serve.api = Api(serve.api.url, ("me", "s3cret"))
+        served = serve.start("all-logs")
+        assert api.final_state(served)["message"].startswith("200 rows")
+        assert "timing" in api.artifacts(served)
+        eventually(lambda: "commit xenon2025h1 wave 1" in api.tasks(served))
+        for wrong in ({}, {"PREFECT_API_AUTH_STRING": "me:wr0ng"}):
+            refused = map_.cli("verify", status=2, **wrong).stderr
+            assert "wants a login" in refused
+            assert "wr0ng" not in refused
+        map_.cli("verify", PREFECT_API_URL=api.url, **login)
+        assert api.runs()[0]["state"]["message"].startswith("The map is sound.")
+    assert "s3cret" not in serve.output
 
 
 @slow

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from datetime import timedelta
 
 import httpx
@@ -13,7 +14,7 @@ from ctmap.workload import write_bundle
 from db.lock import take_lock
 from runtime.prefect_server import served_api
 from runtime.schedule import read_schedule
-from tests.flows.running import Command, Serve, are_gone, load_held_up
+from tests.flows.running import Command, Serve, are_gone, commit_held_up, load_held_up
 from tests.support.prefect import eventually
 
 slow = pytest.mark.slow
@@ -81,11 +82,13 @@ def test_each_deployment_does_its_work_in_turn(map_, source, tmp_path):
         mistyped, token, *rest = map(api.final_state, later)
         assert mistyped["type"] == token["type"] == "FAILED"
         assert "xenon2025h1" in mistyped["message"]
+        assert api.log_ends_with_the_result(later[0])
         assert "[storage]" in token["message"]
         assert [state["type"] for state in rest] == ["COMPLETED"] * 5, rest
         assert api.artifacts(first).keys() == {"progress", "timing", "timeline"}
         assert "0 damaged bundles" in api.artifacts(later[3])["scrub"]["data"]
         assert "sequential read" in api.artifacts(later[4])["disk-speed"]["data"]
+        eventually(lambda: "Measuring random read" in api.log(later[4]))
         assert api.artifacts(later[5]).keys() == {"progress", "ingest-speed", "ingest-chart"}
         assert map_.count("certs") == 0
         assert "temporary" not in map_.cli("smt").stderr
@@ -109,14 +112,18 @@ def test_a_served_run_can_be_cancelled_and_outlasts_the_server(map_, source):
             assert serve.api.final_state(run)["type"] == "CANCELLED"
             eventually(lambda: are_gone(processes))
         serve.says("all-logs: Cancelled")
+        assert serve.api.log_ends_with_the_result(run)
+        assert "CRASHED" not in serve.api.tasks(run).values()
         with load_held_up(map_) as reached:
-            run = serve.start("all-logs")
+            serve.api.retry(run)
             # A statement of the cancelled run can still be waiting in MySQL.
             eventually(lambda: "Finishing wave 1" in serve.api.log(run))
             reached()
             server.kill()
         assert serve.says(r"(?s)Starting it again.*all-logs: (\w+)")[1] == "Completed"
-        assert "timing" in serve.api.artifacts(run)
+        shown = serve.api.post("/artifacts/filter", flow_runs={"id": {"any_": [run["id"]]}})
+        assert sorted(each["key"] for each in shown) == ["progress", "timeline", "timing"]
+        assert "**Status:** done" in serve.api.artifacts(run)["timing"]["data"]
     assert map_.count("certs")
     assert not map_.problems()
 
@@ -142,20 +149,47 @@ def test_the_schedule_picks_up_a_new_bundle_and_missed_runs_do_not_pile_up(map_,
 
 
 @slow
-def test_serve_uses_the_configured_server_and_forgets_an_old_schedule(map_, source, prefect_api):
-    with Serve(
-        map_, "--source", source, "--cron", "0 3 1 1 *", PREFECT_API_URL=prefect_api
-    ) as serve:
+def test_a_late_cancel_changes_nothing_and_a_form_speaks_of_its_fields(map_, source):
+    with Serve(map_, "--source", source) as serve:
+        with commit_held_up(map_) as reached:
+            run = serve.start("all-logs")
+            reached()
+            serve.api.cancel(run)
+            time.sleep(3)  # the run looks for it each second
+        assert serve.says(r"all-logs: (?!started)(\w+)")[1] == "Completed"
+        serve.api.cancel(run)
+        assert serve.api.final_state(run)["type"] == "COMPLETED"
+        mistyped, unset = serve.start("prune", as_of="soon"), serve.start("one-log", server="none")
+        assert serve.api.final_state(mistyped)["message"].startswith("The form: as_of: 'soon'")
+        assert "--server" not in serve.api.final_state(unset)["message"]
+        fields = serve.deployment("prune")["parameter_openapi_schema"]["properties"]
+        assert "2025-01-31" in fields["as_of"]["description"]
+
+
+@slow
+def test_two_hosts_share_a_server_and_a_new_start_clears_up(new_map, source, prefect_api, tmp_path):
+    map_, other = new_map(), new_map()
+    other.defaults["data_dir"] = tmp_path / "other"
+    shared = {"PREFECT_API_URL": prefect_api}
+    with Serve(map_, "--source", source, "--cron", "0 3 1 1 *", **shared) as serve:
         assert serve.api.url == prefect_api
-        assert serve.deployment("pick-up")["schedules"][0]["schedule"]["cron"] == "0 3 1 1 *"
         with load_held_up(map_) as reached:
             run = serve.start("pick-up")
             reached()
-            processes = serve.descendants()
-            for process in [serve.process, *processes]:
+            queued = serve.start("verify")
+            with Serve(other, "--source", source, **shared) as second:
+                end = second.says(r"names end in (\S+)\.")[1]
+                its = serve.api.get(f"/deployments/name/ingest-all-logs/all-logs-{end}")
+                its_run = serve.api.post(f"/deployments/{its['id']}/create_flow_run")
+                assert serve.api.final_state(its_run)["type"] == "COMPLETED"
+            assert other.count("certs")
+            assert serve.api.state(queued)["type"] == "SCHEDULED"
+            assert serve.deployment("pick-up")["schedules"][0]["schedule"]["cron"] == "0 3 1 1 *"
+            serve.api.cancel(queued)
+            for process in [serve.process, *serve.descendants()]:
                 process.kill()
     assert serve.api.state(run)["type"] == "RUNNING"
-    with Serve(map_, PREFECT_API_URL=prefect_api) as serve:
+    with Serve(map_, **shared) as serve:
         assert serve.deployment("pick-up")["schedules"] == []
         assert serve.api.state(run)["type"] == "CRASHED"
 

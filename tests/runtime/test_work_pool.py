@@ -44,5 +44,10 @@ def test_a_worker_runs_the_flows_and_one_pick_up_waits_at_most(map_, prefect_api
             older, newer = waiting_pick_up(), waiting_pick_up()
             assert api.final_state(older)["name"] == "Skipped"
         assert api.final_state(newer)["message"].startswith("100 rows")
+        path = f"/deployments/{deployments['one-log']}/create_flow_run"
+        refused = api.post(path, parameters={"server": "none"})
+        assert api.final_state(refused)["type"] == "FAILED"
+        eventually(lambda: api.state(refused)["message"] in api.log(refused))
+        assert "Traceback" not in api.log(refused)
     finally:
         stop_process(worker, patience=20)

@@ -1,5 +1,6 @@
 """A real Prefect server for the tests, and a way to ask it things without importing Prefect."""
 
+import re
 import time
 
 import httpx
@@ -26,8 +27,9 @@ def eventually(look, seconds=120):
 
 
 class Api:
-    def __init__(self, url):
-        self.url, self._client = url, httpx.Client(base_url=url, trust_env=False, timeout=60)
+    def __init__(self, url, login=None):
+        self.url = url
+        self._client = httpx.Client(base_url=url, auth=login, trust_env=False, timeout=60)
 
     def get(self, path):
         return self._ask("GET", path)
@@ -36,13 +38,7 @@ class Api:
         return self._ask("POST", path, json=body)
 
     def _ask(self, method, path, **options):
-        # 503 means that the server's SQLite is busy. Prefect's own client asks again too.
-        for _ in range(50):
-            reply = self._client.request(method, path, **options)
-            if reply.status_code != 503:
-                break
-            time.sleep(0.1)
-        return reply.raise_for_status().json()
+        return self._client.request(method, path, **options).raise_for_status().json()
 
     def runs(self, **filters):
         """The newest first."""
@@ -60,6 +56,10 @@ class Api:
         """What the UI's button does."""
         self.post(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"}, force=True)
 
+    def retry(self, run):
+        state = {"type": "SCHEDULED", "name": "AwaitingRetry"}
+        self.post(f"/flow_runs/{run['id']}/set_state", state=state)
+
     def tasks(self, run):
         found = self.post("/task_runs/filter", flow_runs={"id": {"any_": [run["id"]]}})
         return {each["name"]: each["state_type"] for each in found}
@@ -71,3 +71,10 @@ class Api:
     def log(self, run):
         found = self.post("/logs/filter", logs={"flow_run_id": {"any_": [run["id"]]}})
         return "\n".join(each["message"] for each in found)
+
+    def log_ends_with_the_result(self, run):
+        message = self.final_state(run)["message"]
+        eventually(lambda: message in self.log(run))
+        log = self.log(run)
+        assert not re.search("Traceback|Crash|exception", log), log
+        return log.endswith(message)
