@@ -34,4 +34,5 @@ def serve(
     import runtime.serve
     from runtime.schedule import read_schedule
 
-    runtime.serve.serve(settings, flags, port, read_schedule(every, cron), watcher())
+    schedule = read_schedule(every, cron)
+    runtime.serve.serve(settings, flags, port, schedule, watcher(), "flows.deployments.serving")

@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
+    "ctmap.tether": "db.tether",
     "db.floor": "db.load_benchmark",
     "db.state": "compat.state",
     "flows.launch": "compat.session",

@@ -17,12 +17,12 @@ import psutil
 from pymysql import MySQLError
 
 from ctmap.errors import IngestError, Refused
-from ctmap.tether import start_tethered
 from ctmap.text import printable, size_text
 from db.connection import Database
 from db.errors import means_full_disk
 from db.install import find_mysqld
 from db.target import DEFAULT_DATABASE, Target
+from db.tether import start_tethered
 
 _MIB = 1 << 20
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from report.record import RunRecord, StageRecord
+from report.record import OVERHEAD, RunRecord, StageRecord
 
 Resource = Literal["source disk", "array", "our CPU", "MySQL"]
 
@@ -160,7 +160,7 @@ def _total(record: RunRecord, server: str | None, stages: Sequence[StageRecord])
         shares=shares,
         disk_share=max((share for share in (source, array) if share is not None), default=None),
         # MySQL's share of a stage is known only at its end.
-        bound=None if running else _bound(shares),
+        bound=None if running or name in OVERHEAD or seconds < 0.1 else _bound(shares),
         running=running,
     )
 

@@ -22,8 +22,8 @@ from prefect.client.schemas.responses import SetStateStatus
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Crashed, Pending
 
-from ctmap.tether import start_tethered
 from ctmap.text import printable
+from db.tether import start_tethered
 from report.progress import Watcher
 from runtime.flow_run import COMMAND_LINE, insist_on
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from subprocess import Popen, TimeoutExpired
 
 from ctmap.errors import Refused
-from ctmap.tether import start_tethered
 from ctmap.text import printable
+from db.tether import start_tethered
 from runtime.prefect_client import API_URL, NO_TELEMETRY, answers
 
 SERVE_FILE = "serve.json"

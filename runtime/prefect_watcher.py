@@ -19,8 +19,9 @@ from report.progress import Show, Watcher, progress_text
 from runtime.run_page import RunPage
 
 _SECONDS_BETWEEN_LINES = 30
+_CHATTER = ("Finished in state", "Crash detected", "Running hook", "Hook ")  # about each task
 
-_started_tasks: list[TaskRun] = []
+_started_tasks: dict[object, TaskRun] = {}
 _ended_runs: set[str] = set()
 
 
@@ -41,8 +42,7 @@ def _is_news(line: logging.LogRecord) -> bool:
         return False
     if line.exc_info and isinstance(line.exc_info[1], IngestError):
         return False
-    is_of_task = line.name == "prefect.task_runs"
-    return not (is_of_task and str(line.msg).startswith(("Finished in state", "Crash detected")))
+    return not (line.name == "prefect.task_runs" and str(line.msg).startswith(_CHATTER))
 
 
 for _logger in ("prefect.flow_runs", "prefect.task_runs"):
@@ -51,12 +51,12 @@ for _logger in ("prefect.flow_runs", "prefect.task_runs"):
 
 def note_task(_task: object, task_run: TaskRun, _state: object) -> None:
     """A task's `on_running` hook."""
-    _started_tasks[:] = [each for each in _started_tasks if not each.end_time] + [task_run]
+    _started_tasks[task_run.id] = task_run
 
 
 def show_tasks_as_cancelled() -> None:
     """To Prefect, a task that is interrupted has crashed."""
-    for task in _started_tasks:
+    for task in list(_started_tasks.values()):
         if (before := task.state) and before.is_crashed():
             task.state = Cancelled(message="Stopped.", state_details=before.state_details)
             emit_task_run_state_change_event(task, before, task.state)

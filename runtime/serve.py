@@ -9,7 +9,9 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 from uuid import UUID
 
@@ -43,8 +45,12 @@ def serve(
     port: int,
     schedule: Schedule | None,
     watcher: Watcher,
+    flows: str,
 ) -> None:
-    """`flags` are the settings from the command line. The runs get them as variables."""
+    """`flags` are the settings from the command line. The runs get them as variables.
+
+    `flows` names the module that lists them, since Prefect must be set up before it is imported.
+    """
     folder = settings.data_folder
     _check(settings, schedule)
     url, own_server = configured_api(), None
@@ -56,7 +62,7 @@ def serve(
                 url = own_server.url
                 watcher.say("Starting the Prefect server.")
             stack.enter_context(pointed_at(url, folder))
-            deployments = _deployments(schedule)
+            deployments = _deployments(import_module(flows), schedule)
             mysql = stack.enter_context(Server(settings, watcher))
             mysql.connect().close()
         if own_server:
@@ -121,22 +127,20 @@ def _variables(flags: Mapping[str, object]) -> dict[str, str]:
     return {f"INGEST_{name.upper()}": str(each) for name, each in flags.items() if each is not None}
 
 
-def _deployments(schedule: Schedule | None) -> list["RunnerDeployment"]:
+def _deployments(flows: ModuleType, schedule: Schedule | None) -> list["RunnerDeployment"]:
     from prefect.deployments.runner import RunnerDeployment
     from prefect.types.entrypoint import EntrypointType
-
-    from flows.deployments.serving import DEPLOYED, SCHEDULED
 
     times = [schedule.for_prefect()] if schedule else []
     return [
         RunnerDeployment.from_flow(
             flow,
             name,
-            schedules=list(times) if name == SCHEDULED else [],
+            schedules=list(times) if name == flows.SCHEDULED else [],
             paused=False,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        for name, flow in sorted(DEPLOYED.items())
+        for name, flow in sorted(flows.DEPLOYED.items())
     ]
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ctmap.errors import IngestError, Refused
 from ctmap.logs import Log
-from ctmap.tether import start_tethered
 from ctmap.text import printable
 from db.connection import Database
 from db.setup import analyze_tables
 from db.target import Target
+from db.tether import start_tethered
 
 # Both are fixed in F-PKI's source.
 SOCKET, TEMPORARY = Path("/var/run/mysqld/mysqld.sock"), Path("/mnt/data/tmp")

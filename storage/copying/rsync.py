@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from ctmap.errors import Refused
-from ctmap.tether import start_tethered
 from ctmap.text import printable
+from db.tether import start_tethered
 from storage import commands
 from storage.copying.folder import Stopped, never
 

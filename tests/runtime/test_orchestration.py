@@ -6,6 +6,8 @@ import sqlite3
 import time
 from base64 import b64decode
 from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 import pytest
@@ -13,6 +15,8 @@ import pytest
 from ctmap.workload import write_bundle
 from db.lock import take_lock
 from tests.flows.running import Command, Relay, Serve, are_gone, commit_held_up, load_held_up
+from tests.support.maps import Maps
+from tests.support.mysql import private_mysql, url_of
 from tests.support.prefect import Api, eventually
 
 slow = pytest.mark.slow
@@ -131,6 +135,39 @@ def test_an_unreachable_server_is_refused_before_any_change(new_map, log):
     assert "PREFECT_API_URL" in done.stderr
     assert "s3cret" not in done.stderr
     assert not (map_.folder / "data").exists()
+
+
+def test_a_refusal_is_in_the_list_of_runs(map_, log, tmp_path):
+    (map_.folder / "data").mkdir()
+    map_.cli("run", tmp_path / "absent", status=2)
+    map_.cli("run", log, status=2, PREFECT_API_URL="nowhere")
+    runs = map_.cli("report", "--list", "--json").json["runs"]
+    assert [run["status"] for run in runs] == ["failed"] * 2
+    assert "absent" in runs[0]["error"]
+    assert "PREFECT_API_URL" in runs[1]["error"]
+
+
+@slow
+def test_the_page_has_the_runbook_and_a_killed_mysql_is_a_retry(log, prefect_api, tmp_path):
+    api = Api(prefect_api)
+    (store := tmp_path / "store").mkdir()
+    with TemporaryDirectory() as folder, private_mysql(Path(folder)) as server:
+        map_ = Maps(url_of(server)).lend("innodb", tmp_path)
+        arguments = "run", "--all", "--source", log.parent, "--store", store
+        with Command(map_, *arguments, PREFECT_API_URL=prefect_api) as command:
+            with load_held_up(map_) as reached:
+                reached()
+                server.process.kill()
+                server.process.wait()
+            server.start()
+            assert command.status() == 0
+        assert not map_.problems()
+    run, stages = api.runs()[0], ("copy", "parse", "load", "coalesce", "tree", "commit")
+    names = ["prepare storage", "measure", *(f"{name} xenon2025h1 wave 1" for name in stages)]
+    eventually(lambda: [api.tasks(run).get(name) for name in names] == ["COMPLETED"] * 8)
+    tasks = api.post("/task_runs/filter", flow_runs={"id": {"any_": [run["id"]]}})
+    assert [each["name"] for each in tasks if each["run_count"] > 1] == ["load xenon2025h1 wave 1"]
+    assert "Trying again" in api.log(run)
 
 
 def test_a_refusal_does_not_import_prefect(map_, log):
