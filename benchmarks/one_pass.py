@@ -89,7 +89,15 @@ class Bench:
         }
 
         def start(*arguments, program=("-m", "cli")):
-            command = [sys.executable, *program, "run", "--json", *map(str, arguments)]
+            command = [
+                "prlimit",
+                "--nofile=256",
+                sys.executable,
+                *program,
+                "run",
+                "--json",
+                *map(str, arguments),
+            ]
             return subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.PIPE)
 
         try:

@@ -15,6 +15,7 @@ from tasks.ingesting import (
     tidy,
     update_tree,
 )
+from tasks.policy import whole
 from tasks.upkeep import check_certificates, check_domains, prune, survey
 
 
@@ -23,17 +24,17 @@ def change_map(run: Run, intent: Intent, parsed: ParsedWave | None = None) -> Pr
 
     Gives what a repair found wrong below the tree.
     """
-    wave, loaded, found = parsed.wave if parsed else None, None, Problems()
+    wave, loaded, found = whole(parsed.wave) if parsed else None, None, Problems()
 
     # A crash before this leaves the map as it was. After it, the next run finds the intent in the
     # journal and goes through this function again.
-    record_intent(run, intent, parsed)
+    record_intent(run, whole(intent), parsed)
     if isinstance(intent, Wave | Prune) and not run.journal.state.surveyed:
         survey(run)
 
     # A crash here leaves the tables partly changed. The stored root still has its whole tree.
     if parsed:
-        loaded = load(run, parsed.wave, parsed)
+        loaded = load(run, whole(parsed.wave), parsed)
     elif isinstance(intent, Prune):
         prune(run, intent.cut)
     elif isinstance(intent, Repair):
@@ -45,7 +46,7 @@ def change_map(run: Run, intent: Intent, parsed: ParsedWave | None = None) -> Pr
         # The load has marked its domains in `dirty`, which outlives a crash and this run alike.
         if parsed.wave.until == "coalesce":
             coalesce(run, wave)
-        commit_without_tree(run, parsed.wave, parsed)
+        commit_without_tree(run, whole(parsed.wave), parsed)
         return found
 
     # A crash here leaves payloads that are ahead of the root. Coalescing them again gives the same.

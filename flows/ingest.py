@@ -15,6 +15,7 @@ from stages.copy import Copies
 from stages.intent import has_open_work
 from stages.parse import ParsedWave
 from tasks.ingesting import coalesce, copy, parse
+from tasks.policy import whole
 from tasks.preparing import measure_disks, open_map, plan, prepare_storage
 
 
@@ -33,7 +34,7 @@ def ingest() -> None:
     if agenda.has_news:
         take_over(run)
     while planned := agenda.next_wave():
-        wave, copies = planned
+        wave, copies = whole(planned[0]), planned[1]
         if until == "copy":
             copy(run, wave, copies)
         elif any((parsed := _copy_and_parse(run, wave, copies)).wave.checksums):

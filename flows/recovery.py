@@ -8,6 +8,7 @@ from stages.copy import Copies
 from stages.intent import tree_lags
 from stages.myisam import end_repair
 from tasks.ingesting import parse, tidy
+from tasks.policy import whole
 from tasks.preparing import take_over_map
 from tasks.upkeep import repair_tables, take_back_tree_rows
 
@@ -56,7 +57,7 @@ def _finish_wave(run: Run, wave: Wave) -> None:
     lines = [run.tally.log(log.folder) for log in wave.logs]
     for line in lines:
         line.status = "running"
-    parsed = parse(run, wave, Copies())
+    parsed = parse(run, whole(wave), Copies())
     if is_whole := parsed.wave == wave:
         change_map(run, wave, parsed)
     else:

@@ -23,8 +23,8 @@ def scan(stage: Stage, table: str, work: Callable[..., T], *arguments: Any) -> l
 
 def affect_descendants(stage: Stage) -> None:
     """Add to `ingest_affected` all that lies below its certificates."""
-    any_issuer = stage.spread_connected(descent.affect_issuers_below, [()])[0]
-    if any_issuer:
+    # No job: it goes by what it has added, and a job's twin could have added that already.
+    if descent.affect_issuers_below(stage.db):
         scan(stage, "certs", descent.affect_children)
 
 
@@ -34,7 +34,7 @@ def dirty_below_watched(stage: Stage) -> None:
     if not has_rows(db, "ingest_watched"):
         return
     empty(db, "ingest_affected")
-    if stage.spread_connected(descent.affect_watched, [()])[0]:
+    if descent.affect_watched(db):
         affect_descendants(stage)
         stage.each_shard(
             descent.dirty_affected_domains, shards=shards_with_rows(db, "domain_certs")

@@ -61,6 +61,13 @@ def advance(amount: int) -> None:
         os.close(file)
 
 
+class _JobDatabase(Database):
+    def commit(self) -> None:
+        # On a cluster, a job that was given up for dead can wake after its stage has ended.
+        advance(0)
+        super().commit()
+
+
 def run_job(
     work: Callable[..., Any], arguments: Sequence[Any], target: Target | None, progress: Path
 ) -> tuple[Any, Usage]:
@@ -81,7 +88,7 @@ def _connected(
     tries = 0
     while True:
         try:
-            with Database(target) as db:
+            with _JobDatabase(target) as db:
                 result = work(db, *arguments)
                 db.commit()
                 return result, db.bytes_loaded

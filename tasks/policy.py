@@ -1,15 +1,18 @@
 """What all tasks share: their retries and their names."""
 
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from prefect import State
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
+from prefect.utilities.annotations import quote
 
 from ctmap.text import printable
 from runtime.prefect_watcher import note_task
 from runtime.recorder import step_label
 from runtime.retries import TryAgain
+
+T = TypeVar("T")
 
 
 def _may_try_again(_task: object, _run: object, state: State[Any]) -> bool:
@@ -20,10 +23,15 @@ def _may_start_over(_task: object, _run: object, state: State[Any]) -> bool:
     return isinstance(state.data, TryAgain)
 
 
-def _label() -> str:
+def whole(value: T) -> T:
+    """Keeps Prefect from walking through all of a wave's bundles at each task."""
+    return cast(T, quote(value))
+
+
+def _label(parameters: dict[str, Any]) -> str:
     context = TaskRunContext.get()
     assert context
-    return printable(step_label(context.task.name, context.parameters.get("wave")))
+    return printable(step_label(context.task.name, parameters.get("wave")))
 
 
 ONCE: dict[str, Any] = {

@@ -56,11 +56,11 @@ def test_damaged_sorted_run_costs_only_its_own_bundles(map_, log):
     assert map_.fingerprint() == RIGHT
 
 
-@pytest.mark.parametrize("pattern", ["piece-", "nodes"])
+@pytest.mark.parametrize("pattern", ["piece-", "top"])
 def test_other_damage_has_the_wave_done_again(map_, log, pattern):
     kill(map_, log, "LOAD DATA LOCAL stages.tree", 5)
     damaged = [path for path in map_.scratch_files() if path.name.startswith(pattern)]
-    assert damaged, [path.name for path in map_.scratch_files()]
+    assert damaged
     for path in damaged:
         path.write_bytes(path.read_bytes()[::-1])
     map_.run(log)
