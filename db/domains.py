@@ -48,12 +48,8 @@ def store_payloads(db: Database, payloads: Payloads, changed: Mask | None = None
 
 def store_links(db: Database, links: Ids) -> None:
     """Each link is a domain's id followed by a certificate's."""
-    halves = np.ascontiguousarray(links).view(ID)
-    load(
-        db,
-        "domain_certs",
-        {"domain_id": id_column(halves[::2]), "cert_id": id_column(halves[1::2])},
-    )
+    domains, certs = np.ascontiguousarray(links).view(ID).reshape(-1, 2).T
+    load(db, "domain_certs", {"domain_id": id_column(domains), "cert_id": id_column(certs)})
 
 
 def store_domains(db: Database, ids: Ids, names: Sequence[bytes], replace: bool = False) -> None:

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ctmap.coalesce import Links, Payloads
-from ctmap.coalesce import coalesce as joined_ids
+from ctmap.coalesce import Links, Payloads, coalesced
 from ctmap.ids import Ids, Records, among, first_of_each, heads, id_array, id_list
 from ctmap.parse import LINK
 from ctmap.runs import Run, RunWriter, count_records, delete_runs
@@ -68,7 +67,7 @@ def _extend(
         old = stored_payloads(db, records["key"][first])
         links = Links(np.cumsum(first) - 1, records["cert"], _parents(db, records, corrections))
         is_new = not any(old.cert_ids)
-        cert_ids = joined_ids(len(old.domains), links, known, () if is_new else old.cert_ids)
+        cert_ids = coalesced(len(old.domains), links, known, () if is_new else old.cert_ids)
         changed = None if is_new else np.array(list(map(bytes.__ne__, cert_ids, old.cert_ids)))
         values = store_payloads(db, Payloads(old.domains, cert_ids, old.policy_ids), changed)
         db.commit()

@@ -28,6 +28,6 @@ def _read(db: Database, part: Part, table: str, scratch: Path) -> list[Run]:
     leaves = RunWriter(scratch / f"{table}{part}")
     for page in domain_pages(db, table, part.shard, within=part.keys):
         payloads = stored_payloads(db, id_array(page))
-        leaves.add(leaf_records(payloads.domains, payloads.hashed()[2]))
+        leaves.add(leaf_records(payloads.domains, payloads.hashes()[2]))
         advance(0)
     return leaves.finish()

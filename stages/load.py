@@ -89,7 +89,7 @@ def _disable_keys_for_large_wave(db: Database, links: int) -> None:
 def _load_issuers(db: Database, part: Part, runs: Sequence[Run]) -> None:
     for piece in part.merge(runs, CERTIFICATE):
         firsts = np.flatnonzero(first_of_each(piece.records["key"]))
-        store_certs(db, piece.records[firsts], piece.blobs(firsts), True, "ingest_issuers")
+        store_certs(db, piece.records[firsts], piece.column(firsts), True, "ingest_issuers")
 
 
 def _load_certificates_of(
@@ -130,7 +130,7 @@ def _load_certificates(db: Database, piece: Slice, rules: _Rules) -> Ids:
     if rules.overwrite and rules.request_goes_on:
         overwritten.record(db, id_list(records["key"][new]), rules.wave)
         db.commit()
-    store_certs(db, records.take(new), piece.blobs(new), rules.overwrite)
+    store_certs(db, records.take(new), piece.column(new), rules.overwrite)
     corrected: Ids = records["key"][records["parent"] != parents[np.cumsum(first) - 1]]
     return corrected
 
@@ -138,7 +138,7 @@ def _load_certificates(db: Database, piece: Slice, rules: _Rules) -> Ids:
 def _load_links(db: Database, piece: Slice, rules: _Rules) -> None:
     domains = piece.records["key"]
     firsts = np.flatnonzero(first_of_each(domains))
-    store_domains(db, domains.take(firsts), piece.blobs(firsts))
+    store_domains(db, domains.take(firsts), piece.column(firsts))
     links = np.sort(pairs(domains, piece.records["cert"]), kind="stable")
     store_links(db, links[first_of_each(links)])
     if rules.mark_dirty:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctmap.ids import SHARDS, first_of_each, id_list
+from ctmap.columns import id_column
+from ctmap.ids import SHARDS, first_of_each
 from ctmap.runs import Run, count_records, delete_runs
 from ctmap.tree.batch import TreeDamaged
 from db.connection import Database
@@ -62,7 +63,7 @@ def _store_changes(db: Database, part: Part, nodes: Sequence[Run]) -> int:
         needed = np.bincount(node, is_new)[node] > 0
         stored = np.bincount(node, ~is_new)[node] > 0
         new = np.flatnonzero(first & ~stored)
-        load(db, "tree", {"key32": id_list(hashes[new]), "value": piece.blobs(new)})
+        load(db, "tree", {"key32": id_column(hashes[new]), "value": piece.column(new)})
         list_obsolete(db, row_ids[first & ~needed].tolist())
         db.commit()
         added += len(new)
