@@ -2,6 +2,7 @@
 
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -83,14 +84,24 @@ def _run_flow(command: str, flow: str, settings: "Settings", json: bool, **more:
         launch(run, command, flow, **more)
 
 
-@options.takes(*options.OF_THE_WORK)
+@options.takes(*options.OF_THE_WORK, "source")
 def verify(
     settings: "Settings",
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="DIR", help="For --bundles: check only these server folders."),
+    ] = None,
     sample: Annotated[
         bool, typer.Option("--sample", help="Check a few thousand random rows only.")
     ] = False,
     repair: Annotated[
         bool, typer.Option("--repair", help="Rebuild all that follows from the certificates.")
+    ] = False,
+    bundles: Annotated[
+        bool, typer.Option("--bundles", help="Also check that the bundles' rows are in the map.")
+    ] = False,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="Let --repair give up what is lost.")
     ] = False,
     json: options.Json = False,
 ) -> None:
@@ -100,7 +111,8 @@ def verify(
     from stages.verify.problems import Verdict
 
     with Run("verify", settings, watcher(), writes=repair) as run:
-        launch(run, "verify", "flows.verify:verify", sample=sample, repair=repair)
+        choices = {"bundles": bundles, "folders": folders or [], "accept_loss": accept_loss}
+        launch(run, "verify", "flows.verify:verify", sample=sample, repair=repair, **choices)
     assert isinstance(run.result, Verdict)
     record, problems, repaired = (
         run.record,
@@ -117,7 +129,7 @@ def verify(
             _print_problem(problem)
         took = duration_text(sum(stage.seconds for stage in record.work))
         if not problems:
-            out.print(f"The {'sample' if sample else 'map'} is sound ({took}).", style="bold green")
+            out.print(f"{str(record.outcome).removesuffix('.')} ({took}).", style="bold green")
         out.print(f"Root: {record.root or 'none'}")
     if problems:
         raise typer.Exit(1)

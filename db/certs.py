@@ -46,7 +46,7 @@ def lineages(db: Database, kind: Kind = CERTS) -> Lineages:
 
 def store_certs(
     db: Database, records: Records, ders: Sequence[bytes], replace: bool, table: str = "certs"
-) -> None:
+) -> int:
     times = np.ascontiguousarray(records["expiry"]).view("datetime64[s]").astype("S19")
     columns = {
         "cert_id": id_column(records["key"]),
@@ -54,4 +54,4 @@ def store_certs(
         "expiration": id_column(times),
         "payload": ders,
     }
-    load(db, table, columns, replace=replace, nullable=["parent_id"])
+    return load(db, table, columns, replace=replace, nullable=["parent_id"])

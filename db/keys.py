@@ -56,9 +56,8 @@ def fetch(db: Database, table: str, key: str, columns: str, ids: Sequence[bytes]
     return [row for where in matching(key, ids) for row in db.rows(select + where)]
 
 
-def delete(db: Database, table: str, key: str, ids: Sequence[bytes]) -> None:
-    for where in matching(key, ids):
-        db.write(f"DELETE FROM {table} WHERE {where}")
+def delete(db: Database, table: str, key: str, ids: Sequence[bytes]) -> int:
+    return sum(db.write(f"DELETE FROM {table} WHERE {where}") for where in matching(key, ids))
 
 
 def has_rows(db: Database, table: str, where: str = "TRUE") -> bool:

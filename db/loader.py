@@ -28,19 +28,18 @@ def load(
     *,
     replace: bool = False,
     nullable: Collection[str] = (),
-) -> None:
-    """Send rows, which should be in key order. The caller commits.
+) -> int:
+    """Send rows, which should be in key order. Gives how many it stored. The caller commits.
 
     A row whose key is stored is skipped, or replaces the stored one. In the `nullable`
     columns, empty bytes stand for NULL.
     """
     if not _count(columns):
-        return
+        return 0
     if db.loads_files:
         sql, packets, _ = _statement(table, columns, replace, nullable)
-        _send(db, table, sql, _each(packets), packets.sizes, _count(columns), replace)
-    else:
-        _insert(db, table, *_with_values(columns, nullable), replace)
+        return _send(db, table, sql, _each(packets), packets.sizes, _count(columns), replace)
+    return _insert(db, table, *_with_values(columns, nullable), replace)
 
 
 @dataclass(frozen=True)
@@ -92,11 +91,11 @@ def _send(
     sizes: Sequence[int],
     count: int,
     replace: bool,
-) -> None:
+) -> int:
     """Packets end with a row: MySQL would store a row cut short, and MyISAM would keep it."""
     _check_size(db, table, max(sizes))
-    _check_outcome(db, table, count, replace, db.send(sql, packets))
     db.bytes_loaded += sum(sizes)
+    return _check_outcome(db, table, count, replace, db.send(sql, packets))
 
 
 def _each(packets: _native.Packets) -> Iterator[bytes]:
@@ -124,17 +123,16 @@ def _whole_rows(data: bytes, row_end: bytes) -> Iterator[memoryview]:
         start = end
 
 
-def _insert(db: Database, table: str, columns: Columns, nulls: set[str], replace: bool) -> None:
+def _insert(db: Database, table: str, columns: Columns, nulls: set[str], replace: bool) -> int:
     verb = "REPLACE" if replace else "INSERT IGNORE"
     may_be_null = [name in nulls for name in columns]
     waiting: list[str] = []
-    size = 0
+    size = stored = 0
 
-    def flush() -> None:
+    def flush() -> int:
         sql = f"{verb} INTO {table} ({', '.join(columns)}) VALUES ({'),('.join(waiting)})"
         _check_size(db, table, len(sql))
-        _check_outcome(db, table, len(waiting), replace, db.send(sql))
-        waiting.clear()
+        return _check_outcome(db, table, len(waiting), replace, db.send(sql))
 
     for row in zip(*columns.values(), strict=True):
         # With its introducer, a hexadecimal literal is text also for a number or a time.
@@ -143,12 +141,13 @@ def _insert(db: Database, table: str, columns: Columns, nulls: set[str], replace
             for value, null in zip(row, may_be_null, strict=True)
         )
         if waiting and size + len(text) > _STATEMENT:
-            flush()
+            stored += flush()
+            waiting.clear()
             size = 0
         waiting.append(text)
         size += len(text)
         db.bytes_loaded += sum(map(len, row))
-    flush()
+    return stored + flush()
 
 
 def _check_size(db: Database, table: str, size: int) -> None:
@@ -168,7 +167,7 @@ def _check_size(db: Database, table: str, size: int) -> None:
     )
 
 
-def _check_outcome(db: Database, table: str, sent: int, replace: bool, summary: str) -> None:
+def _check_outcome(db: Database, table: str, sent: int, replace: bool, summary: str) -> int:
     """MySQL turns a load's errors into warnings. Only one for each duplicate is expected."""
     numbers = {name: int(number) for name, number in re.findall(r"(\w+): (\d+)", summary)}
     skipped = numbers.get("Skipped", 0 if replace else numbers.get("Duplicates", 0))
@@ -180,3 +179,4 @@ def _check_outcome(db: Database, table: str, sent: int, replace: bool, summary: 
             f"MySQL did not store the {sent:,} rows for {table} as they were sent: {said}. "
             "Check that the table is as the formats page describes it."
         )
+    return sent - skipped

@@ -98,6 +98,7 @@ BEGIN
   WHERE stamp IS NOT NULL AND (pruned_at IS NULL OR pruned_at < stamp)
     AND row_count > expired + rejected
     AND (earliest_expiry IS NULL OR earliest_expiry <= latest_expiry);
+  INSERT INTO ingest_census (certs) SELECT -COUNT(*) FROM ingest_doomed HAVING COUNT(*) > 0;
   REPLACE INTO dirty (domain_id, coalesced)
   SELECT DISTINCT link.domain_id, FALSE
   FROM ingest_doomed JOIN domain_certs AS link USING (cert_id);

@@ -177,6 +177,12 @@ def own_tables() -> list[Table]:
     )
     _plain(
         metadata,
+        "ingest_census",
+        _column("number", BigInteger, primary_key=True, autoincrement=True),
+        _column("certs", BigInteger),
+    )
+    _plain(
+        metadata,
         "ingest_state",
         _column("id", TINYINT, primary_key=True),
         _column("version", BigInteger),

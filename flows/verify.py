@@ -1,54 +1,88 @@
 """`ingest verify`: derive the map again from its certificates, compare, and repair on request."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from prefect import flow
 
+from ctmap.errors import Refused
+from ctmap.text import count_text
 from db.journal import Repair
-from db.keys import count_rows
 from db.myisam import myisam_tables
 from flows.change import change_map
 from flows.recovery import finish_open_work, take_over
 from flows.runbook import runbook
 from runtime.run import Run, current_run
 from stages.intent import has_open_work
-from stages.verify.problems import Problems, Verdict
+from stages.verify.problems import IN_CERTIFICATES, LOSSES, NEED_BUNDLES, Problems, Verdict
+from stages.verify.reading import Reread
+from stages.verify.whole import Checked
+from tasks import upkeep
 from tasks.preparing import open_map, prepare_storage
-from tasks.upkeep import check_certificates, check_domains, check_sample, check_tree
 
 
 @flow(name="ingest-verify", persist_result=False)
 @runbook
-def verify(sample: bool = False, repair: bool = False) -> Verdict:
-    run, repaired = current_run(), Problems()
+def verify(
+    sample: bool = False,
+    repair: bool = False,
+    bundles: bool = False,
+    folders: Sequence[Path] = (),
+    accept_loss: bool = False,
+) -> Verdict:
+    run = current_run()
+    if sample and (bundles or folders):
+        raise Refused("--sample reads no bundles. Give --sample or --bundles, not both.")
+    if accept_loss and not repair:
+        raise Refused("--accept-loss is a way to repair. Give --repair with it.")
     prepare_storage(run)
     open_map(run)
     if repair and (myisam_tables(run.db) or has_open_work(run.journal)):
         finish_open_work(run)
-    problems = _check(run, sample)
-    if problems and repair:
-        take_over(run)
-        if "dangling_link" in change_map(run, Repair()).counts:
-            run.note(
-                "Links to certificates that are not stored were deleted. Unless a prune took "
-                "those, they are lost from the map: `ingest run --force` brings them back."
-            )
-        before, problems = problems, _check(run, sample)
-        for kind in before.counts.keys() - problems.counts.keys():
-            repaired.add(kind, before.examples[kind], before.counts[kind])
+    read = upkeep.reread_bundles(run, folders) if bundles or folders else None
+    problems = upkeep.check_sample(run) if sample else Problems()
+    verdict = Verdict(problems, Problems())
+    if not sample or (problems and repair):
+        found = _check(run, read)
+        problems = _repair(run, found, read, accept_loss) if repair else found.problems
+        verdict = Verdict(problems, found.problems.without(problems.counts))
     if problems:
-        found = (f"{each['description']}: {each['count']:,}" for each in problems.listed())
-        run.record.error = f"The map is not sound. Found {'; '.join(found)}."
+        listed = (f"{each['description']}: {each['count']:,}" for each in problems.listed())
+        run.record.error = f"The map is not sound. Found {'; '.join(listed)}."
     else:
-        run.record.outcome = f"The {'sample' if sample else 'map'} is sound."
-    return Verdict(problems, repaired)
+        rows = f", and has every live row of {count_text(read.count, 'bundle')}" if read else ""
+        run.record.outcome = f"The {'sample' if sample else 'map'} is sound{rows}."
+    return verdict
 
 
-def _check(run: Run, sample: bool) -> Problems:
-    if sample:
-        problems = check_sample(run)
-    else:
-        certificates = check_certificates(run, repair=False)
-        problems = check_tree(run, check_domains(run, certificates, repair=False))
-    unfinished = run.journal.state.unfinished
-    problems.add("unfinished", [unfinished] if unfinished else [])
-    problems.add("dirty", [], count_rows(run.db, "dirty"))
-    return problems
+def _check(run: Run, read: Reread | None) -> Checked:
+    certificates = upkeep.check_certificates(run, repair=False)
+    found = upkeep.check_tree(run, upkeep.check_domains(run, certificates, repair=False))
+    if read:
+        found.problems.add_all([read.problems, upkeep.check_rows(run, read, found)])
+    return found
+
+
+def _repair(run: Run, found: Checked, read: Reread | None, accept_loss: bool) -> Problems:
+    """Certificates come back first, which leaves the root alone. All else follows from them."""
+    if found.problems.counts.keys() & IN_CERTIFICATES:
+        take_over(run)
+        upkeep.restore_certificates(run, found, read)
+        found = _check(run, read)
+    losses = set() if accept_loss else found.problems.counts.keys() & LOSSES
+    if read and read.is_whole:  # all rows are in the map, so these signs have another cause
+        losses -= {"gained_parent", "fewer_certificates" if read.is_everything else ""}
+    if losses:
+        run.note("The root stays as it is: the stored certificates are not all that the map had.")
+        return found.problems
+    upkeep.correct_census(run, found)
+    left = found.problems.without({"fewer_certificates"})
+    if not left.without(NEED_BUNDLES):
+        return left
+    take_over(run)
+    if "dangling_link" in change_map(run, Repair()).counts:
+        run.note(
+            "Links to certificates that are not stored were deleted. Unless a prune took "
+            "those, they are lost from the map: `ingest run --force` brings them back."
+        )
+    return _check(run, read).problems

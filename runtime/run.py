@@ -127,7 +127,8 @@ class Run(Recorder):
             with self.timed(name, wave, hold.mysql) as meter:
                 is_large = wave and wave.size >= pieces.WORTH_KEEPING
                 kept = Pieces(hold.db, hold.scratch) if is_large else None
-                yield Stage(hold.db, hold.scratch, hold.workers, meter, self.note, kept)
+                spare = int(self.settings.keep_free)
+                yield Stage(hold.db, hold.scratch, hold.workers, meter, self.note, kept, spare)
 
     def end(self, error: BaseException | None = None) -> None:
         if error and self.record.status == "running" and hasattr(self, "hold"):

@@ -11,7 +11,7 @@ from ctmap.bundle_file import checksum_of
 from ctmap.ids import Ids, among, first_of_each, heads, id_array, id_list, pairs
 from ctmap.parse import CERTIFICATE, LINK
 from ctmap.runs import Run, ScratchLost, Slice, count_records, delete_runs
-from db import descent, myisam, overwritten
+from db import census, descent, myisam, overwritten
 from db.certs import store_certs, stored_parents
 from db.connection import Database
 from db.domains import mark_dirty, store_domains, store_links
@@ -52,6 +52,7 @@ class _Rules:
     earlier_waves: range  # of the same request
     request_goes_on: bool
     mark_dirty: bool
+    counts: bool  # new certificates go into the census
 
 
 def load(stage: Stage, parsed: ParsedWave) -> Loaded:
@@ -68,7 +69,8 @@ def load(stage: Stage, parsed: ParsedWave) -> Loaded:
     if myisam.myisam_tables(stage.db):
         _disable_keys_for_large_wave(stage.db, count_records(links))
     earlier = range(wave.first_of_request, wave.number)
-    rules = _Rules(wave.number, wave.overwrite, earlier, not wave.last_of_request, bool(wave.until))
+    goes_on, counts = not wave.last_of_request, census.counts_wave(stage.db, wave.checksums)
+    rules = _Rules(wave.number, wave.overwrite, earlier, goes_on, bool(wave.until), counts)
     found = stage.each_part(_load_certificates_of, certificates, rules, frees=True)
     stage.each_part(_load_links_of, links, rules)
     rebuild_keys(stage)
@@ -130,7 +132,11 @@ def _load_certificates(db: Database, piece: Slice, rules: _Rules) -> Ids:
     if rules.overwrite and rules.request_goes_on:
         overwritten.record(db, id_list(records["key"][new]), rules.wave)
         db.commit()
-    store_certs(db, records.take(new), piece.column(new), rules.overwrite)
+    again, fresh = firsts[at[~kept]], np.delete(firsts, at)
+    store_certs(db, records.take(again), piece.column(again), True)
+    # MySQL says how many were new, since the same job can run twice at once.
+    added = store_certs(db, records.take(fresh), piece.column(fresh), False)
+    census.add(db, added * rules.counts)
     corrected: Ids = records["key"][records["parent"] != parents[np.cumsum(first) - 1]]
     return corrected
 

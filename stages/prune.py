@@ -3,11 +3,12 @@
 from datetime import datetime
 
 from ctmap.errors import Refused
-from db import descent, ledger, pruning
+from db import census, descent, ledger, pruning
 from db.connection import Database
 from db.descent import KeyRange
 from db.domains import mark_dirty
 from db.keys import delete, empty
+from db.myisam import myisam_tables
 from stages.descendants import affect_descendants, scan
 from stages.stage import Stage
 
@@ -17,7 +18,8 @@ def prune(stage: Stage, cut: datetime) -> None:
     scan(stage, "certs", descent.affect_expired, cut)
     affect_descendants(stage)
     _stamp_ledger(stage, cut)
-    stage.meter.record.rows = sum(scan(stage, "certs", _delete_affected))
+    counts = not myisam_tables(stage.db)
+    stage.meter.record.rows = sum(scan(stage, "certs", _delete_affected, counts))
     empty(stage.db, "ingest_affected")
     # Going by the links also finds those that F-PKI's own pruning left behind.
     scan(stage, "domain_certs", _dirty_domains_that_lost_one)
@@ -31,9 +33,9 @@ def _stamp_ledger(stage: Stage, cut: datetime) -> None:
         stage.db.make_durable()  # after a crash, the deleted rows could not be looked at again
 
 
-def _delete_affected(db: Database, keys: KeyRange) -> int:
+def _delete_affected(db: Database, keys: KeyRange, counts: bool) -> int:
     ids = descent.affected_in(db, keys)
-    delete(db, "certs", "cert_id", ids)
+    census.add(db, -delete(db, "certs", "cert_id", ids) * counts)
     return len(ids)
 
 

@@ -52,6 +52,7 @@ class Stage:
     meter: Meter
     note: Callable[[str], None]  # tells the operator, and keeps it for the report
     pieces: Pieces | None = None  # of a large wave
+    keep_free: int = 0
 
     def holds(self, runs: Iterable[Run]) -> None:
         """These are all in the scratch folder now."""

@@ -17,6 +17,7 @@ from stages.job import advance
 from stages.leaves import stored_leaves
 from stages.nodes import NODE, compute_tree, difference_from_stored
 from stages.parts import Part
+from stages.room import need_scratch, scratch_for_tree
 from stages.stage import Stage
 
 _ROWS_FOR_A_LEAF = 0.65  # in a new tree; only for the ETA
@@ -34,6 +35,7 @@ def update_tree(stage: Stage, journal: Journal, leaves: Sequence[Run] = ()) -> b
             journal.note(damage="tree")
     if journal.state.damage:
         stage = replace(stage, pieces=None)  # a rebuild goes by the tables, not by the wave
+        need_scratch(stage, "Building the tree again", scratch_for_tree(db))
         root, nodes = _compute(stage, None, stored_leaves(stage, "domain_payloads"))
     stage.meter.expect(stage.meter.done + count_records(nodes), "nodes")
     if journal.state.phase != Phase.ADDING_TREE_ROWS:  # else an earlier try has added some of them

@@ -1,14 +1,18 @@
 """The steps that check, prune and mend a stored map."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 
 from prefect import task
 
 import stages.prune
+from db import census
 from runtime.run import Run
 from stages import commit, descendants, myisam
-from stages.verify import sample, whole
+from stages.verify import reading, rows, sample, whole
 from stages.verify.problems import Problems
+from stages.verify.reading import Reread
 from stages.verify.whole import Checked
 from tasks.policy import RETRIED
 
@@ -46,7 +50,7 @@ def check_sample(run: Run) -> Problems:
 @task(name="check certificates", **RETRIED)
 def check_certificates(run: Run, repair: bool) -> Checked:
     with run.stage("check certificates") as stage:
-        return whole.check_all_certificates(stage, repair)
+        return whole.check_all_certificates(stage, run.journal, repair)
 
 
 @task(name="check domains", **RETRIED)
@@ -56,6 +60,34 @@ def check_domains(run: Run, before: Checked, repair: bool) -> Checked:
 
 
 @task(name="check tree", **RETRIED)
-def check_tree(run: Run, before: Checked) -> Problems:
+def check_tree(run: Run, before: Checked) -> Checked:
     with run.stage("check tree") as stage:
-        return whole.check_tree(stage, before)
+        return whole.check_tree(stage, run.journal.state, before)
+
+
+@task(name="read bundles", **RETRIED)
+def reread_bundles(run: Run, folders: Sequence[Path]) -> Reread:
+    with run.stage("read bundles") as stage:
+        roots = run.settings.store, run.settings.source
+        places = reading.logs_in(folders, roots, run.note)
+        return reading.reread(stage, run.journal.state, places, only_these=bool(folders))
+
+
+@task(name="check rows", **RETRIED)
+def check_rows(run: Run, read: Reread, found: Checked) -> Problems:
+    with run.stage("check rows") as stage:
+        return rows.check_rows(stage, read, found, repair=False)
+
+
+@task(name="restore certificates", **RETRIED)
+def restore_certificates(run: Run, found: Checked, read: Reread | None) -> None:
+    with run.stage("restore certificates") as stage:
+        whole.restore_issuers(stage.db, found)
+        if read:
+            rows.check_rows(stage, read, found, repair=True)
+
+
+@task(name="correct the count", **RETRIED)
+def correct_census(run: Run, found: Checked) -> None:
+    with run.step():
+        census.correct(run.journal, found.least, found.count)

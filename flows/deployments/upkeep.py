@@ -32,15 +32,16 @@ def prune(as_of: str = "", yes: bool = False) -> State[Any]:
 
 
 @deployed("verify", "verify")
-def verify(sample: bool = False, repair: bool = False) -> State[Any]:
+def verify(sample: bool = False, repair: bool = False, bundles: bool = False) -> State[Any]:
     """Check certificates, links, payloads, the tree and the root. The run fails on damage.
 
     Args:
         sample: Check a few thousand random rows only.
         repair: Rebuild all that follows from the certificates.
+        bundles: Also check that the rows of the bundles in the store or source are in the map.
     """
     with served("verify", load_settings(), writes=repair, wait=True):
-        return flows.verify.verify.fn(sample, repair)
+        return flows.verify.verify.fn(sample, repair, bundles)
 
 
 @deployed("scrub", "scrub")

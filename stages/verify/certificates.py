@@ -11,15 +11,13 @@ from ctmap.certificate import read_fields
 from ctmap.ids import NO_ID, Records, digests, id_array, id_list
 from ctmap.parse import link_records
 from ctmap.runs import Run, RunWriter
+from db import checks
 from db.certs import parent_or_none
 from db.connection import Database, Row
-from db.keys import between, shard_range
 from stages.job import advance
+from stages.parts import Part
 from stages.verify.problems import Problems
 
-SELECT = (
-    "SELECT cert_id, parent_id, TIMESTAMPDIFF(SECOND, '1970-01-01', expiration), payload FROM certs"
-)
 _AT_ONCE = 5000
 
 
@@ -55,18 +53,13 @@ class Checked:
         return link_records(fields, ids, id_array(parents)), fields.names
 
 
-def check_certificates(db: Database, shard: int, scratch: Path, repair: bool) -> Checked:
-    checked, links = Checked(), RunWriter(scratch / f"expected{shard}", 96 << 20)
-    stream = db.stream(f"{SELECT} WHERE {between('cert_id', *shard_range(shard))}")
+def check_certificates(db: Database, part: Part, scratch: Path, repair: bool) -> Checked:
+    checked, links = Checked(), RunWriter(scratch / f"expected{part}", 96 << 20)
+    stream = checks.stream_in(db, checks.CERTIFICATES, part.keys)
     while rows := list(islice(stream, _AT_ONCE)):
         links.add(*checked.add(rows))
         advance(len(rows))
     checked.links = links.finish()
     for id_, expiry in checked.expiries.items() if repair else ():
-        db.write(
-            "UPDATE certs SET expiration = '1970-01-01' + INTERVAL %s SECOND "
-            f"WHERE shard = {shard} AND cert_id = %s",
-            expiry,
-            id_,
-        )
+        checks.set_expiry(db, id_, expiry)
     return checked

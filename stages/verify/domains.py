@@ -1,6 +1,7 @@
-"""Links, domains and payloads of one shard. The payloads become the tree's leaves."""
+"""Links, domains and payloads of a key range. The payloads become the tree's leaves."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -8,56 +9,72 @@ import numpy as np
 from ctmap.coalesce import Lineages, Links, Payloads, coalesce, domain_labels
 from ctmap.ids import NO_ID, Ids, Indexes, first_of_each, id_array, id_list, pairs
 from ctmap.parse import LINK
-from ctmap.runs import Run, RunWriter, Slice, merge
+from ctmap.runs import Run, RunWriter, Slice
+from db import checks
 from db.certs import CERTS, POLICIES, lineages
 from db.connection import Database, Row
 from db.domains import delete_links, mark_dirty, store_domains, store_links, stored_links
-from db.keys import between, delete
+from db.keys import delete
 from stages.job import advance
 from stages.leaves import leaf_records
+from stages.parts import Part
+from stages.verify.doubts import weigh
 from stages.verify.links import Issuers, check_links
 from stages.verify.problems import Problems
 
 
+@dataclass
+class CheckedDomains:
+    problems: Problems = field(default_factory=Problems)
+    doubts: Problems = field(default_factory=Problems)
+    suspects: set[bytes] = field(default_factory=set)
+    leaves: list[Run] = field(default_factory=list)
+    repaired_leaves: list[Run] = field(default_factory=list)
+
+
 def check_domains(
     db: Database,
-    shard: int,
+    part: Part,
     expected: Sequence[Run],
     issuers: Issuers,
     damaged: Ids,
     scratch: Path,
     repair: bool,
-) -> tuple[Problems, list[Run]]:
+) -> CheckedDomains:
     """A repair corrects links and domains, and marks the wrong payloads dirty."""
-    problems, leaves = Problems(), RunWriter(scratch / f"leaves{shard}")
-    known = lineages(db), lineages(db, POLICIES)
-    for piece in merge(expected, LINK, shard):
+    found, known = CheckedDomains(), (lineages(db), lineages(db, POLICIES))
+    problems = found.problems
+    leaves, repaired = (RunWriter(scratch / f"{name}{part}") for name in ("leaves", "repaired"))
+    for piece in part.merge(expected, LINK):
         links = check_links(db, piece, issuers, damaged, problems)
+        all_named = np.sort(np.concatenate([links.present, links.missing]))
         named, others = links.present, list(links.unproven)
         if repair:
-            lacking = piece.records[links.missing]
+            lacking, named = piece.records[links.missing], all_named
             store_links(db, pairs(lacking["key"], lacking["cert"]))
-            delete_links(db, CERTS, shard, [link[:2] for link in links.unexpected])
-            named = np.sort(np.concatenate([named, links.missing]))
+            delete_links(db, CERTS, part.shard, [link[:2] for link in links.unexpected])
         else:
             others += [
                 (domain, cert, parent) for domain, cert, parent in links.unexpected if parent
             ]
         payloads, stale = _right_payloads(db, piece, named, others, known, problems)
         _check_names(db, piece, named, payloads.domains, problems, repair)
-        wrong, domains, values = _check_payloads(db, piece, payloads)
-        problems.add("wrong_payload", wrong)
+        wrong, stored, domains, values = _check_payloads(db, piece, payloads)
+        problems.add("wrong_payload", sorted(wrong))
         if repair:
-            mark_dirty(db, {*wrong, *stale})
+            mark_dirty(db, wrong | stale)
             db.commit()
-        leaves.add(leaf_records(domains, values))
+        else:
+            leaves.add(leaf_records(domains, values))
+            if wrong or len(links.missing) or links.unexpected:
+                right, _ = _right_payloads(db, piece, all_named, links.unproven, known, Problems())
+                repaired.add(leaf_records(domains, id_array([NO_ID] * len(domains))))
+                repaired.add(leaf_records(right.domains, right.hashed()[2]))
+                doubted = [row for row in stored if row[0] in wrong]
+                found.suspects |= weigh(db, doubted, found.doubts, payloads, right)
         advance(len(piece.records))
-    return problems, leaves.finish()
-
-
-def _in_range(db: Database, piece: Slice, columns: str, table: str) -> Sequence[Row]:
-    where = between("domain_id", piece.low, piece.high)
-    return db.rows(f"SELECT {columns} FROM {table} FORCE INDEX (PRIMARY) WHERE {where}")
+    found.leaves, found.repaired_leaves = leaves.finish(), repaired.finish()
+    return found
 
 
 def _right_payloads(
@@ -74,9 +91,8 @@ def _right_payloads(
         np.concatenate([records[column], id_array(link[index] for link in others)])
         for index, column in enumerate(("key", "cert", "parent"))
     )
-    with_policy = sorted(
-        row[0] for row in _in_range(db, piece, "DISTINCT domain_id", POLICIES.links)
-    )
+    rows = checks.rows_in(db, checks.POLICY_LINKS, (piece.low, piece.high))
+    with_policy = sorted({row[0] for row in rows})
     policy_links, dangling = stored_links(db, POLICIES, with_policy)
     problems.add("dangling_link", [f"domain {a.hex()} to policy {b.hex()}" for a, b in dangling])
     policy_owners = id_array(with_policy)[policy_links.domains]
@@ -97,9 +113,7 @@ def _check_names(
     firsts = named[first_of_each(piece.records["key"][named])]
     labels = domain_labels(piece.blobs(firsts))
     right = dict(zip(id_list(piece.records["key"][firsts]), labels, strict=True))
-    stored: dict[bytes, bytes] = dict(
-        _in_range(db, piece, "domain_id, CAST(domain_name AS BINARY)", "domains")
-    )
+    stored: dict[bytes, bytes] = dict(checks.rows_in(db, checks.NAMES, (piece.low, piece.high)))
     if right == stored:
         return
     wrong = {domain: label for domain, label in right.items() if stored.get(domain) != label}
@@ -111,18 +125,21 @@ def _check_names(
         delete(db, "domains", "domain_id", stray)
 
 
-def _check_payloads(db: Database, piece: Slice, right: Payloads) -> tuple[list[bytes], Ids, Ids]:
-    """The domains whose payload is wrong. Then all stored payloads' domains and tree values."""
+def _check_payloads(
+    db: Database, piece: Slice, right: Payloads
+) -> tuple[set[bytes], list[Row], Ids, Ids]:
+    """The domains whose payload is wrong. Then the stored rows, their domains and tree values."""
     cert_hashes, policy_hashes, values = right.hashed()
     columns = right.cert_ids, cert_hashes, right.policy_ids, policy_hashes
     nullable = ([value or None for value in column] for column in columns)
     rows = list(zip(id_list(right.domains), *nullable, strict=True))
-    select = "domain_id, cert_ids, cert_ids_id, policy_ids, policy_ids_id"
-    stored = sorted(_in_range(db, piece, select, "domain_payloads"), key=lambda row: row[0])
+    stored = sorted(
+        checks.rows_in(db, checks.PAYLOADS, (piece.low, piece.high)), key=lambda row: row[0]
+    )
     if rows == stored:
-        return [], right.domains, values
-    wrong = sorted({row[0] for row in set(rows) ^ set(stored)})
+        return set(), stored, right.domains, values
+    wrong = {row[0] for row in set(rows) ^ set(stored)}
     stored = [row for row in stored if len(row[0]) == len(NO_ID)]
     domains = id_array(row[0] for row in stored)
     found = Payloads(domains, [row[1] or b"" for row in stored], [row[3] or b"" for row in stored])
-    return wrong, domains, found.hashed()[2]
+    return wrong, stored, domains, found.hashed()[2]

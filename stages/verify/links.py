@@ -10,9 +10,10 @@ from ctmap.der import Unreadable
 from ctmap.ids import ID, Ids, Indexes, Mask, among, digest, first_of_each, id_array, id_list, pairs
 from ctmap.runs import Slice
 from ctmap.text import printable
+from db import checks
 from db.certs import stored_parents
 from db.connection import Database
-from db.keys import between, fetch, has_rows, in_chunks, matching
+from db.keys import fetch
 from stages.verify.problems import Problems
 
 
@@ -26,9 +27,7 @@ class Issuers:
 
     def only_in_chains(self, db: Database, certs: list[bytes]) -> set[bytes]:
         found = set(id_list(id_array(certs)[among(id_array(certs), self.parents)]))
-        for chunk in in_chunks(certs if self.listed else []):
-            sql = f"SELECT cert_id FROM ingest_issuers WHERE cert_id IN {chunk}"
-            found.update(id_ for (id_,) in db.rows(sql))
+        found |= checks.listed_issuers(db, certs if self.listed else [])
         rows = fetch(db, "certs", "cert_id", "payload", certs if self.adopted else sorted(found))
         issuers = ((id_, der) for id_, der in rows if id_ in found or may_issue(der or b""))
         return {id_ for id_, der in issuers if not _was_a_leaf(db, id_, der or b"")}
@@ -38,8 +37,7 @@ def _was_a_leaf(db: Database, cert: bytes, der: bytes) -> bool:
     """Whether one of its own names links to it."""
     with suppress(Unreadable):
         domains = sorted(map(digest, read_names(der, *read_expiry(der)[1:])[0]))
-        own = (f"{where} AND cert_id = X'{cert.hex()}'" for where in matching("domain_id", domains))
-        return any(has_rows(db, "domain_certs", where) for where in own)
+        return checks.is_linked(db, domains, cert)
     return False
 
 
@@ -83,10 +81,6 @@ def check_links(
 
 
 def _stored_pairs(db: Database, piece: Slice) -> Ids:
-    where = between("domain_id", piece.low, piece.high)
-    joined = db.value(
-        "SELECT GROUP_CONCAT(RPAD(domain_id, 32, X'00'), RPAD(cert_id, 32, X'00') SEPARATOR '') "
-        f"FROM domain_certs FORCE INDEX (PRIMARY) WHERE {where}"
-    )
-    stored = np.sort(np.frombuffer(joined or b"", "S64"), kind="stable")
+    joined = checks.joined_links(db, (piece.low, piece.high))
+    stored = np.sort(np.frombuffer(joined, "S64"), kind="stable")
     return stored[first_of_each(stored)]

@@ -6,22 +6,44 @@ from itertools import islice
 
 _EXAMPLES = 5
 _REPAIR = "Run `ingest verify --repair`."
-_READ_AGAIN = "Read the bundles again with `ingest run --force`."
+_FROM_BUNDLES = "Run `ingest verify --bundles --repair`, with --source or the server folders."
+_LOST = (
+    f"{_FROM_BUNDLES} If the bundles cannot help, `ingest verify --repair --accept-loss` makes "
+    "the root that of the stored certificates."
+)
 
 KINDS = {
     "unfinished": ("unfinished work", "Run the same command again, or `ingest smt`."),
     "dirty": ("domains in `dirty` that the tree may lack", "Run `ingest smt`."),
+    "distrusted_bundle": (
+        "bundles that may have lost certificates in a crash",
+        "Read their logs again with `ingest run`.",
+    ),
+    "unchecked_bundle": (
+        "bundles that could not be checked",
+        "Name their place with --source, --store or the server folder. "
+        "`ingest run` takes in one that has changed.",
+    ),
+    "missing_certificate": ("certificates in the bundles that the map lacks", _FROM_BUNDLES),
+    "wrong_parent": ("certificates with another parent than in the bundles", _FROM_BUNDLES),
+    "unlinked_issuer": ("names of logged issuers that have no link", _FROM_BUNDLES),
+    "fewer_certificates": ("certificates that were counted and are gone", _LOST),
+    "lost_certificate": ("domains whose payload names a certificate that is gone", _LOST),
+    "changed_parent": ("domains whose chains or policies differ from their payload", _LOST),
+    "gained_parent": ("domains with an ancestor that their payload lacks", _LOST),
+    "unexplained_root": ("a root that the stored certificates do not give", _LOST),
     "damaged_certificate": (
         "certificates that do not match their id",
-        "Read the bundles again with `ingest run --force --on-duplicate overwrite`.",
+        f"{_FROM_BUNDLES} If another program stored them, read their logs with "
+        "`ingest run --force --on-duplicate overwrite`.",
     ),
     "wrong_expiration": ("certificates with a wrong expiration", _REPAIR),
-    "missing_parent": ("parents that are not stored", _READ_AGAIN),
-    "missing_link": ("names in certificates that have no link", _REPAIR),
-    "dangling_link": (
-        "links to a certificate or policy that is not stored",
-        f"{_REPAIR} Unless it was pruned, `ingest run --force` brings a certificate back.",
+    "missing_parent": (
+        "parents that are not stored",
+        f"{_FROM_BUNDLES} If another program left them out, read their logs with `ingest run`.",
     ),
+    "missing_link": ("names in certificates that have no link", _REPAIR),
+    "dangling_link": ("links to a certificate or policy that is not stored", _REPAIR),
     "stray_link": ("links to a certificate that lacks the name", _REPAIR),
     "missing_domain": ("domains that are missing from `domains` or misnamed there", _REPAIR),
     "stray_domain": ("rows in `domains` without any link", _REPAIR),
@@ -32,6 +54,10 @@ KINDS = {
     "stray_tree_row": ("tree rows that belong to no root", _REPAIR),
     "wrong_proof": ("domains whose proof does not lead to their payload and the root", _REPAIR),
 }
+# With one of these, the stored certificates would give a wrong root.
+LOSSES = {kind for kind, (_, advice) in KINDS.items() if advice == _LOST}
+IN_CERTIFICATES = LOSSES | {kind for kind, (_, advice) in KINDS.items() if _FROM_BUNDLES in advice}
+NEED_BUNDLES = {"distrusted_bundle", "unchecked_bundle"}
 
 
 @dataclass
@@ -52,17 +78,22 @@ class Problems:
             for kind, count in other.counts.items():
                 self.add(kind, other.examples[kind], count)
 
+    def without(self, kinds: Collection[str]) -> "Problems":
+        counts = {kind: count for kind, count in self.counts.items() if kind not in kinds}
+        return Problems(counts, {kind: self.examples[kind] for kind in counts})
+
     def __bool__(self) -> bool:
         return bool(self.counts)
 
     def listed(self) -> list[dict[str, object]]:
+        repair = _FROM_BUNDLES if self.counts.keys() & LOSSES else _REPAIR
         return [
             {
                 "kind": kind,
                 "count": self.counts[kind],
                 "description": description,
                 "examples": self.examples[kind],
-                "advice": advice,
+                "advice": repair if advice == _REPAIR else advice,
             }
             for kind, (description, advice) in KINDS.items()
             if kind in self.counts

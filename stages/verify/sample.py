@@ -9,24 +9,25 @@ from ctmap.ids import NO_ID, digest, id_array, id_list
 from ctmap.text import printable
 from ctmap.tree.batch import TreeDamaged
 from ctmap.tree.proof import leads_to, prove
+from db import checks
 from db.certs import CERTS, POLICIES, lineages, stored_parents
 from db.connection import Database, Row
 from db.domains import stored_links, stored_payloads
 from db.journal import MapState
-from db.keys import between, shard_range
+from db.keys import shard_range
 from db.tree import Batches, read_root
 from stages.job import advance
 from stages.stage import Stage
-from stages.verify.certificates import SELECT, Checked
+from stages.verify.certificates import Checked
 from stages.verify.links import Issuers
 from stages.verify.problems import Problems
-from stages.verify.whole import issuers_of
+from stages.verify.whole import issuers_of, open_work
 
 ROWS_IN_A_SHARD = 64
 
 
 def verify_sample(stage: Stage, state: MapState) -> Problems:
-    problems = Problems()
+    problems = open_work(stage.db, state)
     problems.add_all(stage.each_shard(_check, issuers_of(stage.db, state, [])))
     stage.meter.record.rows = stage.meter.done
     return problems
@@ -34,7 +35,7 @@ def verify_sample(stage: Stage, state: MapState) -> Problems:
 
 def _check(db: Database, shard: int, issuers: Issuers) -> Problems:
     checked = Checked()
-    links, found = checked.add(_sample(db, shard, SELECT, "cert_id"))
+    links, found = checked.add(_sample(db, shard, checks.CERTIFICATES))
     names: dict[bytes, set[bytes]] = {}
     for cert, name in zip(id_list(links["cert"]), found, strict=True):
         names.setdefault(cert, set()).add(name)
@@ -43,12 +44,9 @@ def _check(db: Database, shard: int, issuers: Issuers) -> Problems:
     problems.add("missing_parent", set(parents) - stored_parents(db, parents).keys())
     for cert in issuers.only_in_chains(db, sorted(names)):
         del names[cert]
-    domains = {
-        row[0] for row in _sample(db, shard, "SELECT domain_id FROM domain_payloads", "domain_id")
-    }
+    domains = {row[0] for row in _sample(db, shard, checks.PAYLOADS)}
     for cert, each in names.items():
-        sql = "SELECT domain_id FROM domain_certs WHERE cert_id = %s"
-        linked = {domain for (domain,) in db.rows(sql, cert)}
+        linked = checks.domains_of(db, cert)
         lacking = [name for name in each if digest(name) not in linked]
         problems.add("missing_link", [f"{printable(n[:300])} in {cert.hex()}" for n in lacking])
         domains.update(sorted(linked)[:1])
@@ -57,13 +55,12 @@ def _check(db: Database, shard: int, issuers: Issuers) -> Problems:
     return problems
 
 
-def _sample(db: Database, shard: int, select: str, key: str) -> list[Row]:
+def _sample(db: Database, shard: int, columns: checks.Columns) -> list[Row]:
     low, high = shard_range(shard)
     start = bytes([shard << 3 | secrets.randbelow(8)]) + secrets.token_bytes(8)
     rows: list[Row] = []
     for keys in ((start, high), (low, start)):
-        limit = ROWS_IN_A_SHARD - len(rows)
-        rows += db.rows(f"{select} WHERE {between(key, *keys)} ORDER BY {key} LIMIT {limit}")
+        rows += checks.first_rows(db, columns, keys, ROWS_IN_A_SHARD - len(rows))
     return rows
 
 

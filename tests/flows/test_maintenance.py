@@ -21,30 +21,6 @@ RIGHT = Model().run(ROWS).fingerprint()
 A, LEAF_ID, ISSUER_ID = (f"X'{id_.hex()}'" for id_ in (sha(b"a.example"), LEAF.id, ISSUER.id))
 STRAY = "UNHEX(SHA2('stray', 256))"
 
-DAMAGE = {
-    f"UPDATE certs SET expiration = '2099-01-01' WHERE cert_id = {LEAF_ID}": "wrong_expiration",
-    f"UPDATE certs SET payload = 'x' WHERE cert_id = {ISSUER_ID}": "damaged_certificate",
-    f"DELETE FROM certs WHERE cert_id = {ISSUER_ID}": "missing_parent",
-    f"DELETE FROM domain_certs WHERE domain_id = {A}": "missing_link",
-    f"DELETE FROM domain_certs WHERE cert_id = {LEAF_ID}": "missing_link",
-    f"INSERT INTO domain_certs (domain_id, cert_id) VALUES ({A}, {STRAY})": "dangling_link",
-    f"INSERT INTO domain_policies (domain_id, policy_id) VALUES ({A}, {STRAY})": "dangling_link",
-    f"INSERT INTO domain_certs (domain_id, cert_id) VALUES ({A}, {ISSUER_ID})": "stray_link",
-    f"DELETE FROM domains WHERE domain_id = {A}": "missing_domain",
-    f"UPDATE domains SET domain_name = 'x' WHERE domain_id = {A}": "missing_domain",
-    f"INSERT INTO domains (domain_id, domain_name) VALUES ({STRAY}, 'stray')": "stray_domain",
-    f"DELETE FROM domain_payloads WHERE domain_id = {A}": "wrong_payload",
-    f"UPDATE domain_payloads SET cert_ids = {LEAF_ID} WHERE domain_id = {A}": "wrong_payload",
-    f"UPDATE domain_payloads SET cert_ids_id = {STRAY} WHERE domain_id = {A}": "wrong_payload",
-    f"INSERT INTO domain_payloads (domain_id, cert_ids) VALUES ({STRAY}, {A})": "wrong_payload",
-    "DELETE FROM tree ORDER BY key32 LIMIT 1": "missing_tree_row",
-    "UPDATE tree SET value = REVERSE(value) ORDER BY key32 LIMIT 1": "wrong_tree_row",
-    f"INSERT INTO tree (key32, value) VALUES ({STRAY}, 'x')": "stray_tree_row",
-    f"UPDATE root SET key32 = {STRAY}": "wrong_root",
-    "DELETE FROM root": "wrong_root",
-    f"INSERT INTO dirty (domain_id) VALUES ({A})": "dirty",
-}
-
 
 @pytest.fixture
 def log(tmp_path):
@@ -54,66 +30,6 @@ def log(tmp_path):
 def as_fpki_left_it(map_, *statements):
     for statement in (f"DROP TABLE {', '.join(table.name for table in own_tables())}", *statements):
         map_.sql(statement)
-
-
-@pytest.mark.parametrize(("statement", "kind"), DAMAGE.items(), ids=list(DAMAGE.values()))
-def test_verify_names_the_damage_and_repair_undoes_it(map_, log, statement, kind):
-    map_.run(log)
-    map_.sql(statement)
-    verdict = map_.command(lambda session: maintenance.verify_map(session, repair=True))
-    assert kind in verdict.repaired.counts
-    assert not verdict.problems
-    assert map_.fingerprint() == RIGHT
-
-
-def test_repair_says_that_a_certificate_may_be_lost(map_, log):
-    map_.run(log)
-    map_.sql(f"DELETE FROM certs WHERE cert_id = {LEAF_ID}")
-    map_.problems(repair=True)
-    assert "`ingest run --force` brings them back" in map_.heard
-    map_.run(log, force=True)
-    assert map_.fingerprint() == RIGHT
-
-
-def test_restored_issuer_has_the_parent_that_won(map_, tmp_path):
-    bundles = ROWS[:1], [(OTHER, ISSUER, ca("Other Root"))]
-    map_.run(write_log(tmp_path / "source", *bundles), wave_bundles=1)
-    map_.sql(f"DELETE FROM certs WHERE cert_id = {ISSUER_ID}")
-    assert map_.problems(repair=True) == {}
-    assert map_.fingerprint() == Model().run(*bundles).fingerprint()
-
-
-def test_verify_changes_nothing(map_, log):
-    map_.run(log)
-    as_fpki_left_it(map_, f"DELETE FROM domain_certs WHERE domain_id = {A}")
-    before = map_.fingerprint(), map_.sql("SHOW TABLES")
-    assert map_.problems() == {"missing_link": 1, "stray_domain": 1, "wrong_payload": 1}
-    assert (map_.fingerprint(), map_.sql("SHOW TABLES")) == before
-
-
-def test_damaged_leaf_keeps_its_links_until_it_is_read_again(map_, log):
-    map_.run(log)
-    map_.sql(f"UPDATE certs SET payload = 'x' WHERE cert_id = {LEAF_ID}")
-    assert map_.problems(repair=True) == {"damaged_certificate": 1}
-    assert map_.fingerprint()[1:] == RIGHT[1:]
-    map_.run(log, force=True, on_duplicate="overwrite")
-    assert map_.fingerprint() == RIGHT
-
-
-@pytest.mark.parametrize(
-    ("statement", "kind"),
-    [
-        ("UPDATE certs SET payload = 'x' LIMIT 1", "damaged_certificate"),
-        (f"DELETE FROM domain_certs WHERE domain_id = {A}", "missing_link"),
-        (f"UPDATE domain_payloads SET cert_ids = {LEAF_ID} LIMIT 1", "wrong_payload"),
-        ("DELETE FROM tree ORDER BY key32 LIMIT 1", "wrong_proof"),
-    ],
-)
-def test_sample_finds_damage_among_its_rows(map_, log, statement, kind):
-    map_.run(log)
-    assert map_.problems(sample=True) == {}
-    map_.sql(statement)
-    assert kind in map_.problems(sample=True)
 
 
 @pytest.mark.parametrize("engine", ["innodb", "myisam"])

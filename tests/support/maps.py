@@ -122,8 +122,16 @@ class Map:
     def smt(self):
         return self.flow(upkeep.smt)
 
-    def verify(self, sample=False, repair=False, **settings):
-        parameters = {"sample": sample, "repair": repair}
+    def verify(
+        self, sample=False, repair=False, bundles=False, folders=(), accept_loss=False, **settings
+    ):
+        parameters = {
+            "sample": sample,
+            "repair": repair,
+            "bundles": bundles,
+            "folders": folders,
+            "accept_loss": accept_loss,
+        }
         return self.flow(verify, parameters=parameters, writes=repair, **settings)
 
     def problems(self, sample=False, repair=False):

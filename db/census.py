@@ -1,0 +1,54 @@
+"""The least number of certificates that the map must hold, so that a lost one is missed.
+
+Each change is a new row of `ingest_census`, in the transaction that makes it, so jobs never wait
+for each other. MyISAM has no transactions: its number is the journal's, from the last commit.
+"""
+
+from collections.abc import Sequence
+
+from sqlalchemy import func, insert, select
+
+from db.catalog import stored_columns, stored_procedures
+from db.connection import Database
+from db.journal import Journal
+from db.myisam import myisam_tables
+from db.schema import tables
+
+_CENSUS = tables.ingest_census
+
+
+def add(db: Database, certs: int) -> None:
+    if certs:
+        db.write(insert(_CENSUS).values(certs=certs))
+
+
+def counts_wave(db: Database, checksums: Sequence[str]) -> bool:
+    """A bundle that is read again can bring back a lost certificate, which is counted already."""
+    known = select(1).where(tables.ingest_bundles.c.checksum.in_(checksums)).limit(1)
+    return not myisam_tables(db) and not db.rows(known)
+
+
+def sees_prunes(db: Database) -> bool:
+    """Whether the map server prunes with our procedure, and not with F-PKI's."""
+    return _CENSUS.name in (stored_procedures(db).get("prune_expired") or "")
+
+
+def least_certs(journal: Journal) -> int | None:
+    """None where there is no telling."""
+    db, state = journal.db, journal.state
+    if myisam_tables(db):
+        return None if state.unfinished else state.myisam_certs
+    if not (sees_prunes(db) and stored_columns(db, _CENSUS.name)):
+        return None
+    return int(db.value(select(func.sum(_CENSUS.c.certs))) or 0)
+
+
+def correct(journal: Journal, least: int | None, counted: int) -> None:
+    """`least` is from before the counting. If it has changed, the map server has pruned since."""
+    if least in (None, counted) or least != least_certs(journal):
+        return
+    if myisam_tables(journal.db):
+        journal.note(myisam_certs=counted)
+    else:
+        add(journal.db, counted - (least or 0))
+        journal.db.commit()

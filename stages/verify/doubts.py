@@ -1,0 +1,55 @@
+"""A payload as a witness: it names the certificates and ancestors that its domain had."""
+
+from collections.abc import Iterator, Sequence
+
+from ctmap.coalesce import Payloads
+from ctmap.ids import ID_SIZE, digest, id_array, id_list
+from ctmap.text import printable
+from db import checks
+from db.certs import stored_parents
+from db.connection import Database, Row
+from db.keys import fetch
+from stages.verify.problems import Problems
+
+
+def weigh(db: Database, rows: Sequence[Row], doubts: Problems, *right: Payloads) -> set[bytes]:
+    """Doubt the certificates where an intact payload is none of those that they give.
+
+    The last of `right` is the one that a repair would store. Gives the stored certificates that
+    such a domain has lost or gained.
+    """
+    domains, suspects = [row[0] for row in rows], set[bytes]()
+    dirty = {row[0] for row in fetch(db, "dirty", "domain_id", "coalesced", domains)}
+    names: dict[bytes, bytes] = dict(fetch(db, *checks.NAMES, domains))
+    given = [dict(_by_domain(each)) for each in right]
+    for domain, certs, certs_id, policies, policies_id in rows:
+        held, options = (certs or b"", policies or b""), [by.get(domain, _EMPTY) for by in given]
+        is_intact = [each and digest(each) for each in held] == [
+            certs_id or b"",
+            policies_id or b"",
+        ]
+        if domain in dirty or held in options or held == _EMPTY or not is_intact:
+            continue
+        had, has = ids_in(held[0]), ids_in(options[-1][0])
+        stored = stored_parents(db, sorted(had ^ has)).keys()
+        suspects |= stored
+        name = printable(names.get(domain) or domain.hex())
+        if lost := had - has - stored:
+            doubts.add("lost_certificate", [f"{name} lacks {min(lost).hex()}"])
+        elif had - has or held[1] != options[-1][1]:
+            doubts.add("changed_parent", [name])
+        else:
+            doubts.add("gained_parent", [name])
+    return suspects
+
+
+_EMPTY = b"", b""
+
+
+def _by_domain(payloads: Payloads) -> Iterator[tuple[bytes, tuple[bytes, bytes]]]:
+    held = zip(payloads.cert_ids, payloads.policy_ids, strict=True)
+    return zip(id_list(payloads.domains), held, strict=True)
+
+
+def ids_in(joined: bytes) -> set[bytes]:
+    return set(id_list(id_array([joined[: len(joined) // ID_SIZE * ID_SIZE]])))

@@ -1,0 +1,163 @@
+"""Reading the ledger's bundles again, each as of the time at which it went into the map."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from ctmap.bundle_file import checksum_of
+from ctmap.errors import Refused
+from ctmap.logs import Log, read_log, short_name
+from ctmap.parse import ParsedBundles, parse_bundles
+from ctmap.runs import Run, delete_runs
+from ctmap.sample import sample_of
+from ctmap.text import printable
+from db import census, ledger
+from db.connection import Database
+from db.journal import MapState
+from db.ledger import Entry
+from report.progress import BYTES
+from stages.job import advance
+from stages.room import need_scratch, scratch_for_check
+from stages.stage import Job, Stage
+from stages.verify.problems import Problems
+from stages.verify.whole import has_other_writer
+from storage.source import is_remote, list_logs
+
+NEVER = -(1 << 62)  # the cut of a bundle that no prune has touched
+_JOB_BYTES, _JOB_BUNDLES = 100 << 20, 500
+
+
+@dataclass(frozen=True)
+class _Listed:
+    title: str
+    entry: Entry
+    paths: list[Path]  # the files that may be this bundle
+    cut: int  # a prune may have taken what expired before it, with all descendants
+
+    @property
+    def as_of(self) -> int:
+        return int(self.entry.as_of.timestamp())
+
+
+class Reread:
+    """The bundles' rows, in the order in which they went in. The dictionaries go by the cut."""
+
+    def __init__(self) -> None:
+        self.certificates: list[Run] = []
+        self.certificates_by_cut = defaultdict[int, list[Run]](list)
+        self.links_by_cut = defaultdict[int, list[Run]](list)
+        self.problems = Problems()
+        self.count = 0
+        self.is_whole = False  # they are all of the ledger's
+        self.is_everything = False  # and no other program has stored certificates
+
+
+def logs_in(
+    folders: Sequence[Path], roots: Sequence[Path | str | None], warn: Callable[[str], None]
+) -> list[Log]:
+    """These server folders, or else all those in the roots that are on this machine."""
+    logs = [read_log(folder, loose=True) for folder in folders]
+    for root in (str(root) for root in roots if root and not folders):
+        try:
+            logs += [] if is_remote(root) else list_logs(root, True, (), warn)
+        except Refused as refusal:  # the other root may have them all
+            warn(str(refusal))
+    return logs
+
+
+def reread(stage: Stage, state: MapState, places: Sequence[Log], only_these: bool) -> Reread:
+    db, read, in_ledger = stage.db, Reread(), ledger.logs_in_ledger(stage.db)
+    named = list(dict.fromkeys(log.key for log in places))
+    if only_these and (unknown := [key for key in named if key not in in_ledger]):
+        raise Refused(f"The ledger has no bundle of {unknown[0]}. `ingest status` lists its logs.")
+    keys = named if only_these else in_ledger
+    if others := [short_name(key) for key in in_ledger if key not in keys]:
+        stage.note(
+            f"The bundles of {', '.join(others)} are not checked: no folder of theirs is named."
+        )
+    is_shared = has_other_writer(db, state)
+    # F-PKI's own procedure leaves no stamp, and its cut is local time.
+    latest = int((datetime.now(UTC) + timedelta(hours=14)).timestamp())
+    cut = latest if is_shared and not census.sees_prunes(db) else NEVER
+    listed = [each for key in keys for each in _listed(db, key, places, cut)]
+    listed.sort(key=lambda each: each.entry.wave)
+    size = sum(each.entry.bundle.size for each in listed if each.paths)
+    sample = sample_of([each.paths[0] for each in listed if each.paths])
+    need = size * sample.density(min((each.as_of for each in listed), default=0)).scratch
+    hint = " Or name the server folders one at a time."
+    need_scratch(stage, "The check", round(need) + scratch_for_check(db), Refused, hint)
+
+    stage.meter.expect(size, BYTES)
+    groups = list(_groups(listed, min(_JOB_BYTES, size // (stage.workers.for_parsing * 4))))
+    jobs = [Job(partial(tuple, (g, stage.scratch / f"reread{n}"))) for n, g in enumerate(groups)]
+    for group, (parsed, unchecked) in zip(groups, stage.spread(_parse, jobs), strict=True):
+        read.certificates += parsed.certificates
+        read.certificates_by_cut[group[0].cut] += parsed.certificates
+        read.links_by_cut[group[0].cut] += parsed.links
+        read.problems.add("unchecked_bundle", unchecked)
+        read.count += len(parsed.bundles)
+        stage.meter.record.rows += sum(each.rows for each in parsed.bundles)
+    stage.meter.record.bytes = size
+    read.is_whole = bool(listed) and not (others or read.problems or state.unfinished)
+    read.is_everything = read.is_whole and not is_shared
+    return read
+
+
+def _listed(db: Database, key: str, places: Sequence[Log], least_cut: int) -> Iterator[_Listed]:
+    files = defaultdict[str, list[Path]](list)
+    for log in (log for log in places if log.key == key):
+        for bundle in log.bundles:
+            files[bundle.name].append(Path(log.location, bundle.name))
+    entries = sorted(ledger.entries(db, key).values(), key=lambda entry: entry.bundle)
+    packed = [entry.bundle for entry in entries if not entry.bundle.loose]
+    for entry in entries:
+        bundle, paths = entry.bundle, files[entry.bundle.name]
+        # A loose file is deleted once its rows are in a bundle.
+        if paths or not (bundle.loose and any(b.first <= bundle.last <= b.last for b in packed)):
+            cut = max(least_cut, int(entry.pruned_at.timestamp()) if entry.pruned_at else NEVER)
+            yield _Listed(printable(f"{short_name(key)}: {bundle.name}"), entry, paths, cut)
+
+
+def _groups(listed: Sequence[_Listed], most: int) -> Iterator[list[_Listed]]:
+    for _, alike in groupby(listed, lambda each: (each.as_of, each.cut)):
+        group, size = list[_Listed](), 0
+        for each in alike:
+            if group and (size > most or len(group) == _JOB_BUNDLES):
+                yield group
+                group, size = [], 0
+            group.append(each)
+            size += each.entry.bundle.size
+        yield group
+
+
+def _parse(group: Sequence[_Listed], stem: Path) -> tuple[ParsedBundles, list[str]]:
+    """Also says which bundles it could not check, and why."""
+    found = {each.title: (each, path) for each in group if (path := _unchanged(each))}
+    faults = [f"{each.title} {_fault(each)}" for each in group if each.title not in found]
+    parsed = parse_bundles([path for _, path in found.values()], group[0].as_of, stem, advance)
+    delete_runs(parsed.issuers)
+    for (each, _), result in zip(found.values(), parsed.bundles, strict=True):
+        if result.unreadable:
+            faults.append(f"{each.title} is unreadable ({result.unreadable})")
+        elif result.checksum != each.entry.checksum:  # its rows are among the others' now
+            return ParsedBundles(), [f"{e.title} changed, or a neighbour did" for e in group]
+    return parsed, faults
+
+
+def _unchanged(listed: _Listed) -> Path | None:
+    for path in listed.paths if listed.entry.trusted else ():
+        with suppress(OSError):
+            if checksum_of(path) == listed.entry.checksum:
+                return path
+    return None
+
+
+def _fault(listed: _Listed) -> str:
+    if not listed.entry.trusted:
+        return "waits to be read again"
+    return "has changed, or cannot be read" if listed.paths else "is not found"
