@@ -18,6 +18,10 @@ _EMPTY_TABLES = 28_000_000
 _ROOM_IN_OLD, _ROOM_IN_NEW, _MORE_BESIDE_FULL = 0.6, 0.55, 0.3
 _SPLIT_PER_BYTE, _TOUCHED_PER_BYTE = 25, 70  # a small row can split a page, and touches many
 
+_PAGES_PER_NEW_NAME, _PAGES_PER_OLD_NAME = 1870, 2300
+_LEAF, _LEAF_IN_BATCH, _FULL_BATCH = 200, 140, 1000  # bytes in a sorted run
+_BATCHES_ON_A_LEVEL = [16**level for level in range(4, 10)]  # the levels above stay in memory
+
 # In bytes of bundles that would take as long in an empty map.
 _WORK_PER_WAVE, _WORK_PER_TOUCHED_BYTE, _WORK_OF_LOOKING_UP = 5_000_000, 0.12, 0.7
 
@@ -33,8 +37,13 @@ class MapSize:
         return _files_for(self._pages + self._new_pages(packed)) - _files_for(self._pages)
 
     def tree_scratch(self, packed: int) -> int:
-        """Each name brings its path's old and new batches, and a larger map has longer paths."""
-        return round(packed * 1.3 * (0.2 + math.log(1 + self._pages / max(packed, 1), 16)))
+        """On each level, the old and the new version of every batch on a new name's path."""
+        old, new = self._pages / _PAGES_PER_OLD_NAME, packed / _PAGES_PER_NEW_NAME
+        total = new * _LEAF
+        for places in _BATCHES_ON_A_LEVEL:
+            sizes = (_share_of(_FULL_BATCH, n / places * _LEAF_IN_BATCH) for n in (old, old + new))
+            total += _share_of(places, new) * sum(sizes)
+        return round(total)
 
     def work(self, alone: float, packed: int) -> float:
         """For a wave that would be `alone` in an empty map. Here it rewrites what it touches."""

@@ -148,7 +148,7 @@ class Agenda:
 
     def _planner(self) -> Planner:
         run, db = self._run, self._run.db
-        return planner_for(db, self._request, run.settings, self._open, db, run.hold.scratch.parent)
+        return planner_for(db, self._request, run.settings, self._open, db)
 
     def _take_stock(self, backlog: Backlog) -> None:
         run, log, as_of = self._run, backlog.log, self._open.as_of

@@ -85,9 +85,14 @@ def _check_for_writing(db: Database, settings: Settings) -> list[str]:
     return advice
 
 
-def _scratch_folder(settings: Settings, db: Database, name: str) -> Path:
+def scratch_of_map(settings: Settings, db: Database) -> Path:
+    """Holds the scratch folders of all runs on this map."""
     identity = sha256(f"{db.variable('server_uuid')}/{db.target.database}".encode())
-    scratch = settings.scratch_folder / f"ct-ingest-{identity.hexdigest()[:12]}" / name
+    return settings.scratch_folder / f"ct-ingest-{identity.hexdigest()[:12]}"
+
+
+def _scratch_folder(settings: Settings, db: Database, name: str) -> Path:
+    scratch = scratch_of_map(settings, db) / name
     scratch.mkdir(parents=True, exist_ok=True)
     return scratch
 

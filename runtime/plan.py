@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,6 +24,7 @@ from report.analysis import copy_speed, seconds_per_byte
 from report.progress import Watcher
 from report.record import RemainingLog, RunRecord
 from report.store import load_runs
+from runtime.hold import scratch_of_map
 from runtime.request import Request
 from runtime.settings import Settings
 from storage.iobench import stored_limits
@@ -75,16 +77,16 @@ def planner_for(
     settings: Settings,
     opened: OpenRequest,
     server: Database | None,
-    own_scratch: Path | None = None,
 ) -> Planner:
-    """`db` is the map and `server` its MySQL, if they exist. `own_scratch` is ours to use again."""
+    """`db` is the map and `server` its MySQL, if they exist."""
     database: Path | None = settings.data_folder
     if server:
         # A server in a container can name a folder that is not this machine's.
         database = seen if (seen := data_folder(server)) and os.path.isdir(seen) else None  # noqa: PTH112
     places = zip(ROLES, (settings.store, settings.scratch_folder, database), strict=True)
     disks = {role: disk_at(place) for role, place in places if place}
-    reusable = sum(file.lstat().st_size for file in own_scratch.rglob("*")) if own_scratch else 0
+    # What an interrupted run has left is used again, or deleted.
+    reusable = _bytes_in(scratch_of_map(settings, db)) if db else 0
     for role, disk in disks.items():
         if disk.device == disks["scratch"].device:
             disks[role] = replace(disk, free=disk.free + reusable)
@@ -103,6 +105,14 @@ def planner_for(
 def disk_at(path: Path) -> Disk:
     existing = nearest_existing(path)
     return Disk(path, existing.stat().st_dev, shutil.disk_usage(existing).free)
+
+
+def _bytes_in(folder: Path) -> int:
+    total = 0
+    for file in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # a dry run can look on while a run deletes it
+            total += file.lstat().st_size
+    return total
 
 
 def _map_size(db: Database) -> MapSize:

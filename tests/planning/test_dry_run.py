@@ -6,8 +6,10 @@ import pytest
 
 from ctmap import workload
 from ctmap.sample import sample_of
+from planning.space import Disk
 from report.analysis import project
 from runtime.dry_run import dry_run
+from runtime.hold import scratch_of_map
 from runtime.request import make_request
 from tests.support.logs import NOW, PAST, cert, tangled_bundles, write_log
 
@@ -45,6 +47,16 @@ def test_an_unknown_is_never_fits(map_, log, monkeypatch):
         file.write_bytes(b"no rows")
     plan = plan_of(map_, log, GB)
     assert plan["verdict"] == "unknown" and "could be sampled" in plan["notes"][-1]
+
+
+def test_scratch_that_a_run_on_this_map_has_left_counts_as_free(map_, log, monkeypatch):
+    monkeypatch.setattr("runtime.plan.disk_at", lambda path: Disk(path, 0, 0))
+    with map_.connect() as db:
+        ours = scratch_of_map(map_.settings(), db)
+    for folder in (ours, ours.with_name("ct-ingest-other")):
+        folder.mkdir(parents=True)
+        (folder / "run").write_bytes(bytes(1000))
+    assert need(plan_of(map_, log), "scratch")["free_bytes"] == 1000
 
 
 def test_a_new_private_server_counts(map_, log):
@@ -100,6 +112,5 @@ def test_the_space_forecast_holds_within_15_percent(new_map, tmp_path, waves):
             log = workload.write_bundle(tmp_path / "source", start, 5000)
         first += rows
         plan, record = plan_of(map_, log), map_.run(log)
-        print(plan["space"], record.database_growth, record.scratch_peak)
         assert need(plan, "database")["bytes"] == pytest.approx(record.database_growth, rel=0.15)
         assert need(plan, "scratch")["bytes"] == pytest.approx(record.scratch_peak, rel=0.15)

@@ -132,6 +132,12 @@ def test_the_model_gives_the_measured_sizes(waves):
         size = replace(size.after(thousands * PACKED))  # a copy knows only the two sizes
 
 
+def test_a_small_wave_needs_scratch_for_its_paths_in_a_large_tree():
+    # Measured: 10,000 rows into a map of 200,000 took 24 MB, where their sorted runs take 16 MB.
+    assert 24 * MB < MapSize(2336 * MB).tree_scratch(10 * PACKED) < 30 * MB
+    assert MapSize(1000 * GB).tree_scratch(10 * PACKED) > 100 * MB
+
+
 def test_the_model_gives_the_measured_curve_of_ten_waves():
     size, work = MapSize(), []
     for _ in range(10):
