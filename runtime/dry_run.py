@@ -50,8 +50,10 @@ def dry_run(
     if state.unfinished:
         notes.append(f"The run would finish {state.unfinished} first.")
     for backlog in backlogs:
+        log = backlog.log
+        notes += [f"{log.name}: {name} is unreadable ({why})." for name, why in log.foreign]
         if (live := backlog.sample.density(int(opened.as_of.timestamp())).live_share) < 0.5:
-            notes.append(expired_note(1 - live, opened.as_of, f"a sample of {backlog.log.name}"))
+            notes.append(expired_note(1 - live, opened.as_of, f"a sample of {log.name}"))
     waves, pace = planner.all_waves(backlogs), pace_for(settings, backlogs, watcher)
     need, short = planner.total_need(waves), shortfall(planner, backlogs)
     unknown = list(_unknown(planner, backlogs))

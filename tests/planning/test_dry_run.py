@@ -59,6 +59,11 @@ def test_scratch_that_a_run_on_this_map_has_left_counts_as_free(map_, log, monke
     assert need(plan_of(map_, log), "scratch")["free_bytes"] == 1000
 
 
+def test_files_that_the_run_would_not_read_are_named(map_, log):
+    (log / "bundled" / "100-109.zst").touch()
+    assert "tiny: bundled/100-109.zst is unreadable" in plan_of(map_, log)["notes"][0]
+
+
 def test_a_new_private_server_counts(map_, log):
     plan = plan_of(map_, log, 150 * 10**6, db=None)
     assert plan["verdict"] == "does not fit" and need(plan, "database")["bytes"] > 150 * 10**6
