@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias, final
 
 from ctmap.limits import Limits
 from ctmap.runs import Run
@@ -13,6 +13,7 @@ _Prefixes: TypeAlias = tuple[int, int]  # low <= a key's first 16 bits < high
 _Built: TypeAlias = tuple[bytearray, bytearray, list[bytes]]  # tops, hashes, values
 _Updated: TypeAlias = tuple[bytearray, _Built, bytearray]  # paths, built, replaced
 
+@final
 class Column(Sequence[bytes]):
     """Byte strings in one buffer. It can be measured, indexed and iterated, but not sliced."""
 
@@ -23,10 +24,11 @@ class Column(Sequence[bytes]):
     def take(self, indexes: bytes) -> Column: ...
     def tolist(self) -> list[bytes]: ...
 
+@final
 class Batch:
     """Records and their blobs in memory, in order of appearance."""
 
-    def __init__(self, width: int) -> None: ...
+    def __new__(cls, width: int) -> Self: ...
     def __len__(self) -> int: ...
     def size(self) -> int: ...
     def add(self, records: bytes, blobs: Iterable[bytes]) -> None: ...
@@ -34,29 +36,32 @@ class Batch:
     def write(self, path: Path, count: int, distinct: bool) -> _Written:
         """Move the first records to a run. `distinct` leaves out repeats, here and in merges."""
 
+@final
 class Slices:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         runs: Sequence[Run],
         width: int,
         within: _Prefixes,
         most: tuple[int, int],  # records, and bytes of blobs
         with_blobs: bool,
         split_prefixes: bool,
-    ) -> None: ...
+    ) -> Self: ...
     def next_slice(self) -> tuple[bytearray, Column, bytes | None]:
         """Records, blobs, and the next slice's lower bound (None after the last)."""
 
 def merge_into(path: Path, runs: Sequence[Run], width: int, within: _Prefixes) -> _Written: ...
 def free_range(run: Run, within: _Prefixes) -> None: ...
 
+@final
 class Chains:
     """The chains that have been read. Their members are not added again."""
 
+@final
 class Reading:
     """The twin of `ctmap.reading.Reading`. It raises UnreadableBundle."""
 
-    def __init__(self, path: Path, packed: bool, as_of: int, limits: Limits) -> None: ...
+    def __new__(cls, path: Path, packed: bool, as_of: int, limits: Limits) -> Self: ...
     def step(
         self, certificates: Batch, issuers: Batch, links: Batch, chains: Chains, size: int
     ) -> bool:
@@ -67,11 +72,12 @@ class Reading:
     def covered(self) -> list[tuple[int, int]]: ...
     def take_findings(self) -> list[tuple[int, str | None, bool, str]]: ...
 
+@final
 class Packets:
     """Whole rows, joined: each column comes with the separator that follows its values."""
 
     sizes: list[int]
-    def __init__(self, columns: Sequence[tuple[Iterable[bytes], bytes]], least: int) -> None: ...
+    def __new__(cls, columns: Sequence[tuple[Iterable[bytes], bytes]], least: int) -> Self: ...
     def packet(self, number: int) -> bytes: ...
 
 def read_fields(

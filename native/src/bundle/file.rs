@@ -27,7 +27,7 @@ impl Read for Summed {
 }
 
 enum Source {
-    Plain(BufReader<Summed>),
+    Plain(Box<BufReader<Summed>>),
     Packed(Box<GzDecoder<BufReader<Summed>>>),
 }
 
@@ -45,7 +45,7 @@ impl BundleFile {
         let summed = Summed { file: File::open(path)?, checksum: XxHash3_128::new(), size: 0 };
         let mut file = BufReader::with_capacity(BLOCK, summed);
         if !packed {
-            return Ok(Self(Some(Source::Plain(file))));
+            return Ok(Self(Some(Source::Plain(Box::new(file)))));
         }
         match file.fill_buf()? {
             [] => Err(UnreadableBundle::File("the file is empty".into())),

@@ -41,16 +41,6 @@ pub fn distinct_ids<'py>(py: Python<'py>, ids: &[u8]) -> PyResult<List<'py>> {
 }
 
 #[pyfunction]
-pub fn coalesce<'py>(
-    count: usize,
-    links: (Bound<'py, PyBytes>, Bound<'py, PyBytes>, Bound<'py, PyBytes>),
-    parents: Vec<(Id, Id)>,
-    held: &Bound<'py, PyAny>,
-) -> PyResult<List<'py>> {
-    coalesced(count, links, parents, held)?.tolist(held.py())
-}
-
-#[pyfunction]
 pub fn coalesced<'py>(
     count: usize,
     links: (Bound<'py, PyBytes>, Bound<'py, PyBytes>, Bound<'py, PyBytes>),
@@ -123,33 +113,4 @@ impl Packets {
             Ok(())
         })
     }
-}
-
-#[pyfunction]
-pub fn join_rows<'py>(
-    py: Python<'py>,
-    columns: Vec<Bound<'py, PyAny>>,
-    field_end: &[u8],
-    row_end: &[u8],
-) -> PyResult<Bound<'py, PyBytes>> {
-    let columns = columns.iter().map(Pieces::of).collect::<PyResult<Vec<_>>>()?;
-    let columns: Vec<_> = columns.iter().map(|column| column.slices(py)).collect();
-    let count = columns.first().map_or(0, Vec::len);
-    require(columns.iter().all(|column| column.len() == count), "columns of unequal length")?;
-    let end_of = |column: usize| if column + 1 == columns.len() { row_end } else { field_end };
-    let ends: usize = (0..columns.len()).map(|column| end_of(column).len()).sum();
-    let size = columns.iter().flatten().map(|value| value.len()).sum::<usize>() + count * ends;
-    PyBytes::new_with(py, size, |mut rest| {
-        py.detach(|| {
-            for row in 0..count {
-                for (number, column) in columns.iter().enumerate() {
-                    for part in [column[row], end_of(number)] {
-                        let place = rest.split_off_mut(..part.len()).expect("the sizes add up");
-                        place.copy_from_slice(part);
-                    }
-                }
-            }
-        });
-        Ok(())
-    })
 }

@@ -59,7 +59,7 @@ impl Column {
     }
 
     /// Neighbours that share their bytes here share their object there.
-    pub fn tolist<'py>(&self, py: Python<'py>) -> PyResult<List<'py>> {
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<List<'py>> {
         let (mut last, mut object) = (&(0..0), PyBytes::new(py, b""));
         let objects = self.spans.iter().map(|span| {
             if span != last {

@@ -17,9 +17,7 @@ use column::{Column, Pieces};
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::bulk::{
-        Packets, are_labels, coalesce, coalesced, digests, distinct_ids, join_rows, sizes,
-    };
+    use super::bulk::{Packets, are_labels, coalesced, digests, distinct_ids, sizes};
     #[pymodule_export]
     use super::bundle::{Chains, Reading, read_fields};
     #[pymodule_export]

@@ -5,7 +5,7 @@ use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
-use super::{Array, Column, List, Pieces, require};
+use super::{Array, Column, Pieces, require};
 use crate::id::{ID_SIZE, id_at};
 use crate::run::{self, Error, FIELDS_START, Merge, Run, SliceLimits, Written};
 
@@ -113,11 +113,6 @@ impl Slices {
         let shared_bytes = if split_prefixes { ID_SIZE } else { 2 };
         let limits = SliceLimits { records: most.0, blob_bytes: most.1, with_blobs, shared_bytes };
         Ok(Self(run::Slices::new(py.detach(|| Merge::open(runs, width, &within))?, limits)))
-    }
-
-    fn take<'py>(&mut self, py: Python<'py>) -> PyResult<(Array<'py>, List<'py>, Option<Vec<u8>>)> {
-        let (records, blobs, high) = self.next_slice(py)?;
-        Ok((records, blobs.tolist(py)?, high))
     }
 
     fn next_slice<'py>(
