@@ -9,7 +9,7 @@ from db.setup import table_sizes
 from stages.stage import Stage
 
 # Bytes in sorted runs. A domain has a leaf, and its share of the tree's rows.
-_LINK, _LEAF, _TREE_ROWS = 130, 70, 190
+_LINK, _LEAF, _TREE_ROWS = 160, 70, 190
 
 
 def scratch_for_tree(db: Database) -> int:
