@@ -8,7 +8,7 @@ import socket
 import time
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -182,14 +182,11 @@ def _our_name(folder: Path) -> str:
 
 def _first_to_serve(client: "SyncPrefectClient", us: str) -> str:
     """Who has the plain names. Of two that create a variable at once, only one succeeds."""
-    import httpx
     from prefect.client.schemas.actions import VariableCreate
+    from prefect.exceptions import ObjectAlreadyExists
 
-    try:
+    with suppress(ObjectAlreadyExists):
         client.create_variable(VariableCreate(name=_OWNER_VARIABLE, value=us))
-    except httpx.HTTPStatusError as error:
-        if error.response.status_code != httpx.codes.CONFLICT:
-            raise
     found = client.read_variable_by_name(_OWNER_VARIABLE)
     return str(found.value) if found else us
 
