@@ -97,7 +97,7 @@ class OpenRequest(_Frozen):
     """An `ingest run` that has not ended, so that the same command goes on with the same clock."""
 
     signature: str
-    first_wave: int
+    first_wave: int  # 0: the next one
     as_of: datetime
     logs: list[str] = []
     force: bool = False

@@ -14,8 +14,11 @@ def read_pieces(db: Database) -> dict[bytes, bytes]:
     return dict(db.rows(select(_PIECES.c.name, _PIECES.c.result)))
 
 
-def has_pieces(db: Database) -> bool:
-    return _PIECES.name in table_engines(db) and bool(db.rows(select(_PIECES.c.name).limit(1)))
+def has_pieces(db: Database, stage: str = "") -> bool:
+    """A piece's name begins with its stage's."""
+    name, start = _PIECES.c.name, stage.encode()
+    first = select(name).where(name >= start, name < start + b"\xff").limit(1)
+    return _PIECES.name in table_engines(db) and bool(db.rows(first))
 
 
 def record_piece(db: Database, name: bytes, result: bytes) -> None:

@@ -72,6 +72,9 @@ SQL SECURITY INVOKER
 BEGIN
   DECLARE latest_expiry, stamp DATETIME;
 
+  -- The map server's update begins here. After it, a stopped wave's finished jobs do not hold.
+  DELETE FROM ingest_pieces;
+
   DROP TEMPORARY TABLE IF EXISTS ingest_doomed, ingest_edges;
   CREATE TEMPORARY TABLE ingest_doomed (cert_id VARBINARY(32) PRIMARY KEY);
   CREATE TEMPORARY TABLE ingest_edges LIKE ingest_doomed;

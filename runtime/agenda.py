@@ -57,7 +57,13 @@ class Agenda:
             for advice in tuning_advice(run.db):
                 run.note(advice)
         if self._is_pending and not self._only_copy:
-            self._remember([*self._other_requests, self._open])
+            # One that has had no wave yet must not take this one's waves for its own.
+            last = run.journal.state.last_wave
+            others = [
+                each.model_copy(update={"first_wave": 0}) if each.first_wave > last else each
+                for each in self._other_requests
+            ]
+            self._remember([*others, self._open])
 
     def measure_disks(self) -> None:
         run, settings = self._run, self._run.settings
@@ -199,9 +205,10 @@ def _is_foreign(name: str) -> bool:
 
 
 def report_findings(run: Run, parsed: ParsedWave) -> None:
+    has_begun = run.journal.state.intent == parsed.wave  # then its unreadable ones are on record
     for log, results in parsed.by_log():
         for bundle, each in results.items():
-            if each.unreadable:
+            if each.unreadable and not has_begun:
                 report_unreadable(run, log.folder, bundle.name, each.unreadable)
         readable = {bundle: each for bundle, each in results.items() if not each.unreadable}
         for note in bundle_notes(log, readable, ledger.entries(run.db, log.folder)):

@@ -41,7 +41,9 @@ def open_request_for(
         if earlier.signature == signature:
             # Its clock never lags behind a prune, or it would bring back what that deleted.
             cut = ledger.latest_past_cut(db) if db and not settings.as_of else None
-            return earlier.model_copy(update={"as_of": max(earlier.as_of, cut or earlier.as_of)})
+            as_of = max(earlier.as_of, cut or earlier.as_of)
+            first_wave = earlier.first_wave or state.last_wave + 1
+            return earlier.model_copy(update={"as_of": as_of, "first_wave": first_wave})
     return OpenRequest(
         signature=signature,
         first_wave=state.last_wave + 1,
@@ -86,7 +88,7 @@ def planner_for(
     places = zip(ROLES, (settings.store, settings.scratch_folder, database), strict=True)
     disks = {role: disk_at(place) for role, place in places if place}
     # What an interrupted run has left is used again, or deleted.
-    reusable = _bytes_in(scratch_of_map(settings, db)) if db else 0
+    reusable = _bytes_in(scratch_of_map(settings, db)) if db and request.until != "copy" else 0
     for role, disk in disks.items():
         if disk.device == disks["scratch"].device:
             disks[role] = replace(disk, free=disk.free + reusable)

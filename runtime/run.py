@@ -110,6 +110,7 @@ class Run(Recorder):
                 # The second time, more than one file is at fault.
                 path = getattr(lost, "path", None) if self._failures < 2 else None
                 Pieces(self.db, self.hold.scratch).forget_maker_of(path)
+                self.hold.clear_scratch()
                 self._lost = None
             yield
             if self.is_writing:  # so that a crash of MySQL costs only the step that it hits

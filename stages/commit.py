@@ -64,6 +64,7 @@ def tidy(stage: Stage, journal: Journal, keep_dirty: bool) -> None:
 def take_back_tree_rows(stage: Stage, journal: Journal) -> None:
     """Delete the rows of a root that was never stored."""
     if journal.state.phase == Phase.ADDING_TREE_ROWS:
+        forget_pieces(stage.db)  # some of them stand for these rows
         empty(stage.db, "ingest_obsolete")
         stage.spread_connected(tree.delete_rows_after, [(journal.state.last_tree_id,)])
         journal.move(Phase.CHANGING_TABLES)

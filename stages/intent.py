@@ -1,9 +1,9 @@
 """Before the first write: learn what happened since our last one, and record what we will do."""
 
-from db import myisam
+from db import census, myisam
 from db.journal import Intent, Journal, Phase, Repair, Wave
 from db.keys import empty, has_rows
-from db.pieces import forget_pieces
+from db.pieces import forget_pieces, has_pieces
 from db.tree import last_row_id, read_root
 from stages.myisam import notice_crash, restarted_while_writing
 
@@ -35,7 +35,9 @@ def notice_other_writer(journal: Journal) -> None:
         "surveyed": state.surveyed and not other_tree and (state.dirty_is_ours or not dirty),
         "dirty_is_ours": dirty,
     }
-    if state.intent and (other_tree or dirty):  # what our finished jobs wrote may have changed
+    # Our prune_expired forgets the pieces itself. F-PKI's can delete what they wrote unnoticed.
+    unseen = not (census.sees_prunes(db) or myisam.myisam_tables(db))
+    if state.intent and (other_tree or unseen or (dirty and has_pieces(db, "tree"))):
         forget_pieces(db)
     if other_tree:  # our notes on which of its rows can go are void
         empty(db, "ingest_obsolete")

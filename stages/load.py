@@ -28,7 +28,8 @@ class Corrections:
     """The heads of the ids of certificates whose stored parent is not the one in some row."""
 
     def __init__(self, found: NDArray[np.uint64], file: Path) -> None:
-        np.save(file, np.sort(found))
+        found.sort()
+        np.save(file, found)
         self._file, self._checksum = file, checksum_of(file)
 
     def read(self) -> NDArray[np.uint64]:

@@ -12,7 +12,7 @@ from db.journal import Wave
 from report.progress import BYTES
 from stages.copy import Copies
 from stages.job import advance
-from stages.pieces import PARSED
+from stages.pieces import PARSED, Pieces
 from stages.stage import Job, Stage
 
 Group = Sequence[tuple[Log, Bundle]]
@@ -51,11 +51,21 @@ def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
         ]
         return files, as_of, stage.scratch / f"bundles{number}-{secrets.token_hex(4)}"
 
+    def is_final(found: ParsedBundles) -> bool:
+        # Until the wave begins, an unreadable bundle gets another try after a stop.
+        return bool(wave.checksums) or not any(each.unreadable for each in found.bundles)
+
     stage.meter.expect(wave.size, BYTES)
     jobs = [
-        Job(partial(arguments, number), partial(copies.have_come, group), _piece(group, as_of))
+        Job(
+            partial(arguments, number),
+            partial(copies.have_come, group),
+            _piece(group, as_of),
+            is_final,
+        )
         for number, group in enumerate(groups)
     ]
+    Pieces(stage.db, stage.scratch).drop_parsed_except({job.piece for job in jobs})
     found = stage.spread(_parse, jobs)
     parsed = ParsedWave(wave, found, [each for group in found for each in group.bundles])
     stage.meter.record.rows = sum(each.rows for each in parsed.results)

@@ -7,18 +7,20 @@ is damaged, or that somebody else wrote, is never unpickled.
 import os
 import pickle
 import secrets
+from collections.abc import Collection
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from ctmap.ids import ID_SIZE, digest
+from ctmap.runs import delete_runs
 from ctmap.scratch import write_whole
 from db.connection import Database
 from db.pieces import forget_pieces, read_pieces, record_piece
 
 WORTH_KEEPING = 100 * 10**6  # bytes of bundles; a smaller wave is done again in seconds
-PARSED = "parsed"  # begins the names of the pieces that depend on nothing but bundles
+PARSED = "parse"  # begins the names of the pieces that depend on nothing but bundles
 
 
 class Pieces:
@@ -43,6 +45,15 @@ class Pieces:
         parsed = (name for name in self._recorded if name.startswith(PARSED.encode()))
         makers = (name for name in parsed if lost and os.fsencode(lost.name) in self._read(name))
         forget_pieces(self._db, next(makers, None))
+        self._db.commit()
+
+    def drop_parsed_except(self, names: Collection[str | None]) -> None:
+        """Those of another request, or of other workers, would only take this wave's space."""
+        for name in [each.decode() for each in self._recorded]:
+            if name.startswith(PARSED) and name not in names:
+                for parsed in self.find(name):
+                    delete_runs([*parsed.certificates, *parsed.issuers, *parsed.links])
+                forget_pieces(self._db, name.encode())
         self._db.commit()
 
     def _read(self, name: bytes) -> bytes:

@@ -41,6 +41,7 @@ class Job:
     arguments: Callable[[], Sequence[Any]]  # asked for when it is ready
     is_ready: Callable[[], bool] = lambda: True
     piece: str | None = None  # the name under which its result is kept
+    is_final: Callable[[Any], bool] = lambda _: True  # or its result is not worth keeping
     spent: tuple[Sequence[Run], bytes, bytes] | None = None  # the input to free then
 
 
@@ -91,7 +92,7 @@ class Stage:
 
         With `frees`, nothing reads the runs later. `turn` tells calls of the same work apart.
         """
-        name = f"{self.meter.record.wave} {work.__name__} {turn}"
+        name = f"{self.meter.record.name} {self.meter.record.wave} {work.__name__} {turn}"
         count = parts_in_a_shard(sum(run.size for run in runs), self.workers.for_database)
         if self.pieces:  # other workers must not cut the rest in another way
             (count,) = self.pieces.find(name) or [count]
@@ -156,7 +157,7 @@ class Stage:
         return found
 
     def _keep(self, job: Job, result: object) -> "list[Future[Any]]":
-        if not (self.pieces and job.piece):
+        if not (self.pieces and job.piece and job.is_final(result)):
             return []
         self.pieces.keep(job.piece, result)
         return [self.workers.executor.submit(free_range, *job.spent)] if job.spent else []

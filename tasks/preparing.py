@@ -40,6 +40,7 @@ def take_over_map(run: Run) -> None:
         map_server.stop_map_server(run.journal, run.settings.map_server_unit, run.watcher.say)
         intent.notice_myisam_crash(run.journal)
         intent.notice_other_writer(run.journal)
+        run.hold.clear_scratch(but_ours=True)  # that of pieces which no longer hold
         run.is_writing = True
 
 

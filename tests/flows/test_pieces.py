@@ -4,8 +4,11 @@ import shutil
 
 import pytest
 
+import stages.load
+from runtime.unwatched import unwatched
+from tasks.upkeep import take_back_tree_rows
 from tests.support.faults import FaultIn, killed, lost_connection
-from tests.support.logs import Model, tangled_bundles, write_log
+from tests.support.logs import NOW, Model, cert, tangled_bundles, write_log
 
 BUNDLES = tangled_bundles(51, 3)
 RIGHT = Model().run(*BUNDLES).fingerprint()
@@ -72,6 +75,48 @@ def test_nothing_is_reused_after_another_writer(map_, log):
     map_.sql("CALL prune_expired('2099-01-01')")
     assert not any(reused(map_.run(log)).values())
     assert map_.fingerprint() == Model().run(*BUNDLES[1:], BUNDLES[0]).fingerprint()
+
+
+def test_prune_that_finds_no_link_yet_is_noticed(map_, log, tmp_path):
+    rows = [(cert(f"short{number}.example", expiry=NOW + 5),) for number in range(20)]
+    short = write_log(tmp_path / "source", rows, folder="short")
+    kill(map_, short, "INSERT INTO ingest_pieces", 14)
+    before = map_.count("certs")
+    map_.sql("CALL prune_expired(FROM_UNIXTIME(%s))", NOW + 6)
+    assert (map_.count("certs") < before, map_.count("dirty")) == (True, 0)
+    map_.run(short)
+    assert map_.fingerprint() == Model().run(BUNDLES[0], rows).fingerprint()
+
+
+def test_tree_rows_that_were_taken_back_are_added_again(map_, log):
+    kill(map_, log, "LOAD DATA LOCAL stages.tree", 5)
+    with map_.running() as run, unwatched():
+        run.open()
+        take_back_tree_rows(run)
+    map_.run(log)
+    assert map_.fingerprint() == RIGHT
+
+
+def test_parsed_bundles_of_another_request_give_their_space_back(map_, log, monkeypatch):
+    kill(map_, log, "stages.intent:", 4)
+    old, left = {path for path in map_.scratch_files() if "certs" in path.name}, []
+    load = stages.load.load
+    monkeypatch.setattr(
+        stages.load, "load", lambda *a: left.extend(map_.scratch_files()) or load(*a)
+    )
+    map_.run(log, as_of=NOW + 1)
+    assert old
+    assert old.isdisjoint(left)
+
+
+def test_bundle_that_was_mended_after_a_stop_is_taken(map_, log):
+    bundle = log / "bundled" / "50-74.gz"
+    whole = bundle.read_bytes()
+    bundle.write_bytes(whole[:-9])
+    kill(map_, log, "stages.load:", 30)
+    bundle.write_bytes(whole)
+    assert map_.run(log).status == "done"
+    assert map_.fingerprint() == RIGHT
 
 
 def test_retried_stage_goes_on_from_its_finished_jobs(map_, log):

@@ -254,6 +254,16 @@ def test_each_of_several_interrupted_runs_goes_on(map_, log, tmp_path):
         assert read_journal(db).requests == []
 
 
+def test_overwriting_request_does_not_take_anothers_waves_for_its_own(map_, log, tmp_path):
+    late = [(LEAVES[0], NEW)]
+    other = write_log(tmp_path / "source", late, folder="other")
+    killed(FaultIn("stages.intent", 3), lambda: map_.run(other, on_duplicate="overwrite"))
+    map_.run(log, on_duplicate="overwrite", wave_bundles=1)
+    map_.run(other, on_duplicate="overwrite")
+    model = Model().run(STORED, SECOND, THIRD).run(late, overwrite=True)
+    assert map_.fingerprint() == model.fingerprint()
+
+
 def test_resumed_run_keeps_its_clock_unless_a_prune_has_passed_it(map_, log):
     def command():
         return map_.run(log, as_of=None, wave_bundles=1, db_workers=1)
