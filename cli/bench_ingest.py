@@ -57,7 +57,7 @@ def ingest(
     from flows.benchmark import Plan, benchmark_ingest, save_benchmark
     from report import terminal
     from report.benchmark import benchmark_tables
-    from runtime.places import check_storage
+    from runtime.folder_checks import check_storage
 
     if fpki_schema and not fpki:
         raise Refused("--fpki-schema needs --fpki.")

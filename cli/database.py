@@ -61,7 +61,7 @@ def reset(
 @contextmanager
 def _opened(command: str, settings: "Settings") -> Iterator["Run"]:
     from runtime.database import explained
-    from runtime.places import check_storage
+    from runtime.folder_checks import check_storage
     from runtime.run import Run
 
     with Run(command, settings, watcher(), creates=True) as run, explained():

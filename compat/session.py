@@ -11,11 +11,11 @@ from typing import Any, TypeVar, cast
 import runtime.launch
 import stages.reset
 from compat.state import read_state
+from compat.watching import RunWithTaskHook
 from db.myisam import myisam_tables
 from report.progress import Watcher
 from report.record import RunRecord
 from runtime.request import Request
-from runtime.run import Run
 from runtime.settings import Settings
 from stages.verify.problems import Verdict as Verdict
 
@@ -37,7 +37,9 @@ class Session:
         wait: bool = False,
         folders: Sequence[Path] = (),
     ) -> None:
-        self.inner = Run(command, settings, watcher, creates=creates, writes=writes, wait=wait)
+        self.inner = RunWithTaskHook(
+            command, settings, watcher, creates=creates, writes=writes, wait=wait
+        )
         self.inner.folders = folders
         self.settings, self.creates = settings, creates
 

@@ -15,7 +15,7 @@ from planning.pending import Backlog
 from planning.space import ROLES, Disk, Planner
 from report.progress import Watcher
 from runtime.database import Server, explained, select_map
-from runtime.places import check_store
+from runtime.folder_checks import check_store
 from runtime.plan import backlogs_for, expired_note, open_request_for, pace_for, planner_for
 from runtime.request import Request
 from runtime.settings import Settings

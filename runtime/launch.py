@@ -9,7 +9,7 @@ from typing import Any
 from ctmap.errors import Refused
 from report.progress import Watcher
 from runtime.database import explained
-from runtime.places import check_storage
+from runtime.folder_checks import check_storage
 from runtime.prefect_client import configured_api, pointed_at
 from runtime.prefect_server import PrefectServer, served_api
 from runtime.run import Run

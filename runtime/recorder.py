@@ -16,7 +16,7 @@ from db.tree import read_root
 from report.progress import Watcher
 from report.record import OVERHEAD, RunRecord, StageRecord
 from report.store import save_run
-from runtime.places import may_keep_records
+from runtime.folder_checks import may_keep_records
 from runtime.settings import Settings, cores
 from runtime.tally import Tally
 from stages.meter import Meter

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ctmap.errors import Refused
 from ctmap.logs import Log, choose_folders, read_log, without_repeats
-from runtime.places import refuse_writing_into
+from runtime.folder_checks import refuse_writing_into
 from runtime.settings import Settings
 from storage.source import is_remote, list_logs
 

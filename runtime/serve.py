@@ -19,7 +19,7 @@ from ctmap.errors import IngestError, Refused
 from ctmap.text import printable
 from report.progress import Watcher
 from runtime.database import Server, explained
-from runtime.places import check_store, refuse_writing_into
+from runtime.folder_checks import check_store, refuse_writing_into
 from runtime.prefect_client import configured_api, pointed_at, unreachable, without_password
 from runtime.prefect_server import (
     SERVE_FILE,

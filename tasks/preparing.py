@@ -3,7 +3,7 @@
 from prefect import task
 
 from runtime.agenda import Agenda
-from runtime.places import check_storage
+from runtime.folder_checks import check_storage
 from runtime.run import Run
 from stages import intent, map_server
 from tasks.policy import ONCE, RETRIED

@@ -18,7 +18,7 @@ from flows.deployments.serving import (
 from report import markdown
 from report.benchmark import benchmark_chart, benchmark_tables
 from report.tables import Table
-from runtime.places import check_storage
+from runtime.folder_checks import check_storage
 from runtime.settings import load_settings
 from storage import iobench
 

@@ -23,7 +23,7 @@ from flows.deployments.serving import (
 from flows.ingest import ingest
 from report.progress import Watcher
 from runtime.flow_run import flow_context
-from runtime.places import check_storage
+from runtime.folder_checks import check_storage
 from runtime.request import Until, make_request
 from runtime.settings import Settings, load_settings
 

@@ -9,7 +9,7 @@ import stages.copy
 import stages.parse
 from ctmap.errors import IngestError, Refused
 from planning.space import Disk
-from runtime.places import check_storage
+from runtime.folder_checks import check_storage
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import Model, cert, tangled_bundles, write_bundle, write_log
 from tests.support.systemctl import Unit
