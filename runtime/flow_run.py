@@ -126,7 +126,7 @@ def _cancellable_run(
             enforce_parameter_schema=True,
         )
         body = {
-            "parameters": parameters,
+            "parameters": command.serialize_parameters(parameters),
             "state": {"type": "PENDING"},
             "enforce_parameter_schema": False,
         }

@@ -184,7 +184,7 @@ def test_a_refusal_does_not_import_prefect(map_, log):
 def test_damage_fails_the_flow_run(map_, log, prefect_api):
     map_.run(log)
     map_.sql("DELETE FROM domain_certs LIMIT 1")
-    map_.cli("verify", status=1, PREFECT_API_URL=prefect_api)
+    map_.cli("verify", log, status=1, PREFECT_API_URL=prefect_api)
     api = Api(prefect_api)
     run = api.runs()[0]
     assert (run["name"], run["state_type"]) == ("verify", "FAILED")
