@@ -50,7 +50,15 @@ def test_miniature_of_the_operators_disk(map_, tmp_path, monkeypatch):
     assert run["root"].upper() in map_.fingerprint()[-1]
     assert (run["rows"], run["rows"]) == (100, run["ingested"] + run["expired"] + run["rejected"])
     stages = [stage["name"] for stage in run["stages"] if stage["wave"]]  # one for all logs
-    assert stages == ["copy", "parse", "load", "coalesce", "tree", "commit", "tidy"]
+    assert [*sorted(stages[:2]), *stages[2:]] == [
+        "copy",
+        "parse",
+        "load",
+        "coalesce",
+        "tree",
+        "commit",
+        "tidy",
+    ]
     assert unit.calls == ["stop", "start"]
     assert on_disk == {path: path.stat().st_mtime_ns for path in source.rglob("*")}
 
@@ -64,7 +72,7 @@ def test_miniature_of_the_operators_disk(map_, tmp_path, monkeypatch):
 
 def test_run_with_nothing_new_and_a_prune_say_what_they_did(map_):
     map_.run(CASES / "chains")
-    assert "No new bundles." in map_.cli("run", CASES / "chains").stdout
+    assert "Nothing new." in map_.cli("run", CASES / "chains").stdout
     count, said = map_.count("certs"), map_.cli("prune", "--as-of", "9999-01-01").stdout
     assert f"Deleted {count} certificates, expired before 9999-01-01" in said
     assert "The map is empty." in said

@@ -1,6 +1,6 @@
 """Is a run's cost linear, and does a stop cost little? See docs/performance.md.
 
-    python -m benchmarks.one_pass FOLDER [--rows N] [inputs|scale|kill|slow-source ...]
+    python -m tests.benchmarks.one_pass FOLDER [--rows N] [inputs|scale|kill|slow-source ...]
 
 FOLDER keeps the inputs between calls. It needs about ten kilobytes for each row.
 """
