@@ -16,6 +16,7 @@ from uuid import UUID
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter
+from prefect.context import get_settings_context
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from report.charts import timeline_svg
@@ -39,6 +40,7 @@ class RunPage:
         self._is_cleared, self._report_due = False, 0.0
         self._closing, self._is_complete = threading.Event(), False
         self._last_try, self._has_finished = 0.0, False
+        self._settings = get_settings_context().model_copy()  # a new thread would not inherit them
         self._thread = threading.Thread(target=self._keep_current, name="run-page", daemon=True)
         self._thread.start()
 
@@ -70,7 +72,7 @@ class RunPage:
 
     def _keep_current(self) -> None:
         # What did not arrive is sent again from here, without the client's long pauses.
-        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+        with self._settings, temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
             client = get_client(sync_client=True)
             while not self._closing.wait(_TICK):
                 with suppress(Exception):

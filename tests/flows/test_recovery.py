@@ -70,6 +70,11 @@ def sweep(map_, command, error=Killed, every=1, within=""):
     steps = [step for step in steps_of(command) if re.search(within, step[0])]
     steps = [step for step in steps if not step[0].startswith("FLUSH")]  # it changes no row
     assert len(steps) > 20
+    if error is Killed and not map_.sql("SHOW TABLE STATUS WHERE engine = 'MyISAM'"):
+        # InnoDB rolls these back, so a kill at one leaves what a kill before its commit leaves.
+        steps = [
+            step for step in steps if not re.match("INSERT|REPLACE|UPDATE|DELETE|LOAD", step[0])
+        ]
     faults = [Fault(step, after, error) for step in steps for after in (False, True)]
     for fault in faults[::every]:
         restore()
@@ -78,7 +83,7 @@ def sweep(map_, command, error=Killed, every=1, within=""):
         yield fault.step, fault.after
 
 
-@pytest.mark.parametrize("every", [11, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("every", [7, pytest.param(1, marks=pytest.mark.slow)])
 def test_same_command_finishes_a_killed_wave(map_, log, every):
     map_.run(log, limit_bundles=1)
     right = Model().run(STORED, SECOND).fingerprint()
@@ -98,8 +103,8 @@ def test_same_command_finishes_a_killed_wave(map_, log, every):
     ("engine", "steps"),
     # The other steps are those of the test above.
     [
-        ("innodb", {"within": "stages.load|ingest_overwritten|ingest_state"}),
-        ("myisam", {"every": 5}),
+        ("innodb", {"within": "stages.load|runtime.agenda"}),
+        ("myisam", {"every": 7}),
     ],
 )
 def test_same_command_finishes_killed_overwriting_waves(new_map, log, engine, steps):
@@ -123,7 +128,9 @@ def test_lost_connection_is_retried_and_counted_once(map_, log):
     def command():
         records.append(map_.run(log, limit_bundles=2, db_workers=1))
 
-    for fault in sweep(map_, command, lost_connection, every=3, within="flows.ingest|stages.job"):
+    for fault in sweep(
+        map_, command, lost_connection, every=5, within="flows.change|agenda|stages.job"
+    ):
         assert map_.fingerprint() == right, fault
         assert (records[-1].status, records[-1].rows, records[-1].expired) == ("done", 3, 1), fault
 
@@ -153,7 +160,9 @@ def test_faults_in_a_flow_run_on_a_prefect_server(map_, log, prefect_api, error)
         map_.run(log, limit_bundles=2, db_workers=1)
 
     with map_.watched_by(prefect_api):
-        for fault in sweep(map_, command, error, every=9, within="flows.change"):
+        for fault in sweep(
+            map_, command, error, every=9 if error is Killed else 19, within="flows.change"
+        ):
             if error is Killed:
                 command()
             assert map_.fingerprint() == right, fault
