@@ -7,7 +7,7 @@ from planning.pending import Backlog
 from planning.space import PlannedWave
 
 # Until a run or a measurement is stored: two cores on the reference workload, and a USB disk.
-_SECONDS_PER_BYTE, _COPY_SPEED = 60e-9, 200e6
+_SECONDS_PER_BYTE, _COPY_SPEED = 72e-9, 200e6
 _PARSE_SHARE = 0.1  # of a first wave's time; it is spent beside the copy
 
 
