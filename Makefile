@@ -37,7 +37,7 @@ test: dev
 	$(PYTEST) $(PARALLEL)
 
 test-slow: dev
-	$(PYTEST) $(PARALLEL) --dist worksteal -m slow
+	$(PYTEST) $(PARALLEL) -m slow
 
 test-storage: dev
 	$(PYTEST) -m guest tests/guest
