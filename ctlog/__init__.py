@@ -1,0 +1,1 @@
+"""Live CT logs: their protocols, and the proofs of what they serve."""
