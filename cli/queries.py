@@ -1,32 +1,19 @@
-"""`ingest status`, `servers`, `rejects` and `proof`."""
+"""`ingest status`, `servers` and `rejects`."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cli import options
+from cli.existing_map import existing_map
 from cli.output import err, out, print_json, print_table, watcher
 from ctmap.logs import ranges_text
-from ctmap.text import count_text, printable, size_text
+from ctmap.text import printable, size_text
 
 if TYPE_CHECKING:
-    from db.connection import Database
     from runtime.settings import Settings
 
-_MEMBERS_SHOWN, _RANGES_SHOWN = 50, 5
-
-
-@contextmanager
-def _map(settings: "Settings") -> Iterator["Database"]:
-    from runtime.database import map_if_any, no_map
-
-    with map_if_any(settings, watcher()) as db:
-        if not db:
-            raise no_map(settings)
-        yield db
+_RANGES_SHOWN = 5
 
 
 @options.takes(*options.OF_THE_MAP)
@@ -35,7 +22,7 @@ def status(
     json: options.Json = False,
 ) -> None:
     """Show the root, the sizes, each log's coverage and gaps, and any unfinished run."""
-    with _map(settings) as database:
+    with existing_map(settings) as database:
         from runtime import queries
 
         found = queries.status(database)
@@ -126,7 +113,7 @@ def rejects(
     json: options.Json = False,
 ) -> None:
     """List the rejected rows and unreadable bundles, each with its place and reason."""
-    with _map(settings) as database:
+    with existing_map(settings) as database:
         from runtime import queries
 
         found, count = queries.rejects(database, server, warnings), 0
@@ -141,47 +128,3 @@ def rejects(
             print(printable(f"{where}: {each['kind']}: {each['reason']}"))
     if not count:
         err.print("Nothing was rejected.")
-
-
-@options.takes(*options.OF_THE_MAP)
-def proof(
-    settings: "Settings",
-    name: Annotated[
-        str,
-        typer.Argument(metavar="NAME", help="A domain name, byte for byte as in a certificate."),
-    ],
-    json: options.Json = False,
-) -> None:
-    """Print a domain's certificates and its proof, checked against the root."""
-    with _map(settings) as database:
-        from runtime import queries
-
-        found = queries.proof(database, os.fsencode(name))
-    (print_json if json else print_proof)(found)
-    if not found["present"] and (name != name.lower().rstrip(".") or "/" in name):
-        err.print("Names match byte for byte. Most are lower case, with no scheme or final dot.")
-    if not found["valid"]:
-        raise typer.Exit(1)
-
-
-def print_proof(found: dict[str, Any]) -> None:
-    out.print(f"{found['name']} is {'present' if found['present'] else 'absent'}.", style="bold")
-    out.print(f"Domain id: {found['domain_id']}")
-    for title in ("certificates", "policies"):
-        if members := found[title]:
-            out.print(f"{title.capitalize()}, with their issuers: {len(members):,}")
-            for member in members[:_MEMBERS_SHOWN]:
-                out.print(f"  {member['id']}  expires {member['expires']}")
-            if len(members) > _MEMBERS_SHOWN:
-                out.print(f"  and {len(members) - _MEMBERS_SHOWN:,} more, which --json lists")
-    out.print(f"Proof, from the bottom up: {count_text(len(found['proof']), 'sibling')}")
-    for sibling in found["proof"]:
-        out.print(f"  {sibling}")
-    if found["proof_key"]:
-        out.print(f"The path ends at the leaf of {found['proof_key']}")
-    out.print(f"Root: {found['root'] or 'none'}")
-    if found["valid"]:
-        out.print("The proof is valid: it leads to the root.", style="bold green")
-    else:
-        advice = "If no run is under way, see `ingest status` and `ingest verify`."
-        out.print(f"The proof does not match the payload and the root. {advice}", style="bold red")
