@@ -16,6 +16,7 @@ from db.lock import Busy
 from flows.deployments.serving import (
     SCHEDULED,
     Duplicates,
+    Loading,
     deployed,
     form_settings,
     served,
@@ -40,6 +41,7 @@ def one_log(
     stop_after: StopAfter = "everything",
     force: bool = False,
     storage_token: str = "",
+    load: Loading = "as configured",
 ) -> State[Any]:
     """Copy one log from the source and ingest its new bundles.
 
@@ -52,8 +54,9 @@ def one_log(
         stop_after: The last stage to run.
         force: Read finished bundles again.
         storage_token: Prepares the disks, as `ingest storage plan` showed. Their data is lost.
+        load: Send rows by SQL, or import whole table files. auto takes the cheaper way.
     """
-    settings = form_settings(as_of, limit_bundles, on_duplicate)
+    settings = form_settings(as_of, limit_bundles, on_duplicate, load)
     return _ingest(settings, [server.strip()], stop_after, force, storage_token)
 
 
@@ -65,6 +68,7 @@ def all_logs(
     stop_after: StopAfter = "everything",
     force: bool = False,
     storage_token: str = "",
+    load: Loading = "as configured",
 ) -> State[Any]:
     """Copy and ingest every log in the source, smallest first.
 
@@ -76,8 +80,9 @@ def all_logs(
         stop_after: The last stage to run.
         force: Read finished bundles again.
         storage_token: Prepares the disks, as `ingest storage plan` showed. Their data is lost.
+        load: Send rows by SQL, or import whole table files. auto takes the cheaper way.
     """
-    settings = form_settings(as_of, limit_bundles, on_duplicate)
+    settings = form_settings(as_of, limit_bundles, on_duplicate, load)
     return _ingest(settings, [], stop_after, force, storage_token)
 
 

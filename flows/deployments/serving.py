@@ -22,6 +22,7 @@ from runtime.run_page import RunPage
 from runtime.settings import Settings, load_settings
 
 P = ParamSpec("P")
+Loading = Literal["as configured", "auto", "sql", "import"]
 Duplicates = Literal["as configured", "keep", "overwrite"]
 
 DEPLOYED: dict[str, Flow[..., Any]] = {}  # by the deployment's name
@@ -92,13 +93,17 @@ def watching() -> Iterator[PrefectWatcher]:
 
 
 def form_settings(
-    as_of: str, limit: int = 0, on_duplicate: Duplicates = "as configured"
+    as_of: str,
+    limit: int = 0,
+    on_duplicate: Duplicates = "as configured",
+    load: Loading = "as configured",
 ) -> Settings:
     return load_settings(
         {
             "as_of": as_of.strip() or None,
             "limit_bundles": limit or None,
             "on_duplicate": None if on_duplicate == "as configured" else on_duplicate,
+            "load": None if load == "as configured" else load,
         },
         form=True,
     )
