@@ -7,22 +7,41 @@ import numpy as np
 from ctmap.coalesce import Lineages, Links, Payloads, coalesce, domain_labels
 from ctmap.columns import id_column, take
 from ctmap.ids import ID, NO_ID, Ids, Mask, id_array, id_list, shard_of
+from db import aside
 from db.certs import Kind, parent_or_none
 from db.connection import Database
 from db.keys import between, delete, fetch, matching, shard_range
-from db.loader import load
+from db.loader import Columns, load
 
 DIRTY_PAGE = 20_000
 
 
 def stored_payloads(db: Database, domains: Ids) -> Payloads:
-    """What these sorted domains hold. One without a payload holds nothing."""
+    """What these sorted domains hold for the map server. One without a payload holds nothing."""
+    return _read_payloads(db, domains, "domain_payloads")
+
+
+def latest_payloads(db: Database, domains: Ids) -> Payloads:
+    """The same, with what the open change keeps aside."""
+    return _read_payloads(db, domains, *_payload_tables(db))
+
+
+def _payload_tables(db: Database) -> list[str]:
+    """A table with all domains, and perhaps one with newer rows for some of them."""
+    found = aside.present(db)
+    if aside.NEXT_PAYLOADS in found:
+        return [aside.NEXT_PAYLOADS]
+    return ["domain_payloads", *found & {aside.CHANGED_PAYLOADS}]
+
+
+def _read_payloads(db: Database, domains: Ids, *tables: str) -> Payloads:
     certs, policies = [b""] * len(domains), [b""] * len(domains)
     columns = "IFNULL(cert_ids, _binary''), IFNULL(policy_ids, _binary'')"
-    rows = fetch(db, "domain_payloads", "domain_id", columns, id_list(domains))
-    places = np.searchsorted(domains, id_array([row[0] for row in rows])).tolist()
-    for place, row in zip(places, rows, strict=True):
-        _, certs[place], policies[place] = row
+    for table in tables:
+        rows = fetch(db, table, "domain_id", columns, id_list(domains))
+        places = np.searchsorted(domains, id_array([row[0] for row in rows])).tolist()
+        for place, row in zip(places, rows, strict=True):
+            _, certs[place], policies[place] = row
     return Payloads(domains, certs, policies)
 
 
@@ -37,13 +56,25 @@ def store_payloads(db: Database, payloads: Payloads, changed: Mask | None = None
         "policy_ids_id": id_column(policy_hashes, nullable=True),
     }
     gone = values == NO_ID
-    for table in ("domain_payloads", "domains"):
-        delete(db, table, "domain_id", id_list(payloads.domains[gone]))
-    wanted = ~gone if changed is None else changed & ~gone
+    wanted = np.ones(len(gone), bool) if changed is None else changed | gone
+    table, *waiting = _payload_tables(db)
+    if waiting:
+        # No client asks for the payload of a domain that the root lacks, so a new one need not wait.
+        rows = fetch(db, table, "domain_id", "shard", id_list(payloads.domains[wanted]))
+        served = np.zeros(len(gone), bool)
+        served[np.searchsorted(payloads.domains, id_array([row[0] for row in rows]))] = True
+        _replace_rows(db, waiting[0], columns, served)
+        wanted &= ~served
+    delete(db, table, "domain_id", id_list(payloads.domains[wanted & gone]))
+    delete(db, "domains", "domain_id", id_list(payloads.domains[gone]))
+    _replace_rows(db, table, columns, wanted & ~gone)
+    return values
+
+
+def _replace_rows(db: Database, table: str, columns: Columns, wanted: Mask) -> None:
     if not wanted.all():
         columns = {name: take(column, np.flatnonzero(wanted)) for name, column in columns.items()}
-    load(db, "domain_payloads", columns, replace=True, nullable=list(columns)[1:])
-    return values
+    load(db, table, columns, replace=True, nullable=list(columns)[1:])
 
 
 def store_links(db: Database, links: Ids) -> None:
@@ -113,6 +144,7 @@ def domain_pages(
 ) -> Iterator[list[bytes]]:
     """A shard's domains in `dirty` or `domain_payloads`, in key order."""
     low, high = within or shard_range(shard)
+    table = _payload_tables(db)[0] if table == "domain_payloads" else table
     while rows := db.rows(
         f"SELECT domain_id FROM {table} FORCE INDEX (PRIMARY) "
         f"WHERE {between('domain_id', low, high)} AND {where} ORDER BY domain_id LIMIT {DIRTY_PAGE}"
