@@ -59,7 +59,7 @@ def store_payloads(db: Database, payloads: Payloads, changed: Mask | None = None
     wanted = np.ones(len(gone), bool) if changed is None else changed | gone
     table, *waiting = _payload_tables(db)
     if waiting:
-        # No client asks for the payload of a domain that the root lacks, so a new one need not wait.
+        # No client asks for the payload of a domain that the root lacks, so a new one can go in.
         rows = fetch(db, table, "domain_id", "shard", id_list(payloads.domains[wanted]))
         served = np.zeros(len(gone), bool)
         served[np.searchsorted(payloads.domains, id_array([row[0] for row in rows]))] = True

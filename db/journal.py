@@ -10,7 +10,7 @@ from sqlalchemy import column, select, table
 from sqlalchemy.dialects.mysql import insert
 
 from ctmap.errors import Refused
-from ctmap.logs import Bundle, Log
+from ctmap.logs import Bundle, Log, short_name
 from db.connection import Database
 from db.journal_v1 import upgraded
 from db.schema import SCHEMA_VERSION, tables
@@ -49,6 +49,7 @@ class Wave(_Frozen):
     first_of_request: int  # the number of the first wave of the same request
     last_of_request: bool = True
     until: Literal["load", "coalesce"] | None = None
+    load: Literal["sql", "import"] = "sql"
     checksums: list[str] = []  # known once it is parsed; empty for an unreadable bundle
 
     @property
@@ -76,11 +77,26 @@ class Prune(_Frozen):
         return "a prune"
 
 
+class Removal(_Frozen):
+    """A log leaves the map, with all that the other logs' bundles do not hold."""
+
+    log: str  # its key
+    folders: list[str]  # the server folders that hold the other logs' bundles
+    lost_bundles: int = 0  # of the other logs, which the operator gave up
+    drops_foreign: bool = False  # another writer's certificates go too
+
+
 class Repair(_Frozen):
+    """Derives all from the certificates again, after a change of them or of the rule for links."""
+
     kind: Literal["repair"] = "repair"
+    removes: Removal | None = None
+    link_looked_up: bool | None = None  # the map's new setting
 
     def __str__(self) -> str:
-        return "a repair"
+        if self.removes:
+            return f"the removal of {short_name(self.removes.log)}"
+        return "a repair" if self.link_looked_up is None else "a conversion"
 
 
 class TreeUpdate(_Frozen):
@@ -108,6 +124,9 @@ class MapState(_Frozen):
     intent: Annotated[Intent, Field(discriminator="kind")] | None = None
     # What cannot be trusted. Crashed MyISAM tables take the tree with them.
     damage: Literal["tree", "tables"] | None = None
+    restoring: bool = False  # the tables hold only a part of a backup
+
+    link_looked_up: bool = False  # leaves are also linked to the names that queries become
 
     holder: str = ""  # who took the lock last
     last_wave: int = 0
@@ -120,6 +139,7 @@ class MapState(_Frozen):
     dirty_is_ours: bool = False
     surveyed: bool = False  # `ingest_issuers` and `ingest_watched` reflect `certs`
     adopted: bool = False  # another writer has stored certificates
+    imported_bytes: int = 0  # its size after the last import
 
     # MyISAM: when MySQL started, while its tables are being written, and the committed count.
     myisam_server_start: float | None = None
@@ -127,6 +147,8 @@ class MapState(_Frozen):
 
     @property
     def unfinished(self) -> str | None:
+        if self.restoring:
+            return "a restore"
         if self.intent:
             return str(self.intent)
         if self.damage == "tables":
@@ -154,7 +176,8 @@ class Journal:
 
     def start_afresh(self) -> None:
         """For tables that were just created."""
-        self._save(MapState(holder=self.state.holder, stopped_unit=self.state.stopped_unit))
+        kept = {"holder", "stopped_unit", "link_looked_up"}
+        self._save(MapState(**self.state.model_dump(include=kept)))
 
     def _save(self, state: MapState) -> None:
         write_journal(self.db, state)

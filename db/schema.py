@@ -180,6 +180,7 @@ def own_tables() -> list[Table]:
         "ingest_census",
         _column("number", BigInteger, primary_key=True, autoincrement=True),
         _column("certs", BigInteger),
+        _optional("witness", _ID),  # the count holds only once this certificate is stored
     )
     _plain(
         metadata,

@@ -1,5 +1,6 @@
 """How writing begins: stop the map server, and finish what an earlier run began."""
 
+from ctmap.errors import Refused
 from db.journal import Phase, Repair, TreeUpdate, Wave
 from db.pieces import has_pieces
 from flows.change import change_map
@@ -20,6 +21,11 @@ def take_over(run: Run) -> None:
 
 
 def finish_open_work(run: Run) -> None:
+    if run.journal.state.restoring:
+        raise Refused(
+            "A restore was cut short, so the tables hold only a part of the map. "
+            "Run `ingest db restore` again, or start over with `ingest db reset`."
+        )
     if unfinished := run.journal.state.unfinished:
         run.watcher.say(f"Finishing {unfinished} first.")
     if not run.is_writing:

@@ -60,8 +60,11 @@ def record_intent(journal: Journal, intent: Intent) -> None:
     if state.intent:
         forget_pieces(journal.db)
     empty(journal.db, "ingest_affected")
+    # A new rule for links holds from the same commit as the repair that applies it.
+    rule = intent.link_looked_up if isinstance(intent, Repair) else None
     journal.move(
         Phase.CHANGING_TABLES,
+        link_looked_up=state.link_looked_up if rule is None else rule,
         intent=intent,
         damage=state.damage or ("tree" if isinstance(intent, Repair) else None),
         dirty_is_ours=True,

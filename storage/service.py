@@ -37,6 +37,15 @@ def is_active(unit: str) -> bool:
     return False
 
 
+def state_of(unit: str) -> str:
+    """systemd's word for it, such as active or failed. It does not wait."""
+    state = _systemctl("is-active", unit).stdout.strip()
+    if state in _RUNNING or state == "deactivating":
+        return state
+    is_active(unit)  # refuses a unit that systemd does not know
+    return printable(state)
+
+
 def stop(unit: str) -> None:
     """Stop the unit and wait until it has stopped."""
     _change("stop", unit)
