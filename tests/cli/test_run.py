@@ -109,11 +109,13 @@ def test_stopped_run_leaves_no_worker_and_is_finished_by_the_next(map_, stop):
 def test_run_refuses_a_second_one_and_outlasts_a_killed_worker(map_):
     arguments = "run", CASES / "chains", "--db-workers", 4, "--json"
     with started(map_, *arguments) as run:
-        with blocked(map_, "tree") as writer_waits:
+        with blocked(map_, "certs") as writer_waits:
             writer_waits()
             assert f"process {run.pid} " in map_.cli(*arguments, status=2).json["error"]
             children = psutil.Process(run.pid).children()
-            next(each for each in children if "spawn_main" in " ".join(each.cmdline())).kill()
+            worker = next(each for each in children if "spawn_main" in " ".join(each.cmdline()))
+            worker.kill()
+            all_end([worker])  # with later stages to come, the run cannot miss its death
         printed, said = run.communicate(timeout=120)
     assert "Trying again" in said
     assert (run.returncode, json.loads(printed)["rows"]) == (0, 14)
