@@ -50,6 +50,9 @@ Engine = Annotated[str | None, _option(_WORK, "innodb|myisam", "Table engine of 
 OnDuplicate = Annotated[
     str | None, _option(_WORK, "keep|overwrite", "What happens to a certificate that is stored.")
 ]
+Load = Annotated[
+    str | None, _option(_WORK, "auto|sql|import", "Send rows by SQL, or import whole table files.")
+]
 LimitBundles = Annotated[int | None, _option(_WORK, "N", "Take each log's first N bundles.")]
 WaveBundles = Annotated[int | None, _option(_WORK, "N", "Bundles in a wave. Default: what fits.")]
 CopyStreams = Annotated[int | None, _option(_WORK, "N", "Parallel copy streams.")]
@@ -65,6 +68,12 @@ DeleteCopies = Annotated[
     _option(
         _WORK, None, "Delete each copy once it is in the map.", "--delete-copies/--keep-copies"
     ),
+]
+LogList = Annotated[
+    str | None, _option(_PLACES, "LIST", "File or URL of the list of logs. Default: Chrome's.")
+]
+Contact = Annotated[
+    str | None, _option(_WORK, "ADDRESS", "Your e-mail address, which is sent to the logs.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
@@ -87,6 +96,7 @@ _BY_SETTING = {
     "loose": Loose,
     "strict": Strict,
     "dask": Dask,
+    "load": Load,
 }
 ALL = tuple(_BY_SETTING)
 OF_THE_MAP = ("db", "data_dir", "store")

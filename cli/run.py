@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from cli import options
+from cli.completion import log_names
 from cli.outcome import shown
 from cli.output import err, out, print_json, print_table, watcher
 from ctmap.errors import Refused
@@ -31,7 +32,11 @@ def run(
     ] = None,
     server: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A log in --source. Can be given several times."),
+        typer.Option(
+            metavar="NAME",
+            help="A log in --source. Can be given several times.",
+            autocompletion=log_names,
+        ),
     ] = None,
     all_logs: Annotated[
         bool, typer.Option("--all", help="Every log in --source, smallest first.")

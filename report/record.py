@@ -1,6 +1,6 @@
 """The one record of a run. `--json` prints it, and every report is drawn from it."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import BaseModel
@@ -53,6 +53,7 @@ class Counts(BaseModel):
     expired: int = 0
     rejected: int = 0
     warnings: int = 0
+    unfindable: int = 0  # of the ingested: no query for the leaf's names finds it
     unreadable_bundles: int = 0
 
 
@@ -85,6 +86,7 @@ class RunRecord(Counts):
     cores: int = 1
     as_of: datetime | None = None
     root: str | None = None
+    load: Literal["sql", "import"] | None = None  # `import` if any of its waves was imported
     database_growth: int | None = None  # bytes
     scratch_peak: int = 0  # bytes
     work_per_byte: float = 1  # of its bundles, as planned; 1 for live rows in an empty map
@@ -95,6 +97,12 @@ class RunRecord(Counts):
     notes: list[str] = []  # what the operator should know: gaps, unreadable bundles, advice
     outcome: str | None = None  # one sentence, where the counts do not say it
     idle: bool = False  # it found nothing to do
+    refused_at_terminal: bool = False  # nothing was changed, and a person has seen why
+
+    @property
+    def ended(self) -> datetime:
+        """Or when it was last heard of."""
+        return self.started + timedelta(seconds=self.seconds)
 
     @property
     def work(self) -> list[StageRecord]:

@@ -51,7 +51,7 @@ def load_runs(folder: Path, say: Callable[[str], None] = _log.warning) -> list[R
     records = []
     for file in files:
         try:
-            records.append(_read(file))
+            records.append(read_run(file))
         except IngestError as error:
             say(f"Left out {printable(str(file))}: {error}")
     return sorted(records, key=lambda record: record.started.timestamp())
@@ -76,7 +76,7 @@ def choose_run(records: Sequence[RunRecord], name: str) -> RunRecord:
     raise Refused(f"{printable(problem)} `ingest report --list` shows the stored runs.")
 
 
-def _read(file: Path) -> RunRecord:
+def read_run(file: Path) -> RunRecord:
     try:
         values = json.loads(file.read_bytes(), parse_constant=_refuse_constant)
         version = values.get("version") if isinstance(values, dict) else None

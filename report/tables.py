@@ -64,6 +64,10 @@ def result_sentences(record: RunRecord) -> list[str]:
     pruned = pruned_text(record)
     sentences = (
         counts_text(record) if has_read else None,
+        f"No client can find the certificate of {count_text(record.unfindable, 'row')} by its "
+        "names: see the setting link_looked_up"
+        if record.unfindable
+        else None,
         record.outcome
         or (pruned and f"Deleted {pruned}")
         or ("No new bundles" if record.servers and not has_read else None),
@@ -88,6 +92,7 @@ def facts(record: RunRecord) -> list[tuple[str, str]]:
         "Time": f"{duration_text(record.seconds)} on {count_text(record.cores, 'core')}",
         "As of": time_text(record.as_of) if record.as_of else None,
         "Read": counts_text(record) if record.servers or record.rows else None,
+        "Loaded by": {"sql": "SQL", "import": "import", None: None}[record.load],
         "Deleted": None if record.outcome else pruned_text(record),
         "Disk limits": measured or "not measured",
         "Map growth": None if growth is None else size_text(growth),

@@ -1,18 +1,20 @@
 """Keeping a run's record, from its first second to whatever ends it."""
 
 import secrets
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime
 
 import psutil
 
-from ctmap.errors import IngestError
+from ctmap.errors import IngestError, Refused
 from db.connection import Database
 from db.journal import Wave
 from db.keys import has_rows
 from db.tree import read_root
+from report.history import sign_of_life
 from report.progress import Watcher
 from report.record import OVERHEAD, RunRecord, StageRecord
 from report.store import save_run
@@ -35,6 +37,7 @@ class Recorder:
         self.error: BaseException | None = None
         self.milestones: set[tuple[str, int]] = set()  # each step, and how many jobs it got through
         self._next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
+        self._alive: ExitStack | None = None
 
     def note(self, text: str) -> None:
         """Tell the operator now, once, and keep it for the report."""
@@ -89,6 +92,7 @@ class Recorder:
         self.error = error
         if isinstance(error, Exception):
             record.status, record.error = "failed", str(error)
+            record.refused_at_terminal = isinstance(error, Refused) and sys.stderr.isatty()
         elif error:
             record.status = "interrupted"
         elif record.error:  # the work came to its end, and found the map damaged
@@ -98,13 +102,19 @@ class Recorder:
             record.status = "incomplete" if falls_short else "done"
         self.tally.close(has_failed=isinstance(error, Exception))
         self.save()
+        if self._alive:
+            self._alive.close()
 
     def save(self) -> None:
         self.record.seconds, self._next_save = self._elapsed(), time.monotonic()
         self._next_save += _SECONDS_BETWEEN_SAVES
         try:
             if may_keep_records(self.settings, has_begun=self.tally.has_started):
-                save_run(self.settings.data_folder / "runs", self.record)
+                folder = self.settings.data_folder / "runs"
+                if not self._alive:
+                    self._alive = ExitStack()
+                    self._alive.enter_context(sign_of_life(folder, self.record.id))
+                save_run(folder, self.record)
         except IngestError as error:
             self.note(str(error))
 

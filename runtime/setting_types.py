@@ -1,7 +1,7 @@
 """Times, sizes and choices, in the ways that people type them."""
 
 import re
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -67,12 +67,28 @@ def _size_with_unit(value: object) -> object:
     return value
 
 
+def parse_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    parts = re.fullmatch(r"\s*(\d{1,7}(?:\.\d+)?)\s*([smhd])\s*", str(value).lower())
+    if not parts or not float(parts[1]):
+        raise ValueError(f"{value!r} is not a length of time: write it as 90m, 36h or 7d")
+    return timedelta(seconds=float(parts[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[parts[2]])
+
+
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _split(value: object) -> object:
+    return [*filter(None, map(str.strip, value.split(",")))] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 TimeOrNow = Annotated[datetime | None, BeforeValidator(_fixed_time)]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Size = Annotated[ByteSize, BeforeValidator(_size_with_unit)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Engine = Annotated[Literal["innodb", "myisam"], BeforeValidator(_lower)]
+Load = Annotated[Literal["auto", "sql", "import"], BeforeValidator(_lower)]
 OnDuplicate = Annotated[Literal["keep", "overwrite"], BeforeValidator(_lower)]

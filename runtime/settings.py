@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,16 @@ from pydantic import (
 )
 
 from ctmap.errors import Refused, suggestion
-from runtime.setting_types import Engine, Folder, OnDuplicate, Size, TimeOrNow
+from runtime.setting_types import (
+    Duration,
+    Engine,
+    Folder,
+    Load,
+    Names,
+    OnDuplicate,
+    Size,
+    TimeOrNow,
+)
 from runtime.settings_file import read_settings_file
 
 SETTINGS_FILE = "ingest.toml"
@@ -48,6 +58,11 @@ class Settings(BaseModel):
     db: SecretStr | None = Field(
         None, description="SQLAlchemy URL of the map's database. Default: a private MySQL."
     )
+    mysql_folder: Folder | None = Field(
+        None,
+        description="Where this machine sees MySQL's data folder, for an import. "
+        "Default: where MySQL says it is.",
+    )
     as_of: TimeOrNow = Field(
         None, description="Certificates that expired before this time are left out. Default: now."
     )
@@ -63,6 +78,16 @@ class Settings(BaseModel):
     on_duplicate: OnDuplicate = Field(
         "keep",
         description="What happens to a certificate that is stored: keep (default) or overwrite.",
+    )
+    link_looked_up: bool | None = Field(
+        None,
+        description="Also link a certificate under its names without `*.` and `www.`, as the map "
+        "server looks them up. Fixed for each map. Default: as the map has it, off for a new one.",
+    )
+    load: Load = Field(
+        "auto",
+        description="How rows reach MySQL: sql, import (of table files that we build), "
+        "or auto (default), which imports when that is safe and cheaper.",
     )
     limit_bundles: int | None = Field(None, ge=1, description="Take each log's first N bundles.")
     wave_bundles: int | None = Field(
@@ -87,6 +112,28 @@ class Settings(BaseModel):
     unsafe_no_doublewrite: bool = Field(
         False,
         description="Run the private MySQL without doublewrite: a power cut can destroy the map.",
+    )
+    fetch: Names = Field(
+        (), description="Logs that a scheduled pick-up fetches first: their names, or all."
+    )
+    log_list: str | None = Field(
+        None, description="File or URL of the list of logs and their keys. Default: Chrome's."
+    )
+    contact: str | None = Field(
+        None, description="Your e-mail address, sent to the logs. Without one, some limit you more."
+    )
+    fetch_connections: int = Field(
+        16, ge=1, le=256, description="Requests at once to one log's host. Default: 16."
+    )
+    notify: SecretStr | None = Field(
+        None, description="Apprise URLs, with spaces between, that hear of failures and staleness."
+    )
+    stale_after: Duration = Field(
+        timedelta(hours=36),
+        description="The map is stale when no run has succeeded for so long. Default: 36h.",
+    )
+    metrics_file: Folder | None = Field(
+        None, description="File that is kept up to date with Prometheus metrics."
     )
     storage: dict[str, Any] | None = Field(None, description="The disk layout.")
 

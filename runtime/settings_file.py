@@ -32,7 +32,7 @@ def parse_toml(file: Path, text: str) -> dict[str, Any]:
 
 def _shown(line: str) -> str:
     """Without what could be a password, and with names for characters that mislead the eye."""
-    if re.search(r"(?i)\bdb\b|://|@|pass|key|auth|secret|token", line):
+    if re.search(r"(?i)\bdb\b|://|@|pass|key|auth|secret|token|notif", line):
         start = re.match(r"[^=:@]*=[\s\"'\u2018-\u201e\u200b]*", line)
         line = f"{start[0] if start else ''}... (the rest can hold a password)"
     return "".join(
@@ -46,7 +46,7 @@ def _shown(line: str) -> str:
 def read_settings_file(file: Path) -> dict[str, Any]:
     table = parse_toml(file, read_text(file, "utf-8-sig"))
     values = {name.replace("-", "_"): value for name, value in table.items()}
-    for name in ("store", "scratch", "data_dir"):
+    for name in ("store", "scratch", "data_dir", "metrics_file"):
         if isinstance(values.get(name), str):
             values[name] = file.parent / Path(values[name]).expanduser()
     if "source" in values:

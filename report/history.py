@@ -1,0 +1,65 @@
+"""The latest runs, each with what became of it. A killed run cannot say so in its record."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from ctmap.errors import IngestError
+from report.record import RunRecord
+from report.store import read_run
+
+RUNS_LOOKED_AT = 2_000  # a schedule leaves a record every few minutes, for years
+
+
+@contextmanager
+def sign_of_life(folder: Path, run_id: str) -> Iterator[None]:
+    """A lock beside the run's record. Unlike a process id, it means the same in each container."""
+    file = folder / f"{run_id}.lock"
+    with ExitStack() as stack:
+        with suppress(OSError):  # then the record cannot be stored either, and the run says so
+            folder.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context(file.open("w")), fcntl.LOCK_EX)
+        yield
+    with suppress(OSError):
+        file.unlink()
+
+
+def latest_runs(folder: Path) -> list[RunRecord]:
+    """The one that ended last comes first. A killed run counts as failed."""
+    try:
+        names = sorted(name for name in os.listdir(folder) if name.endswith(".json"))  # noqa: PTH208
+    except FileNotFoundError:
+        return []
+    records = []
+    for name in names[-RUNS_LOOKED_AT:]:  # an id begins with its time
+        with suppress(IngestError):  # `ingest report --list` names the damaged ones
+            records.append(_with_its_fate(folder / name))
+    return sorted(records, key=lambda record: record.ended, reverse=True)
+
+
+def _with_its_fate(file: Path) -> RunRecord:
+    record = read_run(file)
+    if record.status != "running" or _is_locked(file.with_suffix(".lock")):
+        return record
+    record = read_run(file)  # it may have ended just now
+    if record.status == "running":
+        steps = [stage.name for stage in record.stages if stage.running]
+        record.status = "failed"
+        record.error = (
+            f"It was killed{f' in or after the step {steps[-1]}' if steps else ''}, as by kill -9, "
+            "a lack of memory or a power cut. Nothing is lost: run the same command again."
+        )
+    return record
+
+
+def _is_locked(file: Path) -> bool:
+    try:
+        with file.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
