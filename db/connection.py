@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from socket import AF_UNIX, IPPROTO_TCP, TCP_KEEPIDLE
+from ssl import SSLCertVerificationError
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pymysql
@@ -51,6 +52,14 @@ class Database:
             raise Refused(
                 f"--db: cannot use the files of its ssl_ options: {error.strerror or error}."
             ) from None
+        except pymysql.OperationalError as error:
+            # As a failed connection it would be tried again, and blamed on the address.
+            if isinstance(cause := error.__context__, SSLCertVerificationError):
+                raise Refused(
+                    f"MySQL's TLS certificate fails the check: {cause.verify_message.rstrip('.')}. "
+                    "In --db, ssl_ca must be the CA that signed it, and the host a name in it."
+                ) from None
+            raise
         self.rows(_SESSION)  # after the URL's init_command, so that these values hold
         if self.socket.family != AF_UNIX:
             # The lock's connection is silent for hours, and a firewall would forget it.

@@ -27,7 +27,7 @@ def running_mysql(folder):
 
 @contextmanager
 def _container():
-    from testcontainers.mysql import MySqlContainer
+    from testcontainers.community.mysql import MySqlContainer
 
     password = secrets.token_hex(16)
     container = MySqlContainer("mysql:8.4", username="root", password=password)
