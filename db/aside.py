@@ -16,6 +16,10 @@ def present(db: Database) -> set[str]:
     return {name for (name,) in db.rows(f"{sql} AND table_name IN %s", TABLES)}
 
 
+def create_next_payloads(db: Database) -> None:
+    db.write(f"CREATE TABLE {NEXT_PAYLOADS} LIKE domain_payloads")
+
+
 def discard(db: Database) -> None:
     """Give up all that is aside. The dirty domains' payloads may be among it."""
     if found := present(db):

@@ -45,8 +45,8 @@ def _read_payloads(db: Database, domains: Ids, *tables: str) -> Payloads:
     return Payloads(domains, certs, policies)
 
 
-def store_payloads(db: Database, payloads: Payloads, changed: Mask | None = None) -> Ids:
-    """Write them (or the changed ones), and remove empty domains. Gives all their tree values."""
+def payload_columns(payloads: Payloads) -> tuple[Columns, Ids]:
+    """Their rows, where all columns but the first can be NULL, and their tree values."""
     cert_hashes, policy_hashes, values = payloads.hashes()
     columns = {
         "domain_id": id_column(payloads.domains),
@@ -55,6 +55,12 @@ def store_payloads(db: Database, payloads: Payloads, changed: Mask | None = None
         "policy_ids": payloads.policy_ids,
         "policy_ids_id": id_column(policy_hashes, nullable=True),
     }
+    return columns, values
+
+
+def store_payloads(db: Database, payloads: Payloads, changed: Mask | None = None) -> Ids:
+    """Write them (or the changed ones), and remove empty domains. Gives all their tree values."""
+    columns, values = payload_columns(payloads)
     gone = values == NO_ID
     wanted = np.ones(len(gone), bool) if changed is None else changed | gone
     table, *waiting = _payload_tables(db)
@@ -78,14 +84,21 @@ def _replace_rows(db: Database, table: str, columns: Columns, wanted: Mask) -> N
 
 
 def store_links(db: Database, links: Ids) -> None:
+    load(db, "domain_certs", link_columns(links))
+
+
+def link_columns(links: Ids) -> Columns:
     """Each link is a domain's id followed by a certificate's."""
     domains, certs = np.ascontiguousarray(links).view(ID).reshape(-1, 2).T
-    load(db, "domain_certs", {"domain_id": id_column(domains), "cert_id": id_column(certs)})
+    return {"domain_id": id_column(domains), "cert_id": id_column(certs)}
 
 
 def store_domains(db: Database, ids: Ids, names: Sequence[bytes], replace: bool = False) -> None:
-    columns = {"domain_id": id_column(ids), "domain_name": domain_labels(names)}
-    load(db, "domains", columns, replace=replace)
+    load(db, "domains", domain_columns(ids, names), replace=replace)
+
+
+def domain_columns(ids: Ids, names: Sequence[bytes]) -> Columns:
+    return {"domain_id": id_column(ids), "domain_name": domain_labels(names)}
 
 
 def stored_links(
