@@ -130,8 +130,10 @@ class Agenda:
         record.remaining = remaining_logs(
             run.db, self._request, run.settings, self._planner(), record
         )
-        if record.expired * 2 > record.rows:
-            run.note(expired_note(record.expired / record.rows, self._open.as_of, "the rows"))
+        for log in record.servers:
+            if log.expired * 2 > log.rows:
+                rows = "the rows" if len(record.servers) == 1 else f"the rows of {log.name}"
+                run.note(expired_note(log.expired / log.rows, self._open.as_of, rows))
         if not record.work and not record.unreadable_bundles:
             record.idle, record.outcome = True, "Nothing new."
 
