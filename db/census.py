@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from sqlalchemy import func, insert, select
 
 from db.catalog import stored_columns, stored_procedures
+from db.certs import stored_parents
 from db.connection import Database
 from db.journal import Journal
 from db.myisam import myisam_tables
@@ -20,6 +21,21 @@ _CENSUS = tables.ingest_census
 def add(db: Database, certs: int) -> None:
     if certs:
         db.write(insert(_CENSUS).values(certs=certs))
+
+
+def expect(db: Database, certs: int, witness: bytes) -> None:
+    """Before an exchange, which no transaction covers. `witness` is the first one that it adds."""
+    db.write(insert(_CENSUS).values(certs=certs, witness=witness))
+
+
+def settle(db: Database) -> None:
+    """Count what the exchanges that happened have added. The caller commits."""
+    c = _CENSUS.c
+    # A job's repeat or twin has the same witness, and may have found some of them stored.
+    rows = select(c.witness, func.max(c.certs)).where(c.witness.is_not(None)).group_by(c.witness)
+    if expected := dict(db.rows(rows)):
+        add(db, sum(expected[witness] for witness in stored_parents(db, sorted(expected))))
+        db.write(_CENSUS.delete().where(c.witness.is_not(None)))
 
 
 def counts_wave(db: Database, checksums: Sequence[str]) -> bool:
@@ -40,7 +56,7 @@ def least_certs(journal: Journal) -> int | None:
         return None if state.unfinished else state.myisam_certs
     if not (sees_prunes(db) and stored_columns(db, _CENSUS.name)):
         return None
-    return int(db.value(select(func.sum(_CENSUS.c.certs))) or 0)
+    return int(db.value(select(func.sum(_CENSUS.c.certs)).where(_CENSUS.c.witness.is_(None))) or 0)
 
 
 def correct(journal: Journal, least: int | None, counted: int) -> None:

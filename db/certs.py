@@ -11,7 +11,7 @@ from ctmap.columns import id_column
 from ctmap.ids import ID_SIZE, NO_ID, Records
 from db.connection import Database
 from db.keys import IDS_AT_ONCE, fetch, matching
-from db.loader import load
+from db.loader import Columns, load
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,14 @@ def _issuers_parents(db: Database, kind: Kind, ids: Sequence[bytes]) -> dict[byt
 def store_certs(
     db: Database, records: Records, ders: Sequence[bytes], replace: bool, table: str = "certs"
 ) -> int:
+    return load(db, table, cert_columns(records, ders), replace=replace, nullable=["parent_id"])
+
+
+def cert_columns(records: Records, ders: Sequence[bytes]) -> Columns:
     times = np.ascontiguousarray(records["expiry"]).view("datetime64[s]").astype("S19")
-    columns = {
+    return {
         "cert_id": id_column(records["key"]),
         "parent_id": id_column(records["parent"], nullable=True),
         "expiration": id_column(times),
         "payload": ders,
     }
-    return load(db, table, columns, replace=replace, nullable=["parent_id"])

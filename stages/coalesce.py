@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ctmap.coalesce import Links, Payloads, coalesced
+from ctmap.coalesce import Lineages, Links, Payloads, coalesced
 from ctmap.ids import Ids, Records, among, first_of_each, heads, id_array, id_list
 from ctmap.parse import LINK
 from ctmap.runs import Run, RunWriter, count_records, delete_runs
@@ -15,10 +15,10 @@ from db.connection import Database
 from db.domains import (
     count_uncoalesced,
     domain_pages,
+    latest_payloads,
     mark_coalesced,
     recomputed,
     store_payloads,
-    stored_payloads,
 )
 from db.keys import shards_with_rows
 from stages.job import advance
@@ -37,9 +37,7 @@ class Leaves:
 
 def coalesce(stage: Stage, loaded: Loaded | None = None) -> Leaves:
     """Extend the payloads by a wave's links, then recompute the dirty domains from the tables."""
-    db, leaves = stage.db, []
-    dirty = shards_with_rows(db, "dirty")
-    waiting = sum(stage.each_shard(count_uncoalesced, shards=dirty))
+    leaves, waiting = [], count_waiting(stage)
     stage.meter.expect(
         waiting + (count_records(loaded.links) if loaded else 0), "links" if loaded else "domains"
     )
@@ -48,12 +46,21 @@ def coalesce(stage: Stage, loaded: Loaded | None = None) -> Leaves:
             _extend, loaded.links, loaded.corrections, stage.scratch, frees=True
         )
         leaves = [run for runs in found for run in runs]
-        db.make_durable()
+        stage.db.make_durable()
         delete_runs(loaded.links)
     if waiting:
-        stage.each_stored_part(_recompute, "dirty")
+        recompute_waiting(stage)
     stage.meter.record.rows = waiting + count_records(leaves)
     return Leaves(leaves)
+
+
+def count_waiting(stage: Stage) -> int:
+    """The dirty domains that are not coalesced."""
+    return sum(stage.each_shard(count_uncoalesced, shards=shards_with_rows(stage.db, "dirty")))
+
+
+def recompute_waiting(stage: Stage) -> None:
+    stage.each_stored_part(_recompute, "dirty")
 
 
 def _extend(
@@ -63,18 +70,29 @@ def _extend(
     corrections = corrected.read()
     for piece in part.merge(runs, LINK, with_blobs=False, split_prefixes=True):
         records = piece.records
-        first = first_of_each(records["key"])
-        old = stored_payloads(db, records["key"][first])
-        links = Links(np.cumsum(first) - 1, records["cert"], _parents(db, records, corrections))
-        is_new = not any(old.cert_ids)
-        cert_ids = coalesced(len(old.domains), links, known, () if is_new else old.cert_ids)
-        changed = None if is_new else np.array(list(map(bytes.__ne__, cert_ids, old.cert_ids)))
-        values = store_payloads(db, Payloads(old.domains, cert_ids, old.policy_ids), changed)
+        old = latest_payloads(db, records["key"][first_of_each(records["key"])])
+        new, changed = extended(db, old, records, known, corrections), None
+        if any(old.cert_ids):
+            changed = np.array(list(map(bytes.__ne__, new.cert_ids, old.cert_ids)))
+        values = store_payloads(db, new, changed)
         db.commit()
         # Also the unchanged: a run that was killed may have written them, and not the tree.
         leaves.add(leaf_records(old.domains, values))
         advance(len(records))
     return leaves.finish()
+
+
+def extended(
+    db: Database, old: Payloads, links: Records, known: Lineages, corrections: NDArray[np.uint64]
+) -> Payloads:
+    """The payloads with these sorted links, whose domains must be among them."""
+    first = first_of_each(links["key"])
+    owners = np.cumsum(first) - 1
+    if first.sum() < len(old.domains):
+        owners = np.searchsorted(old.domains, links["key"][first])[owners]
+    more = Links(owners, links["cert"], _parents(db, links, corrections))
+    held = old.cert_ids if any(old.cert_ids) else ()
+    return Payloads(old.domains, coalesced(len(old.domains), more, known, held), old.policy_ids)
 
 
 def _parents(db: Database, links: Records, corrections: NDArray[np.uint64]) -> Ids:

@@ -5,7 +5,7 @@ from pathlib import Path
 from ctmap.ids import ID, Ids, Records, id_array
 from ctmap.runs import Run, RunWriter, make_records, record_type
 from db.connection import Database
-from db.domains import domain_pages, stored_payloads
+from db.domains import domain_pages, latest_payloads
 from stages.job import advance
 from stages.parts import Part
 from stages.stage import Stage
@@ -27,7 +27,7 @@ def stored_leaves(stage: Stage, table: str) -> list[Run]:
 def _read(db: Database, part: Part, table: str, scratch: Path) -> list[Run]:
     leaves = RunWriter(scratch / f"{table}{part}")
     for page in domain_pages(db, table, part.shard, within=part.keys):
-        payloads = stored_payloads(db, id_array(page))
+        payloads = latest_payloads(db, id_array(page))
         leaves.add(leaf_records(payloads.domains, payloads.hashes()[2]))
         advance(0)
     return leaves.finish()

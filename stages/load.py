@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctmap.bundle_file import checksum_of
-from ctmap.ids import Ids, among, first_of_each, heads, id_array, id_list, pairs
+from ctmap.ids import Ids, Indexes, Records, among, first_of_each, heads, id_array, id_list, pairs
 from ctmap.parse import CERTIFICATE, LINK
 from ctmap.runs import Run, ScratchLost, Slice, count_records, delete_runs
 from db import census, descent, myisam, overwritten
@@ -47,7 +47,7 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class _Rules:
+class Rules:
     wave: int
     overwrite: bool
     earlier_waves: range  # of the same request
@@ -56,30 +56,46 @@ class _Rules:
     counts: bool  # new certificates go into the census
 
 
+@dataclass(frozen=True)
+class Chosen:
+    """Of a slice of certificates, each one's first appearance. The indexes are the slice's."""
+
+    firsts: Indexes
+    parents: Ids  # that count, one for each of them
+    again: Indexes  # those that overwrite a stored row
+    fresh: Indexes  # those that are not stored
+    corrected: Ids  # the certificates that some row gave another parent
+
+
 def load(stage: Stage, parsed: ParsedWave) -> Loaded:
-    wave, issuers, certificates, links = (
-        parsed.wave,
-        parsed.issuers,
-        parsed.certificates,
-        parsed.links,
-    )
-    stage.meter.record.rows = count_records(certificates) + count_records(links)
+    rules = begin_loading(stage, parsed)
+    if myisam.myisam_tables(stage.db):
+        _disable_keys_for_large_wave(stage.db, count_records(parsed.links))
+    found = stage.each_part(_load_certificates_of, parsed.certificates, rules, frees=True)
+    stage.each_part(_load_links_of, parsed.links, rules)
+    rebuild_keys(stage)
+    return Loaded(parsed.links, end_loading(stage, parsed, found))
+
+
+def begin_loading(stage: Stage, parsed: ParsedWave) -> Rules:
+    wave = parsed.wave
+    stage.meter.record.rows = count_records(parsed.certificates) + count_records(parsed.links)
     stage.meter.expect(stage.meter.record.rows)
     # Issuers first: if the bundles are lost after a crash, a repair still finds every parent.
-    stage.each_part(_load_issuers, issuers)
-    if myisam.myisam_tables(stage.db):
-        _disable_keys_for_large_wave(stage.db, count_records(links))
+    stage.each_part(_load_issuers, parsed.issuers)
     earlier = range(wave.first_of_request, wave.number)
     goes_on, counts = not wave.last_of_request, census.counts_wave(stage.db, wave.checksums)
-    rules = _Rules(wave.number, wave.overwrite, earlier, goes_on, bool(wave.until), counts)
-    found = stage.each_part(_load_certificates_of, certificates, rules, frees=True)
-    stage.each_part(_load_links_of, links, rules)
-    rebuild_keys(stage)
+    return Rules(wave.number, wave.overwrite, earlier, goes_on, bool(wave.until), counts)
+
+
+def end_loading(
+    stage: Stage, parsed: ParsedWave, corrected: Sequence[NDArray[np.uint64]]
+) -> Corrections:
     dirty_below_watched(stage)
     stage.db.make_durable()
-    delete_runs([*issuers, *certificates])
-    corrections = np.concatenate([np.empty(0, np.uint64), *found])
-    return Loaded(links, Corrections(corrections, stage.scratch / "corrections.npy"))
+    delete_runs([*parsed.issuers, *parsed.certificates])
+    found = np.concatenate([np.empty(0, np.uint64), *corrected])
+    return Corrections(found, stage.scratch / "corrections.npy")
 
 
 def _disable_keys_for_large_wave(db: Database, links: int) -> None:
@@ -96,27 +112,35 @@ def _load_issuers(db: Database, part: Part, runs: Sequence[Run]) -> None:
 
 
 def _load_certificates_of(
-    db: Database, part: Part, runs: Sequence[Run], rules: _Rules
+    db: Database, part: Part, runs: Sequence[Run], rules: Rules
 ) -> NDArray[np.uint64]:
     corrections = []
     for piece in part.merge(runs, CERTIFICATE, split_prefixes=True):
-        corrections.append(heads(_load_certificates(db, piece, rules)))
+        records, chosen = piece.records, choose_certificates(db, piece.records, rules)
+        store_certs(db, records.take(chosen.again), piece.column(chosen.again), True)
+        # MySQL says how many were new, since the same job can run twice at once.
+        added = store_certs(db, records.take(chosen.fresh), piece.column(chosen.fresh), False)
+        census.add(db, added * rules.counts)
         db.commit()
-        advance(len(piece.records))
+        corrections.append(heads(chosen.corrected))
+        advance(len(records))
     descent.copy_issuers_parents(db, part.keys)
     return np.unique(np.concatenate(corrections))
 
 
-def _load_links_of(db: Database, part: Part, runs: Sequence[Run], rules: _Rules) -> None:
+def _load_links_of(db: Database, part: Part, runs: Sequence[Run], rules: Rules) -> None:
     for piece in part.merge(runs, LINK, split_prefixes=True):
-        _load_links(db, piece, rules)
+        domains, names, links = domains_and_links(piece)
+        store_domains(db, domains, names)
+        store_links(db, links)
+        if rules.mark_dirty:
+            mark_dirty(db, id_list(domains))
         db.commit()
         advance(len(piece.records))
 
 
-def _load_certificates(db: Database, piece: Slice, rules: _Rules) -> Ids:
-    """Store each one's first appearance. Gives those that some row gave another parent."""
-    records = piece.records
+def choose_certificates(db: Database, records: Records, rules: Rules) -> Chosen:
+    """Also records which parents are about to change, so that a crash cannot hide it."""
     first = first_of_each(records["key"])
     firsts = np.flatnonzero(first)
     ids, parents = records["key"][firsts], records["parent"][firsts]
@@ -133,20 +157,13 @@ def _load_certificates(db: Database, piece: Slice, rules: _Rules) -> Ids:
     if rules.overwrite and rules.request_goes_on:
         overwritten.record(db, id_list(records["key"][new]), rules.wave)
         db.commit()
-    again, fresh = firsts[at[~kept]], np.delete(firsts, at)
-    store_certs(db, records.take(again), piece.column(again), True)
-    # MySQL says how many were new, since the same job can run twice at once.
-    added = store_certs(db, records.take(fresh), piece.column(fresh), False)
-    census.add(db, added * rules.counts)
-    corrected: Ids = records["key"][records["parent"] != parents[np.cumsum(first) - 1]]
-    return corrected
+    corrected = records["key"][records["parent"] != parents[np.cumsum(first) - 1]]
+    return Chosen(firsts, parents, firsts[at[~kept]], np.delete(firsts, at), corrected)
 
 
-def _load_links(db: Database, piece: Slice, rules: _Rules) -> None:
+def domains_and_links(piece: Slice) -> tuple[Ids, Sequence[bytes], Ids]:
+    """A slice's domains, their names and their links, each once and in key order."""
     domains = piece.records["key"]
     firsts = np.flatnonzero(first_of_each(domains))
-    store_domains(db, domains.take(firsts), piece.column(firsts))
     links = np.sort(pairs(domains, piece.records["cert"]), kind="stable")
-    store_links(db, links[first_of_each(links)])
-    if rules.mark_dirty:
-        mark_dirty(db, id_list(domains[firsts]))
+    return domains.take(firsts), piece.column(firsts), links[first_of_each(links)]

@@ -68,6 +68,11 @@ class Stage:
         listed = [Job(partial(tuple, arguments)) for arguments in jobs]
         return self._spread(work, listed, self.workers.target, self.workers.for_database)
 
+    def spread_mixed(self, jobs: Sequence[Job], most: int | None = None) -> list[Any]:
+        """Each job's first argument is its work, which gets a connection. `most` run at once."""
+        workers = self.workers.for_database
+        return self._spread(_call, jobs, self.workers.target, min(workers, most or workers))
+
     def each_shard(
         self, work: Callable[..., T], *arguments: Any, shards: Iterable[int] = range(SHARDS)
     ) -> list[T]:
@@ -161,3 +166,7 @@ class Stage:
             return []
         self.pieces.keep(job.piece, result)
         return [self.workers.executor.submit(free_range, *job.spent)] if job.spent else []
+
+
+def _call(db: Database, work: Callable[..., T], *arguments: Any) -> T:
+    return work(db, *arguments)

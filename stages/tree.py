@@ -29,18 +29,16 @@ def update_tree(stage: Stage, journal: Journal, leaves: Sequence[Run] = ()) -> b
     if not journal.state.damage:
         dirty = stored_leaves(stage, "dirty")
         try:
-            root, nodes = _compute(stage, read_root(db), [*leaves, *dirty])
+            root, nodes = new_tree(stage, read_root(db), [*leaves, *dirty])
         except TreeDamaged as damage:
             stage.note(f"The tree lacks its row {damage.args[0]}, so it is built again.")
             journal.note(damage="tree")
     if journal.state.damage:
         stage = replace(stage, pieces=None)  # a rebuild goes by the tables, not by the wave
         need_scratch(stage, "Building the tree again", scratch_for_tree(db))
-        root, nodes = _compute(stage, None, stored_leaves(stage, "domain_payloads"))
+        root, nodes = new_tree(stage, None, stored_leaves(stage, "domain_payloads"))
     stage.meter.expect(stage.meter.done + count_records(nodes), "nodes")
-    if journal.state.phase != Phase.ADDING_TREE_ROWS:  # else an earlier try has added some of them
-        journal.move(Phase.ADDING_TREE_ROWS, last_tree_id=last_row_id(db))
-        db.make_durable()  # MyISAM's rows must not outlast the record of them
+    begin_adding(journal)
     if journal.state.damage:
         stage.meter.record.rows = sum(stage.each_part(_store_rebuilt, nodes, shards=range(SHARDS)))
     else:
@@ -50,7 +48,13 @@ def update_tree(stage: Stage, journal: Journal, leaves: Sequence[Run] = ()) -> b
     return root
 
 
-def _compute(stage: Stage, root: bytes | None, leaves: list[Run]) -> tuple[bytes | None, list[Run]]:
+def begin_adding(journal: Journal) -> None:
+    if journal.state.phase != Phase.ADDING_TREE_ROWS:  # else an earlier try has added some rows
+        journal.move(Phase.ADDING_TREE_ROWS, last_tree_id=last_row_id(journal.db))
+        journal.db.make_durable()  # MyISAM's rows must not outlast the record of them
+
+
+def new_tree(stage: Stage, root: bytes | None, leaves: list[Run]) -> tuple[bytes | None, list[Run]]:
     stage.meter.expect(round(count_records(leaves) * (1 + _ROWS_FOR_A_LEAF)), "nodes")
     return compute_tree(stage, root, leaves) if leaves else (root, [])
 

@@ -1,0 +1,32 @@
+"""Keeping other writers out of tables whose partitions are being built again.
+
+A row that arrived between our reading and the exchange would be lost, so triggers refuse it.
+They hold only while the run's lock does: those that a crash leaves let everything pass.
+"""
+
+from collections.abc import Iterable
+
+from db.connection import Database
+from db.waiting import without_holding_up
+
+_PREFIX = "ingest_guard_"
+_REFUSAL = "ct-ingest is importing into this table. Write again when its run has ended."
+
+
+def raise_guard(db: Database, tables: Iterable[str], lock: str | None) -> None:
+    """It waits for the transactions that have written to the tables already."""
+    for table in tables:
+        for event in ("insert", "update", "delete"):
+            without_holding_up(
+                db,
+                f"CREATE TRIGGER {_PREFIX}{table}_{event} BEFORE {event} ON {table} FOR EACH ROW "
+                f"IF IS_USED_LOCK('{lock}') THEN "
+                f"SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = '{_REFUSAL}'; END IF",
+            )
+
+
+def drop_guard(db: Database) -> None:
+    sql = "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE()"
+    for (name,) in db.rows(sql):
+        if name.startswith(_PREFIX):
+            without_holding_up(db, f"DROP TRIGGER {name}")
