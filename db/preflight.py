@@ -9,6 +9,7 @@ from ctmap.errors import Refused
 from ctmap.text import size_text
 from db.connection import Database
 from db.errors import DENIED, code_of
+from db.grants import FOR_A_RUN, Grants, account_of, read_grants
 from db.setup import lacks_partitions
 
 MIN_PACKET = 32 << 20  # the largest certificate, written out for INSERT
@@ -17,7 +18,11 @@ _WANTED_SIZES = {
     "innodb_buffer_pool_size": "about half of the machine's memory",
     "innodb_redo_log_capacity": "4 GB or more",
 }
-_PRIVILEGES = ("SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER", "CREATE ROUTINE")
+_REDO, _ENABLE = "INNODB_REDO_LOG_ENABLE", "ALTER INSTANCE ENABLE INNODB REDO_LOG"
+_REDO_IS_OFF = (
+    "InnoDB's redo log is off (the map server does that), so a crash of MySQL could lose every "
+    "database on it."
+)
 
 
 def check_version(db: Database) -> None:
@@ -31,36 +36,51 @@ def check_version(db: Database) -> None:
 
 
 def check_server(db: Database, connections: int) -> Iterator[str]:
-    """Refuse a server that cannot do the job. Yields advice about one that can."""
-    _check_grants(db)
+    """Refuse a server that cannot do the job, with all its faults. Yields advice otherwise."""
+    grants = read_grants(db)
+    faults, fix = list(server_faults(db, connections)), " ".join(grants.statements)
+    if lacking := lacking_now(db, grants):
+        faults.insert(0, f"The MySQL user lacks {', '.join(lacking)}. Run {fix}")
+    if _REDO in lacking:
+        faults.insert(1, f"{_REDO_IS_OFF} Without that grant, an administrator can run {_ENABLE}.")
+    if faults:
+        raise Refused("\n".join(faults))
+    if grants.lacking(_REDO):
+        yield f"Once the map server has started, the MySQL user needs {_REDO}. Run {fix}"
+    yield from server_advice(db)
+
+
+def lacking_now(db: Database, grants: Grants) -> list[str]:
+    """The privileges without which a run cannot begin."""
+    needed = list(FOR_A_RUN)
+    if db.variable("innodb_flush_log_at_trx_commit") != 1:  # then the run flushes the log itself
+        needed.append("RELOAD")
+    return grants.lacking(*needed, *[_REDO] * _redo_log_is_off(db))
+
+
+def server_faults(db: Database, connections: int) -> Iterator[str]:
     if db.value("SELECT @@super_read_only OR @@read_only OR @@innodb_read_only"):
-        raise Refused(f"The server at {db.target.address} is read-only. Turn read_only off.")
+        yield (f"The server at {db.target.address} is read-only. Turn read_only off.")
     if db.variable("log_bin") and db.rows(
         "SHOW VARIABLES WHERE variable_name = 'binlog_format' AND value = 'STATEMENT'"
     ):
-        raise Refused(
+        yield (
             "MySQL's binlog_format is STATEMENT, which cannot log a run's writes. "
             "Run SET PERSIST binlog_format = 'ROW'."
         )
     if db.max_packet < MIN_PACKET:
-        raise Refused(
+        yield (
             f"MySQL's max_allowed_packet is {db.max_packet:,}, and a large certificate needs "
             f"{MIN_PACKET:,}. Run SET PERSIST max_allowed_packet = 1073741824."
         )
     if (allowed := db.variable("max_connections")) <= connections:
-        raise Refused(
+        yield (
             f"MySQL allows {allowed} connections, and this run needs {connections + 1}. "
             "Lower --db-workers, or raise max_connections."
         )
-    try:
-        db.make_durable()
-    except MySQLError as error:
-        if code_of(error) not in DENIED:
-            raise
-        raise Refused(
-            "With innodb_flush_log_at_trx_commit other than 1, the run must flush MySQL's log "
-            f"itself. Run GRANT RELOAD ON *.* TO {_account(db)}, or set that variable to 1."
-        ) from None
+
+
+def server_advice(db: Database) -> Iterator[str]:
     if lacks_partitions(db):
         yield (
             "The map's InnoDB tables have no partitions, which the map server's own updates need. "
@@ -92,35 +112,19 @@ def tuning_advice(db: Database) -> Iterator[str]:
 
 def enable_redo_log(db: Database) -> bool:
     """The map server turns it off at each start. Returns whether it was off."""
-    if db.status("Innodb_redo_log_enabled") != "OFF":
+    if not _redo_log_is_off(db):
         return False
     try:
-        db.write("ALTER INSTANCE ENABLE INNODB REDO_LOG")
+        db.write(_ENABLE)
     except MySQLError as error:
         if code_of(error) not in DENIED:
             raise
         raise Refused(
-            "InnoDB's redo log is off (the map server does that), so a crash of MySQL could lose "
-            "every database on it. As an administrator, run ALTER INSTANCE ENABLE INNODB "
-            f"REDO_LOG, or GRANT INNODB_REDO_LOG_ENABLE ON *.* TO {_account(db)}."
+            f"{_REDO_IS_OFF} As an administrator, run {_ENABLE}, or GRANT {_REDO} ON *.* TO "
+            f"{account_of(db)}."
         ) from None
     return True
 
 
-def _check_grants(db: Database) -> None:
-    held: set[str] = set()
-    for (grant,) in db.rows("SHOW GRANTS"):  # with the active roles' grants
-        match = re.match(r"GRANT (.+?) ON (?:\*|`(.+?)`)\.\* TO ", grant)
-        if match and db.value("SELECT %s LIKE %s", db.target.database, match[2] or "%"):
-            held.update(match[1].split(", "))
-    missing = [privilege for privilege in _PRIVILEGES if privilege not in held]
-    if missing and "ALL PRIVILEGES" not in held:
-        raise Refused(
-            f"The MySQL user lacks {', '.join(missing)} on {db.target.database}. "
-            f"Run GRANT ALL ON `{db.target.database}`.* TO {_account(db)}."
-        )
-
-
-def _account(db: Database) -> str:
-    user, _, host = str(db.value("SELECT CURRENT_USER()")).rpartition("@")
-    return f"'{user}'@'{host}'"
+def _redo_log_is_off(db: Database) -> bool:
+    return db.status("Innodb_redo_log_enabled") == "OFF"

@@ -15,6 +15,7 @@ from planning.pending import Backlog
 from planning.space import ROLES, Disk, Planner
 from report.progress import Watcher
 from runtime.database import Server, explained, select_map
+from runtime.doctor import Checkup
 from runtime.folder_checks import check_store
 from runtime.plan import backlogs_for, expired_note, open_request_for, pace_for, planner_for
 from runtime.request import Request
@@ -28,12 +29,16 @@ def dry_run(
     request: Request, settings: Settings, watcher: Watcher, assume_free: int | None = None
 ) -> dict[str, Any]:
     """With `assume_free`, all goes to one disk with that much space, which need not exist."""
+    checkup = Checkup(settings)
     if assume_free is None:
         check_store(settings)
+        checkup.folders()
     with explained(), Server(settings, watcher) as server, ExitStack() as stack:
         # Also a server without the map says where its disk is.
         with explained(Refused):
             connected = stack.enter_context(server.connect()) if server.exists else None
+        if connected:
+            checkup.mysql(connected)
         db = connected if connected and select_map(connected) else None
         state = read_journal(db) if db else MapState()
         opened = open_request_for(db, request, settings, state)
@@ -41,7 +46,10 @@ def dry_run(
         planner = planner_for(db, request, settings, opened, connected)
     if assume_free is not None:
         planner = replace(planner, disks=dict.fromkeys(ROLES, Disk(None, 0, assume_free)))
+    checkup.surroundings()
     if not connected:
+        if assume_free is None:
+            checkup.disk_of_mysql(settings.data_folder)
         redo = Tuning(settings.buffer_pool).redo_log(planner.disks["database"].free)
         planner = replace(planner, new_server=redo + _SYSTEM_TABLES)
         notes.append(
@@ -80,6 +88,7 @@ def dry_run(
         "as_of_that_fits": day and time_text(day),
         "measured_pace": pace.seconds_per_byte is not None,
         "notes": [*notes, *unknown, *filter(None, [short])],
+        "doctor": checkup.result(),
     }
 
 

@@ -1,0 +1,182 @@
+"""`ingest doctor`: every check at once, each with its fix. It changes nothing."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from ctmap.errors import IngestError, Refused
+from ctmap.text import count_text
+from db import preflight
+from db.connection import Database
+from db.grants import read_grants
+from db.journal import read_journal
+from db.process import data_folder
+from db.setup import check_engine, check_schema
+from report.progress import Watcher
+from runtime.database import Server, explained, select_map
+from runtime.folder_checks import check_store, refuse_writing_into
+from runtime.settings import Settings
+from storage import service
+from storage.paths import nearest_existing
+from storage.source import list_logs
+
+State = Literal["ok", "warning", "failed"]
+
+
+class Checkup:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._checks: list[dict[str, str]] = []
+        self._grants: list[str] = []
+
+    def result(self) -> dict[str, Any]:
+        ok = all(check["state"] != "failed" for check in self._checks)
+        return {"ok": ok, "checks": self._checks, "grants": self._grants}
+
+    def add(self, name: str, state: State, detail: str) -> None:
+        self._checks.append({"name": name, "state": state, "detail": detail})
+
+    @contextmanager
+    def checking(self, name: str, if_well: str | None = None) -> Iterator[None]:
+        """An error is this check's result, and the other checks go on."""
+        before = len(self._checks)
+        try:
+            with explained():
+                yield
+        except IngestError as error:
+            self.add(name, "failed", str(error))
+        if if_well and len(self._checks) == before:
+            self.add(name, "ok", if_well)
+
+    def source(self) -> None:
+        if source := self._settings.source:
+            with self.checking("source"):
+                refuse_writing_into([source], self._settings)
+                logs = list_logs(source, self._settings.loose)
+                self.add("source", "ok", f"{count_text(len(logs), 'log')} in {source}.")
+
+    def folders(self) -> None:
+        settings = self._settings
+        if settings.storage:
+            with self.checking("storage", "The disks are as [storage] describes them."):
+                self._storage(settings.storage)
+        if settings.store:
+            with self.checking("store", str(settings.store)):
+                check_store(settings)
+                _check_writable(settings.store)
+        ours = {"data folder": settings.data_folder, "scratch": settings.scratch_folder}
+        for name, folder in ours.items():
+            with self.checking(name, str(folder)):
+                _check_writable(folder)
+
+    def mysql(self, db: Database) -> None:
+        settings = self._settings
+        with self.checking("MySQL", f"Version {db.variable('version')} at {db.target.address}."):
+            for fault in preflight.server_faults(db, settings.db_processes + 1):
+                self.add("MySQL", "failed", fault)
+            tuning = preflight.tuning_advice(db) if settings.db else ()
+            for advice in (*preflight.server_advice(db), *tuning):
+                self.add("MySQL", "warning", advice)
+        with self.checking("grants", "The MySQL user has all that it will need."):
+            self._privileges(db)
+        with self.checking("map"):
+            self._map(db)
+        with self.checking("MySQL's disk"):
+            self.disk_of_mysql(data_folder(db))
+
+    def disk_of_mysql(self, folder: Path | None) -> None:
+        settings, name = self._settings, "MySQL's disk"
+        if settings.storage:
+            from storage.prepare.ensure import mount_point
+
+            array, place = mount_point(settings.storage), "array"
+        elif settings.store:
+            array, place = settings.store, "store's disk"
+        else:
+            return
+        if not folder:
+            self.add(name, "warning", "It cannot be seen from here, so no run checks its space.")
+        elif nearest_existing(folder).stat().st_dev == nearest_existing(array).stat().st_dev:
+            self.add(name, "ok", f"{folder} is on the {place}.")
+        else:
+            fix = "Stop MySQL, move its datadir there" if settings.db else "Set --data-dir there"
+            self.add(
+                name,
+                "warning",
+                f"{folder} is not on the {place} ({array}), and the map takes several times "
+                f"its bundles. {fix}, unless you meant this.",
+            )
+
+    def surroundings(self) -> None:
+        settings = self._settings
+        if unit := settings.map_server_unit:
+            with self.checking("map server"):
+                self.add("map server", "ok", f"{unit} is {service.state_of(unit)}.")
+        if settings.notify:
+            from runtime.alerts import receivers
+
+            with self.checking("notify"):
+                self.add("notify", "ok", f"{count_text(len(receivers(settings)), 'receiver')}.")
+        if file := settings.metrics_file:
+            with self.checking("metrics", str(file)):
+                if not file.parent.is_dir():
+                    raise Refused(f"{file.parent} does not exist. Create it for the metrics_file.")
+                _check_writable(file.parent)
+
+    def _storage(self, table: dict[str, Any]) -> None:
+        from storage.prepare.layout import parse_layout
+        from storage.prepare.status import read_status
+
+        for check in read_status(parse_layout(table)).checks:
+            if check.state != "ok":
+                detail = f"{check.name}: {check.detail}. See `ingest storage plan`."
+                self.add("storage", check.state, detail)
+
+    def _privileges(self, db: Database) -> None:
+        grants = read_grants(db)
+        self._grants = grants.statements
+        if now := preflight.lacking_now(db, grants):
+            self.add("grants", "failed", f"A run needs {', '.join(now)} now.")
+        for privilege, purpose in grants.wanted.items():
+            if privilege not in now:
+                self.add("grants", "warning", f"{privilege} is needed {purpose}.")
+
+    def _map(self, db: Database) -> None:
+        check_schema(db, self._settings.engine)
+        if not select_map(db):
+            check_engine(db, self._settings.engine)
+            self.add("map", "ok", f"There is none in {db.target} yet. A run makes it.")
+        elif unfinished := read_journal(db).unfinished:
+            self.add("map", "warning", f"Unless a run is at it, the next finishes {unfinished}.")
+        else:
+            self.add("map", "ok", f"{db.target}.")
+
+
+def doctor(settings: Settings, watcher: Watcher, sends_test: bool = False) -> dict[str, Any]:
+    checkup = Checkup(settings)
+    checkup.source()
+    checkup.folders()
+    with checkup.checking("MySQL"), ExitStack() as stack:
+        server = stack.enter_context(Server(settings, watcher))
+        if server.exists:
+            checkup.mysql(stack.enter_context(server.connect()))
+        else:
+            checkup.add("MySQL", "ok", f"A run makes a private one in {settings.data_folder}.")
+            checkup.disk_of_mysql(settings.data_folder)
+    checkup.surroundings()
+    if sends_test:
+        from runtime.alerts import send
+
+        with checkup.checking("notify", "Each receiver took a test message."):
+            send(settings, "a test", "`ingest doctor --notify` sent this.", to_all=True)
+    elif not settings.notify:
+        checkup.add("notify", "warning", "Nobody hears of a failure. Set notify to an Apprise URL.")
+    return checkup.result()
+
+
+def _check_writable(folder: Path) -> None:
+    existing = nearest_existing(folder)
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        raise Refused(f"This user cannot write in {existing}. Allow it, or choose another folder.")
