@@ -1,5 +1,6 @@
 """`ingest bench ingest`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,11 +12,12 @@ from ctmap.errors import IngestError, Refused
 from ctmap.text import printable
 
 if TYPE_CHECKING:
+    from report.benchmark import Benchmark
     from runtime.settings import Settings
 
 
 @options.takes(
-    *options.OF_THE_WORK, "as_of", "engine", "on_duplicate", "limit_bundles", "wave_bundles"
+    *options.OF_THE_WORK, "as_of", "engine", "load", "on_duplicate", "limit_bundles", "wave_bundles"
 )
 def ingest(
     settings: "Settings",
@@ -30,7 +32,10 @@ def ingest(
         int, typer.Option(min=1, metavar="N", help="Rows of the reference workload.")
     ] = 1_000_000,
     sweep: Annotated[
-        bool, typer.Option(help="Try each engine, duplicate mode and number of database workers.")
+        bool,
+        typer.Option(
+            help="Try both ways of loading, and each engine, duplicate mode and worker count."
+        ),
     ] = True,
     sweep_workers: Annotated[
         list[int] | None,
@@ -41,6 +46,9 @@ def ingest(
         typer.Option(min=1, metavar="ROWS", help="Then add so many rows. Can be repeated."),
     ] = None,
     floor: Annotated[bool, typer.Option(help="Time LOAD DATA of the finished tables.")] = True,
+    command: Annotated[
+        bool, typer.Option(help="Time the whole `ingest run` too, with its start-up and Prefect.")
+    ] = True,
     verify: Annotated[bool, typer.Option("--verify", help="Time `ingest verify`.")] = False,
     expired: Annotated[
         bool, typer.Option("--expired", help="Time rows that have expired.")
@@ -54,9 +62,7 @@ def ingest(
     json: options.Json = False,
 ) -> None:
     """Compare settings on a test set, in databases of its own. Also against the floor and F-PKI."""
-    from flows.benchmark import Plan, benchmark_ingest, save_benchmark
-    from report import terminal
-    from report.benchmark import benchmark_tables
+    from flows.benchmark import Plan, benchmark_ingest
     from runtime.folder_checks import check_storage
 
     if fpki_schema and not fpki:
@@ -65,11 +71,25 @@ def ingest(
     check_storage(settings, shown)
     counts, steps = sweep_workers or (), more or ()
     plan = Plan(folder, rows, sweep, counts, steps, floor, verify, expired, fpki, fpki_schema)
-    result = benchmark_ingest(settings, shown, plan)
-    tables = terminal.spaced(map(terminal.table, benchmark_tables(result)))
-    (err if json else out).print(tables, soft_wrap=False)
-    if json:
-        print_json(result.model_dump(mode="json"))
-    err.print(f"With its chart: {printable(str(save_benchmark(settings, result)))}")
+    so_far: list[Benchmark] = []
+    try:
+        result = benchmark_ingest(settings, shown, replace(plan, command=command), so_far.append)
+    except BaseException as error:
+        if so_far:
+            _show(settings, so_far[-1], json, has_failed=isinstance(error, Exception))
+        raise
+    _show(settings, result, json)
     if not result.same_root:
         raise IngestError("The roots differ between settings. That is a fault of ct-ingest.")
+
+
+def _show(settings: "Settings", result: "Benchmark", json: bool, has_failed: bool = False) -> None:
+    from flows.benchmark import save_benchmark
+    from report import terminal
+    from report.benchmark import benchmark_tables
+
+    tables = terminal.spaced(map(terminal.table, benchmark_tables(result)))
+    (err if json else out).print(tables, soft_wrap=False)
+    if json and not has_failed:  # then the one object is the error
+        print_json(result.model_dump(mode="json"))
+    err.print(f"With its chart: {printable(str(save_benchmark(settings, result)))}")

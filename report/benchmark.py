@@ -1,8 +1,9 @@
 """The result of `ingest bench ingest`, and its tables and chart."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field
 
 from ctmap.text import size_text
 from report.charts import bar_chart_svg
@@ -10,6 +11,7 @@ from report.record import RunRecord, StageRecord
 from report.tables import Table
 
 _SWEPT = ("empty", "filled")
+_LEAST_SHARE, _LEAST_SECONDS = 0.1, 1.0  # two trials can agree by chance
 
 
 def _span(stages: Sequence[StageRecord]) -> float:
@@ -18,7 +20,7 @@ def _span(stages: Sequence[StageRecord]) -> float:
 
 
 class Trial(BaseModel):
-    case: str  # empty, filled (the same bundles again), more, expired or verify
+    case: str  # empty, filled (the same bundles again), repeat, more, expired or verify
     engine: str
     on_duplicate: str
     db_workers: int
@@ -30,6 +32,7 @@ class Trial(BaseModel):
     scratch_peak: int
     root: str | None
     stages: list[StageRecord]
+    load: str = "sql"  # or import: the way that it took
 
     @classmethod
     def of(
@@ -49,12 +52,13 @@ class Trial(BaseModel):
             start_up_seconds=record.work[0].start,
             peak_memory=max(stage.peak_memory for stage in record.work),
             stages=record.work,
+            load=record.load or "sql",
             **record.model_dump(include={"rows", "root", "database_growth", "scratch_peak"}),
         )
 
     @property
     def label(self) -> str:
-        return f"{self.engine}, {self.on_duplicate}, {self.db_workers} workers"
+        return f"{self.engine}, {self.on_duplicate}, {self.db_workers} workers, {self.load}"
 
 
 class Benchmark(BaseModel):
@@ -65,6 +69,12 @@ class Benchmark(BaseModel):
     trials: list[Trial] = []  # the first has the user's own settings, on an empty map
     floor_seconds: float | None = None
     fpki_seconds: list[float] = []  # into an empty map, then the first step of more rows
+    load: str = "auto"  # the user's setting
+    command_seconds: float | None = None  # the first trial as a whole `ingest run`
+    command_root: str | None = None
+    started: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    finished: bool = True
+    notes: list[str] = []  # what was left out, and why
 
     def of_case(self, *cases: str) -> list[Trial]:
         return [trial for trial in self.trials if trial.case in cases]
@@ -72,18 +82,49 @@ class Benchmark(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def same_root(self) -> bool:
-        return len({trial.root for trial in self.of_case(*_SWEPT)}) == 1
+        roots = {trial.root for trial in self.of_case(*_SWEPT, "repeat")}
+        return len(roots | ({self.command_root} if self.command_seconds else set())) == 1
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def stages_seconds(self) -> float | None:
+        """Of the first trial: what `command_seconds` and `floor_seconds` are held against."""
+        return self.trials[0].seconds if self.trials else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def noise_seconds(self) -> float | None:
+        """A gain below this says nothing. None until the first trial was repeated."""
+        if not (repeats := self.of_case("repeat")):
+            return None
+        first, again = self.trials[0].seconds, repeats[0].seconds
+        return max(2 * abs(first - again), _LEAST_SHARE * first, _LEAST_SECONDS)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def recommended(self) -> dict[str, str | int]:
-        """The quickest with InnoDB: only that survives a crash of MySQL and can be updated."""
-        totals: dict[tuple[str, str, int], float] = {}
-        for trial in self.of_case(*_SWEPT):
-            key = trial.engine, trial.on_duplicate, trial.db_workers
-            totals[key] = totals.get(key, 0) + trial.seconds
-        engine, mode, workers = min(totals, key=lambda key: (key[0] != "innodb", totals[key]))
-        return {"engine": engine, "on_duplicate": mode, "db_workers": workers}
+        """The user's settings, unless others are quicker beyond the noise.
+
+        Engine and duplicates always stay: they decide what the map holds and what it survives.
+        """
+        own = best = self.trials[0]
+        if self.noise_seconds:
+            to_beat = min(own.seconds, self.of_case("repeat")[0].seconds) - self.noise_seconds
+            quicker = (
+                each
+                for each in self.of_case("empty")
+                if (each.engine, each.on_duplicate) == (own.engine, own.on_duplicate)
+                and each.seconds < to_beat
+            )
+            best = min(quicker, key=lambda each: each.seconds, default=own)
+        # Never `import`, with which a run rewrites a large map for a few rows, or is refused.
+        other_way = "sql" if best.load == "sql" else "auto"
+        return {
+            "engine": own.engine,
+            "on_duplicate": own.on_duplicate,
+            "db_workers": best.db_workers,
+            "load": self.load if best.load == own.load else other_way,
+        }
 
 
 def benchmark_tables(result: Benchmark) -> list[Table]:
@@ -101,24 +142,48 @@ def benchmark_chart(result: Benchmark) -> str:
 def _trials(result: Benchmark) -> Table:
     rows = [
         (
-            *(trial.case, trial.engine, trial.on_duplicate, str(trial.db_workers)),
+            *(trial.case, trial.engine, trial.on_duplicate, trial.load, str(trial.db_workers)),
             *(f"{trial.rows:,}" if trial.rows else "-", f"{trial.seconds:.1f}"),
             *(f"{trial.start_up_seconds:.1f}", size_text(trial.peak_memory)),
         )
         for trial in result.trials
     ]
-    flags = " ".join(f"--{name.replace('_', '-')} {v}" for name, v in result.recommended.items())
     roots = "Every root is the same." if result.same_root else "THE ROOTS DIFFER."
     machine = f"{result.cores} cores, MySQL {result.mysql}, {size_text(result.buffer_pool)} pool."
-    columns = "Case", "Engine", "Duplicates", "Workers", "Rows", "Seconds", "Start-up", "Memory"
-    return Table(
-        "Trials", columns, rows, words=(0, 1, 2), note=f"{machine} {roots} Recommended: {flags}"
-    )
+    stopped = [] if result.finished else ["The benchmark did not come to its end."]
+    columns = "Case", "Engine", "Duplicates", "Load", "Workers", "Rows", "Seconds", "Start-up"
+    note = " ".join([machine, roots, *stopped, *result.notes, *_advice(result)])
+    return Table("Trials", (*columns, "Memory"), rows, words=(0, 1, 2, 3), note=note)
+
+
+def _advice(result: Benchmark) -> list[str]:
+    if result.noise_seconds is None:
+        return []
+    own = {"db_workers": result.trials[0].db_workers, "load": result.load}
+    flags = [
+        f"--{name.replace('_', '-')} {result.recommended[name]}"
+        for name, value in own.items()
+        if result.recommended[name] != value
+    ]
+    advice = f"Recommended: {' '.join(flags)}" if flags else "Keep your settings."
+    return [f"A gain of less than {result.noise_seconds:.1f} s is noise.", advice]
 
 
 def _ratios(result: Benchmark) -> Table:
     first, more = result.trials[0], result.of_case("more")
     pairs = [("Our time / the floor", first.seconds, result.floor_seconds)]
+    if whole := result.command_seconds:
+        pairs += [
+            ("The whole command / our time", whole, first.seconds),
+            ("The whole command / the floor", whole, result.floor_seconds),
+        ]
+    ways = {
+        each.load: each.seconds
+        for each in result.of_case("empty")
+        if each.label.removesuffix(each.load) == first.label.removesuffix(first.load)
+    }
+    if len(ways) > 1:
+        pairs.append(("By SQL / by import", ways["sql"], ways["import"]))
     for theirs, ours in zip(result.fpki_seconds, [first, *more], strict=False):
         pairs.append((f"F-PKI / ours, {ours.rows:,} rows, {ours.case}", theirs, ours.seconds))
     pairs += [

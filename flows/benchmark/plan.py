@@ -28,6 +28,7 @@ class Plan:
     expired: bool = False
     fpki: Path | None = None
     fpki_schema: Path | None = None
+    command: bool = False  # also time the whole `ingest run`
 
     def variants(self, settings: Settings) -> Iterator[tuple[str, str, int]]:
         """Engine, duplicates and database workers. The user's own settings come first."""

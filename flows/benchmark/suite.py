@@ -1,10 +1,10 @@
 """The order of a benchmark's measurements."""
 
-import secrets
+import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,9 +16,13 @@ from ctmap.errors import IngestError, Refused
 from ctmap.logs import Log
 from db import load_benchmark
 from db.connection import Database
+from db.grants import read_grants
+from db.lock import Busy, take_lock
+from db.preflight import lacking_now
 from db.setup import create_missing, drop_database
 from db.target import Target, url_for
 from flows.benchmark import fpki
+from flows.benchmark.command import time_command
 from flows.benchmark.plan import Plan, bundle_sets
 from report.benchmark import Benchmark, Trial, benchmark_chart, benchmark_tables
 from report.html import tables_page
@@ -31,26 +35,63 @@ from runtime.settings import Settings, cores
 _ALL_EXPIRED = "9999-01-01"
 
 
-def benchmark_ingest(settings: Settings, watcher: Watcher, plan: Plan) -> Benchmark:
-    with explained(), Server(settings, watcher) as server:
+def benchmark_ingest(
+    settings: Settings,
+    watcher: Watcher,
+    plan: Plan,
+    on_result: Callable[[Benchmark], None] = lambda _: None,
+) -> Benchmark:
+    """After each measurement, what there is so far is saved and given to `on_result`."""
+
+    def keep() -> None:
+        save_benchmark(settings, result)
+        on_result(result)
+
+    # One time for all trials, or a certificate that expires meanwhile would change the root.
+    settings = settings.model_copy(update={"as_of": settings.as_of or datetime.now(UTC)})
+    with explained(), Server(settings, watcher) as server, ExitStack() as stack:
         settings.scratch_folder.mkdir(parents=True, exist_ok=True)
-        with explained(Refused), server.connect() as db:
-            version, pool = db.variable("version"), db.variable("innodb_buffer_pool_size")
-            if plan.floor and not db.loads_files:
-                raise Refused("The floor needs SET PERSIST local_infile = ON. Or give --no-floor.")
+        with explained(Refused):
+            db = stack.enter_context(server.connect())
+            target = _claim_database(db, stack)
             if plan.fpki:
                 fpki.check_fpki(db, plan.fpki, plan.fpki_schema)
-        with TemporaryDirectory(prefix="bench-", dir=settings.scratch_folder) as home:
-            sets = bundle_sets(plan, settings, Path(home), watcher)
-            result = Benchmark(cores=cores(), mysql=version, buffer_pool=pool)
-            _Suite(settings, watcher, plan, db.target, Path(home), sets, result).measure()
+        version, pool = db.variable("version"), db.variable("innodb_buffer_pool_size")
+        result = Benchmark(cores=cores(), mysql=version, buffer_pool=pool, finished=False)
+        result.load = settings.load
+        if plan.floor and not db.loads_files:
+            result.notes.append("The floor is left out: it needs SET PERSIST local_infile = ON.")
+            plan = replace(plan, floor=False)
+        home = Path(stack.enter_context(TemporaryDirectory("", "bench-", settings.scratch_folder)))
+        sets = bundle_sets(plan, settings, home, watcher)
+        _Suite(settings, watcher, plan, target, home, sets, result, keep).measure()
+        result.finished = True
+        keep()
     return result
+
+
+def _claim_database(db: Database, stack: ExitStack) -> Target:
+    """All trials use one name, so that one grant covers them, and a killed one leaves no heap."""
+    target = db.target.named(re.sub(r"\W", "_", f"ingest_bench_{db.target.database}")[:60])
+    grants = read_grants(db, target.database)
+    if lacking_now(db, grants):
+        raise Refused(
+            f"The benchmark makes and drops the database {target.database}. As MySQL's "
+            f"administrator, run {' '.join(grants.statements)}"
+        )
+    try:
+        take_lock(
+            stack.enter_context(Database(target.named(f"{target.database}-all"), select=False))
+        )
+    except Busy:
+        raise Refused(f"Another benchmark is using {target}. Wait for it to end.") from None
+    return target
 
 
 def save_benchmark(settings: Settings, result: Benchmark) -> Path:
     """As JSON, a chart and a page with both. Gives the page."""
     folder = settings.data_folder / "benchmarks"
-    page, chart = folder / f"ingest-{datetime.now(UTC):%Y%m%d-%H%M%S}.html", benchmark_chart(result)
+    page, chart = folder / f"ingest-{result.started:%Y%m%d-%H%M%S}.html", benchmark_chart(result)
     with explained():
         folder.mkdir(parents=True, exist_ok=True)
         page.write_text(tables_page("Ingest benchmark", benchmark_tables(result), [chart]), "utf-8")
@@ -64,10 +105,11 @@ class _Suite:
     settings: Settings
     watcher: Watcher
     plan: Plan
-    server: Target
+    target: Target
     home: Path
     sets: Sequence[Log]
     result: Benchmark
+    keep: Callable[[], None]
 
     def measure(self) -> None:
         own, *others = self.plan.variants(self.settings)
@@ -79,10 +121,19 @@ class _Suite:
                 with self.watcher.progress("floor"):
                     self.result.floor_seconds = load_benchmark.seconds_to_load(target, loads)
             shutil.rmtree(self.home / "floor")
+            self.keep()
+        if self.plan.command:
+            self._whole_command(own)
+        if self.plan.sweep:
+            self._other_way_of_loading(own)
         for variant in others:
+            way = self.settings.load if variant[0] == "innodb" else "sql"
             with self._database() as target:
-                self._ingest("empty", target, variant, self.sets[0])
-                self._ingest("filled", target, variant, self.sets[0], force=True)
+                self._ingest("empty", target, variant, self.sets[0], load=way)
+                self._ingest("filled", target, variant, self.sets[0], force=True, load=way)
+        if self.plan.sweep:
+            with self._database() as target:  # how far two trials of the same lie apart
+                self._ingest("repeat", target, own, self.sets[0])
         if self.plan.expired:
             with self._database() as target:
                 self._ingest("expired", target, own, self.sets[0], as_of=_ALL_EXPIRED)
@@ -106,6 +157,20 @@ class _Suite:
             self._ingest("more", target, own, log)
         return loads
 
+    def _whole_command(self, own: tuple[str, str, int]) -> None:
+        with self._database() as target, self.watcher.progress("the whole command"):
+            timed = time_command(self._settings_for(target, own), self.sets[0], self.home)
+        self.result.command_seconds, self.result.command_root = timed
+        self.keep()
+
+    def _other_way_of_loading(self, own: tuple[str, str, int]) -> None:
+        way = "sql" if self.result.trials[0].load == "import" else "import"
+        try:
+            with self._database() as target:
+                self._ingest("empty", target, own, self.sets[0], load=way)
+        except Refused as refusal:
+            self.result.notes.append(f"--load {way} is left out. {refusal}")
+
     def _race(self, program: Path, schema: Path) -> None:
         with self._database() as target:
             fpki.create_schema(target, schema, self.home)
@@ -113,6 +178,7 @@ class _Suite:
                 with self.watcher.progress("F-PKI's ingest"):
                     seconds = fpki.seconds_to_ingest(target, program, log, self.home)
                 self.result.fpki_seconds.append(seconds)
+                self.keep()
 
     def _ingest(
         self,
@@ -133,22 +199,14 @@ class _Suite:
         request: Request | None,
         **more: Any,
     ) -> Trial:
-        """Ingest the request, or with none, verify.
-
-        Only the settings that bear on speed carry over: no unit, no store, no run records.
-        """
+        """Ingest the request, or with none, verify."""
         from flows.ingest import ingest  # late, as they import Prefect
         from flows.verify import verify
         from runtime.unwatched import unwatched
 
-        given = self.settings.db and self.settings.db.get_secret_value()
-        kept = ("as_of", "workers", "wave_bundles", "keep_free", "dask")
-        settings = Settings.model_validate(
-            {name: getattr(self.settings, name) for name in kept}
-            | dict(zip(("engine", "on_duplicate", "db_workers"), variant, strict=True))
-            | {"db": url_for(target, given or None), "data_dir": self.home, **more}
-        )
-        self.watcher.say(f"{case}: {variant[0]}, {variant[1]}, {variant[2]} database workers")
+        settings = Settings.model_validate(self._settings_for(target, variant) | more)
+        named = f"{variant[0]}, {variant[1]}, {variant[2]} database workers"
+        self.watcher.say(f"{case}: {named}, load {settings.load}")
         with Run("bench", settings, self.watcher, creates=True) as run, unwatched():
             if request:
                 run.take(request)
@@ -157,13 +215,29 @@ class _Suite:
             raise IngestError(f"In the benchmark: {run.record.error}")
         trial = Trial.of(run.record, case, *variant)
         self.result.trials.append(trial)
+        if trial.root or len(self.result.trials) > 1:
+            self.keep()
         return trial
+
+    def _settings_for(self, target: Target, variant: tuple[str, str, int]) -> dict[str, Any]:
+        """Only those that bear on speed carry over: no unit, no store, no notifications."""
+        given = self.settings.db and self.settings.db.get_secret_value()
+        kept = ("as_of", "workers", "wave_bundles", "keep_free", "dask", "load", "mysql_folder")
+        return (
+            {name: getattr(self.settings, name) for name in kept}
+            | dict(zip(("engine", "on_duplicate", "db_workers"), variant, strict=True))
+            | {"db": url_for(target, given or None), "data_dir": self.home}
+        )
 
     @contextmanager
     def _database(self) -> Iterator[Target]:
-        target = self.server.named(f"ingest_bench_{secrets.token_hex(6)}")
+        self._drop()  # what a killed benchmark has left
         try:
-            yield target
+            yield self.target
         finally:
-            with suppress(MySQLError), Database(target, select=False) as db:
-                drop_database(db)
+            with suppress(MySQLError):
+                self._drop()
+
+    def _drop(self) -> None:
+        with Database(self.target, select=False) as db:
+            drop_database(db)
