@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from cli import options
 from cli.output import print_json, print_table
-from ctmap.text import size_text
+from ctmap.text import duration_text, size_text
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
@@ -30,6 +30,7 @@ def config(
     values = settings.model_dump(mode="json") | {
         "data_dir": str(settings.data_folder),
         "scratch": str(settings.scratch_folder),
+        "stale_after": duration_text(settings.stale_after.total_seconds()),
         "workers": settings.parse_processes,
         "db_workers": settings.db_processes,
     }

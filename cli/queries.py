@@ -5,70 +5,47 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cli import options
+from cli.completion import log_names
 from cli.existing_map import existing_map
-from cli.output import err, out, print_json, print_table, watcher
+from cli.output import err, print_json, print_table, watcher
+from cli.status_output import GONE, print_status, run_text
+from ctmap.errors import IngestError
 from ctmap.logs import ranges_text
 from ctmap.text import printable, size_text
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
 
-_RANGES_SHOWN = 5
 
-
-@options.takes(*options.OF_THE_MAP)
+@options.takes(*options.OF_THE_MAP, "source", "loose")
 def status(
     settings: "Settings",
+    check: Annotated[
+        bool,
+        typer.Option(
+            "--check", help="Exit with 1 on a problem. Also notifies, and writes the metrics file."
+        ),
+    ] = False,
     json: options.Json = False,
 ) -> None:
-    """Show the root, the sizes, each log's coverage and gaps, and any unfinished run."""
-    with existing_map(settings) as database:
-        from runtime import queries
+    """Show the map, each log's lag and gaps, the last success and failure, and the map server."""
+    from runtime.health import health, map_status
+    from runtime.monitor import publish
 
-        found = queries.status(database)
-    if json:
-        print_json(found)
-        return
-    out.print(
-        printable(f"Map: {found['database']} ({found['engine']}, {size_text(found['bytes'])})")
-    )
-    out.print(f"Root: {found['root'] or 'none'}\n")
-    print_table(
-        ("Table", "Rows>"),
-        (
-            (name, f"{'' if t['exact'] else 'about '}{t['rows']:,}")
-            for name, t in found["tables"].items()
-        ),
-    )
-    if found["servers"]:
-        out.print()
-        keys = ("name", "bundles", "rows", "expired", "rejected", "unreadable_bundles", "covered")
-        print_table(
-            (
-                "Log",
-                "Bundles>",
-                "Rows>",
-                "Expired>",
-                "Rejected>",
-                "Unreadable>",
-                "Unbroken from 0>",
-                "Missing",
-            ),
-            (
-                (*(log[key] for key in keys), ranges_text(log["gaps"], _RANGES_SHOWN))
-                for log in found["servers"]
-            ),
-        )
-        if any(len(log["gaps"]) > _RANGES_SHOWN for log in found["servers"]):
-            out.print("--json lists every missing range.")
-    if found["running"]:
-        out.print(f"\nRunning: {printable(found['running'])}")
-    elif found["unfinished"]:
-        out.print(f"\nUnfinished: {printable(found['unfinished'])}. Run the same command again.")
-    elif found["tables"]["dirty"]["rows"]:
-        out.print("\nUnfinished: the domains in `dirty` wait for `ingest smt`.")
-    if found["stopped_unit"]:
-        out.print(f"{found['stopped_unit']} was stopped by ct-ingest and not started again.")
+    try:
+        with existing_map(settings) as database:
+            map_ = map_status(database, settings)
+    except IngestError as error:
+        map_ = {"database_error": str(error)}
+        if not check:
+            if failure := health(settings, map_)["last_failure"]:
+                err.print(printable(f"Last failure: {run_text(failure)}"))
+            raise
+    found = health(settings, map_)
+    (print_json if json else print_status)(found)
+    if check:
+        publish(settings, found, watcher().warn)
+        raise typer.Exit(0 if found["healthy"] else 1)
 
 
 @options.takes(*options.OF_THE_MAP, "source", "loose")
@@ -96,7 +73,11 @@ def servers(
                     log["copied"],
                     log["ingested"],
                 ),
-                ranges_text(log["gaps"]) if log["bundles"] else "empty: a run skips it",
+                ranges_text(log["gaps"])
+                if log["bundles"]
+                else "empty: a run skips it"
+                if log["in_source"]
+                else GONE,
             )
             for log in found["servers"]
         ),
@@ -106,7 +87,9 @@ def servers(
 @options.takes(*options.OF_THE_MAP)
 def rejects(
     settings: "Settings",
-    server: Annotated[str | None, typer.Option(metavar="NAME", help="Only this log.")] = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this log.", autocompletion=log_names)
+    ] = None,
     warnings: Annotated[
         bool, typer.Option("--warnings", help="Also the rows that were kept with a warning.")
     ] = False,

@@ -29,10 +29,17 @@ def serve(
         str | None,
         typer.Option(metavar="LINE", help="Pick up new bundles at these times (cron, in UTC)."),
     ] = None,
+    metrics_port: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65535, metavar="N", help="Serve Prometheus metrics on this port of loopback."
+        ),
+    ] = None,
 ) -> None:
     """Keep Prefect's server and UI up, and run what is started there or on a schedule."""
     import runtime.serve
     from runtime.schedule import read_schedule
 
     schedule = read_schedule(every, cron)
-    runtime.serve.serve(settings, flags, port, schedule, watcher(), "flows.deployments.serving")
+    flows = "flows.deployments.serving"
+    runtime.serve.serve(settings, flags, port, schedule, watcher(), flows, metrics_port)

@@ -59,14 +59,22 @@ class Dispatcher:
             message = "`ingest serve` ended during this run. Nothing is lost."
             self._client.set_flow_run_state(run.id, Crashed(message=message), force=True)
 
-    def step(self) -> None:
-        """Can be repeated after an error."""
+    def start_soon(self, deployment: UUID) -> None:
+        """Unless a run of it is due anyway, as one that the schedule missed."""
+        if all(run.deployment_id != deployment for run in self._due_runs()):
+            self._client.create_flow_run_from_deployment(deployment)
+
+    def step(self) -> bool:
+        """Returns whether a run has ended. Can be repeated after an error."""
+        has_ended = False
         if self._current:
             self._follow(*self._current)
+            has_ended = not self._current
         self._undo_late_cancels()
         due = self._due_runs()
         if due and not self._current:
             self._start(due[0])
+        return has_ended
 
     def stop(self) -> None:
         if self._current:

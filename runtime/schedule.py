@@ -1,7 +1,6 @@
 """When `ingest serve` picks up new bundles."""
 
 import asyncio
-import re
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -9,11 +8,11 @@ from typing import TYPE_CHECKING
 import humanize
 
 from ctmap.errors import Refused
+from runtime.setting_types import parse_duration
 
 if TYPE_CHECKING:
     import prefect.schedules
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _SHORTEST, _LONGEST = 5, 366 * 86_400
 
 
@@ -24,8 +23,7 @@ class Schedule:
 
     def __str__(self) -> str:
         if self.interval:
-            every = humanize.precisedelta(self.interval)
-            return f"every {every}, first in {every}"
+            return f"every {humanize.precisedelta(self.interval)}"
         return f"at {self.cron} (UTC)"
 
     def for_prefect(self) -> "prefect.schedules.Schedule":
@@ -57,8 +55,10 @@ def read_schedule(every: str | None, cron: str | None) -> Schedule | None:
         return Schedule(cron=cron)
     if every is None:
         return None
-    parts = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([smhd])\s*", every.lower())
-    seconds = float(parts[1]) * _SECONDS[parts[2]] if parts else 0
+    try:
+        seconds = parse_duration(every).total_seconds()
+    except ValueError:
+        seconds = 0
     if not _SHORTEST <= seconds <= _LONGEST:
         raise Refused(
             f"--every: {every!r} is not a time from {_SHORTEST}s to 366d. "

@@ -20,6 +20,7 @@ from ctmap.text import printable
 from report.progress import Watcher
 from runtime.database import Server, explained
 from runtime.folder_checks import check_store, refuse_writing_into
+from runtime.monitor import Monitor
 from runtime.prefect_client import configured_api, pointed_at, unreachable, without_password
 from runtime.prefect_server import (
     SERVE_FILE,
@@ -46,6 +47,7 @@ def serve(
     schedule: Schedule | None,
     watcher: Watcher,
     flows: str,
+    metrics_port: int | None = None,
 ) -> None:
     """`flags` are the settings from the command line. The runs get them as variables.
 
@@ -54,9 +56,13 @@ def serve(
     folder = settings.data_folder
     _check(settings, schedule)
     url, own_server = configured_api(), None
+    monitor = Monitor(settings, flags, watcher.warn)
     with explained(), ExitStack() as stack:
         with explained(Refused):
             stack.enter_context(_only_one_on(folder))
+            if metrics_port is not None:
+                address = stack.enter_context(monitor.listening(metrics_port))
+                watcher.say(f"Metrics are at {address}.")
             if not url:
                 own_server = stack.enter_context(PrefectServer(folder, port))
                 url = own_server.url
@@ -73,9 +79,10 @@ def serve(
             stack.enter_context(_announced(folder, url))
         watcher.say(f"Deployments: {', '.join(each.name for each in deployments)}.")
         if schedule:
-            watcher.say(f"New bundles are picked up {schedule}.")
+            watcher.say(f"New bundles are picked up now, and then {schedule}.")
+        monitor.start()
         watcher.say(f"Serving at {without_password(url).removesuffix('/api')} until Ctrl-C.")
-        _keep_serving(dispatcher, own_server, mysql, watcher)
+        _keep_serving(dispatcher, own_server, mysql, monitor, watcher)
 
 
 def _check(settings: Settings, schedule: Schedule | None) -> None:
@@ -166,6 +173,9 @@ def _deploy(
         log = folder / "last-served-run.log"
         dispatcher = Dispatcher(client, names, variables, log, watcher)
         dispatcher.close_abandoned()
+        for id_, each in zip(names, deployments, strict=True):
+            if each.schedules:
+                dispatcher.start_soon(id_)
     except (httpx.HTTPError, RuntimeError) as error:
         raise unreachable(str(error).partition("\n")[0]) from None
     return dispatcher
@@ -192,7 +202,11 @@ def _first_to_serve(client: "SyncPrefectClient", us: str) -> str:
 
 
 def _keep_serving(
-    dispatcher: "Dispatcher", own_server: PrefectServer | None, mysql: Server, watcher: Watcher
+    dispatcher: "Dispatcher",
+    own_server: PrefectServer | None,
+    mysql: Server,
+    monitor: Monitor,
+    watcher: Watcher,
 ) -> NoReturn:
     import httpx
     from prefect.exceptions import PrefectException
@@ -216,7 +230,8 @@ def _keep_serving(
                 watcher.warn(str(error))
                 mysql_due = time.monotonic() + 60
         try:
-            dispatcher.step()
+            if dispatcher.step():
+                monitor.look_soon()  # a run that was killed has told nobody
             is_away = False
         except (httpx.HTTPError, PrefectException):
             if not is_away:

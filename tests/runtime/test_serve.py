@@ -173,6 +173,8 @@ def test_two_hosts_share_a_server_and_a_new_start_clears_up(new_map, source, pre
     shared = {"PREFECT_API_URL": prefect_api}
     with Serve(map_, "--source", source, "--cron", "0 3 1 1 *", **shared) as serve:
         assert serve.api.url == prefect_api
+        serve.says("pick-up: Completed. 100 rows")  # at its start, long before the schedule
+        write_bundle(source, 100, 50)
         with load_held_up(map_) as reached:
             run = serve.start("pick-up")
             reached()

@@ -1,0 +1,111 @@
+"""What `ingest status` prints."""
+
+from typing import Any
+
+from cli.output import out, print_table
+from ctmap.logs import ranges_text
+from ctmap.text import count_text, duration_text, printable, size_text
+
+GONE = "not in the source"
+_RANGES_SHOWN = 5
+_LOG_COLUMNS = {
+    "Log": "name",
+    "Bundles>": "bundles",
+    "Rows>": "rows",
+    "Expired>": "expired",
+    "Rejected>": "rejected",
+    "Unreadable>": "unreadable_bundles",
+    "Unbroken from 0>": "covered",
+}
+
+
+def print_status(found: dict[str, Any]) -> None:
+    if "tables" in found:
+        _print_map(found)
+        _print_logs([*found["servers"], *found["new_servers"]])
+        out.print()
+    for line in _lines(found):
+        out.print(printable(line))
+    for problem in found["problems"]:
+        out.print(f"Problem: {printable(problem['text'])}", style="bold red")
+    if found["healthy"]:
+        out.print("No problems.", style="bold green")
+
+
+def run_text(run: dict[str, Any]) -> str:
+    text = f"`ingest {run['command']}` at {run['ended']} (run {run['id']})"
+    if run["error"]:
+        return f"{text}: {run['error']}"
+    return f"{text}: {count_text(run['rows'], 'row')} in {duration_text(run['seconds'])}"
+
+
+def _print_map(found: dict[str, Any]) -> None:
+    size = size_text(found["bytes"])
+    out.print(printable(f"Map: {found['database']} ({found['engine']}, {size})"))
+    out.print(f"Root: {found['root'] or 'none'}\n")
+    print_table(
+        ("Table", "Rows>"),
+        (
+            (name, f"{'' if table['exact'] else 'about '}{table['rows']:,}")
+            for name, table in found["tables"].items()
+        ),
+    )
+
+
+def _print_logs(logs: list[dict[str, Any]]) -> None:
+    if not logs:
+        return
+    out.print()
+    print_table(
+        (*_LOG_COLUMNS, "Missing"),
+        (
+            (*(log[key] for key in _LOG_COLUMNS.values()), ranges_text(log["gaps"], _RANGES_SHOWN))
+            for log in logs
+        ),
+    )
+    if any(len(log["gaps"]) > _RANGES_SHOWN for log in logs):
+        out.print("--json lists every missing range.")
+    if any(log["in_source"] is not None for log in logs):
+        out.print()
+        print_table(("Log", "Behind the source"), ((log["name"], _lag(log)) for log in logs))
+
+
+def _lag(log: dict[str, Any]) -> str:
+    if not (lag := log["lag"]):
+        return GONE
+    if not lag["bundles"]:
+        return "up to date"
+    since = f", since {lag['since']}" if lag["since"] else ""
+    return f"{count_text(lag['bundles'], 'bundle')} with {count_text(lag['entries'], 'row')}{since}"
+
+
+def _lines(found: dict[str, Any]) -> list[str]:
+    success, change, failure = (found[f"last_{name}"] for name in ("success", "change", "failure"))
+    server, running = found["map_server"], found.get("running")
+    lines = [f"Last success: {run_text(success) if success else 'none'}"]
+    if change and change != success:
+        lines.append(f"Last new bundles: {run_text(change)}")
+    lines.append(f"Last failure: {run_text(failure) if failure else 'none'}")
+    state = f"{server['unit']} is {server['state']}" if server else "no map_server_unit is set"
+    lines.append(f"Map server: {state}")
+    if running:
+        lines.append(f"Running: {running}")
+    lines += (
+        f"Running: `ingest {run['command']}` (run {run['id']}, since {run['started']})"
+        for run in found["active_runs"]
+        if run["id"] not in (running or "")
+    )
+    if "tables" not in found:
+        return lines
+    if not (running or found["unfinished"]) and found["tables"]["dirty"]["rows"]:
+        lines.append("Unfinished: the domains in `dirty` wait for `ingest smt`.")
+    if found["stopped_unit"]:
+        lines.append(f"{found['stopped_unit']} was stopped by ct-ingest and not started again.")
+    if found["source_error"]:
+        lines.append(f"The lag is unknown. {found['source_error']}")
+    if not found["redo_log"]:
+        lines.append(
+            "InnoDB's redo log is off, so a crash of MySQL could lose every database on it. "
+            "The next run turns it on."
+        )
+    return lines
