@@ -44,9 +44,11 @@ class Fields:
     warnings: dict[int, str]
 
 
-def read_fields(ders: Sequence[bytes], as_of: int = FIRST_SECOND) -> Fields:
-    """What `read_expiry` and `read_names` give for each, far quicker."""
-    *arrays, names, owners, faults, warnings = _native.read_fields(ders, as_of)
+def read_fields(
+    ders: Sequence[bytes], as_of: int = FIRST_SECOND, link_looked_up: bool = False
+) -> Fields:
+    """What `read_expiry`, `read_names` and `linked_names` give for each, far quicker."""
+    *arrays, names, owners, faults, warnings = _native.read_fields(ders, as_of, link_looked_up)
     expiries, live = (np.frombuffer(each, np.intp) for each in arrays)
     return Fields(expiries, live, names, np.frombuffer(owners, np.intp), faults, warnings)
 
@@ -96,6 +98,20 @@ def read_names(der: bytes, subject: int, end: int) -> tuple[set[bytes], str | No
         warning = "malformed subject, key or extension"
     names.discard(b"")
     return names, warning
+
+
+def names_in(der: bytes) -> set[bytes]:
+    """Empty for what is no certificate."""
+    with suppress(Unreadable):
+        return read_names(der, *read_expiry(der)[1:])[0]
+    return set()
+
+
+def has_extension(der: bytes, oid: bytes) -> bool:
+    with suppress(Unreadable):
+        _, subject, end = read_expiry(der)
+        return any(_extensions(der, element(der, subject, end)[1], end, oid))
+    return False
 
 
 def may_issue(der: bytes) -> bool:

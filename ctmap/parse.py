@@ -43,6 +43,7 @@ class Parsed:
     covered: list[tuple[int, int]] = field(default_factory=list)
     findings_checksum: str = ""
     earliest_expiry: int | None = None  # of the certificates that it stores, chain members too
+    unfindable: int = 0  # of the ingested rows: no query for the leaf's names finds it
 
 
 @dataclass
@@ -56,18 +57,22 @@ class ParsedBundles:
 
 
 def parse_bundles(
-    paths: Sequence[Path], as_of: int, stem: Path, progress: Callable[[int], object] | None = None
+    paths: Sequence[Path],
+    as_of: int,
+    stem: Path,
+    progress: Callable[[int], object] | None = None,
+    link_looked_up: bool = False,
 ) -> ParsedBundles:
     """Write runs to files that start with `stem`. `progress` gets each further count of bytes."""
-    parser = _Parser(as_of, stem, progress or (lambda _: None))
+    parser = _Parser(as_of, stem, progress or (lambda _: None), link_looked_up)
     bundles = [parser.parse(path, number) for number, path in enumerate(paths)]
     certificates, issuers, links = parser.finish()
     return ParsedBundles(certificates, issuers, links, bundles)
 
 
-def parse_bundle(path: Path, as_of: int, stem: Path) -> Parsed:
+def parse_bundle(path: Path, as_of: int, stem: Path, link_looked_up: bool = False) -> Parsed:
     """One bundle, with its runs."""
-    found = parse_bundles([path], as_of, stem)
+    found = parse_bundles([path], as_of, stem, None, link_looked_up)
     (parsed,) = found.bundles
     return replace(
         parsed, certificates=found.certificates, issuers=found.issuers, links=found.links
@@ -125,8 +130,11 @@ class _Output:
 
 
 class _Parser:
-    def __init__(self, as_of: int, stem: Path, progress: Callable[[int], object]) -> None:
+    def __init__(
+        self, as_of: int, stem: Path, progress: Callable[[int], object], link_looked_up: bool
+    ) -> None:
         self._as_of, self._stem, self._progress = as_of, stem, progress
+        self._link_looked_up = link_looked_up
         self._chains = _native.Chains()
         self._outputs = (
             _Output(stem, "certs", CERTIFICATE.itemsize),
@@ -143,6 +151,7 @@ class _Parser:
             self._take_back(path)
             return Parsed(unreadable=str(error))
         parsed = Parsed(**reading.counts(), checksum=reading.checksum(), covered=reading.covered())
+        parsed.unfindable = reading.unfindable()
         _check_counts(path, parsed)
         if findings := reading.take_findings():
             parsed.findings = self._stem.with_name(f"{self._stem.name}.{number}-findings")
@@ -157,7 +166,8 @@ class _Parser:
         return [output.runs for output in self._outputs]
 
     def _read(self, path: Path) -> _native.Reading:
-        reading = _native.Reading(path, is_packed(path), self._as_of, limits_for(path))
+        rules = self._as_of, limits_for(path), self._link_looked_up
+        reading = _native.Reading(path, is_packed(path), *rules)
         certificates, issuers, links = (output.batch for output in self._outputs)
         has_more = True
         while has_more:

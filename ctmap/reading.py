@@ -11,6 +11,7 @@ from ctmap.certificate import decode, read_expiry, read_names
 from ctmap.der import Unreadable
 from ctmap.findings import Finding
 from ctmap.limits import Limits
+from ctmap.names import is_findable, linked_names
 from ctmap.rows import Row, SevenColumns, read_rows
 
 MOST_RANGES = 1000  # of covered indexes; the higher ones then count as missing
@@ -26,7 +27,7 @@ class Entry(NamedTuple):
     """A row that goes into the map."""
 
     certificates: list[Certificate]  # the leaf, then its chain
-    names: set[bytes]
+    names: set[bytes]  # that the leaf is linked to
 
 
 @dataclass
@@ -36,11 +37,13 @@ class Reading:
     path: Path
     as_of: int
     limits: Limits
+    link_looked_up: bool = False
     rows: int = 0
     ingested: int = 0
     expired: int = 0
     rejected: int = 0
     warnings: int = 0
+    unfindable: int = 0
     findings: list[Finding] = field(default_factory=list)
     indexes: set[int] = field(default_factory=set)
     checksum: str = ""
@@ -93,6 +96,8 @@ class Reading:
         if warning:
             self._warn(row, warning)
         self.ingested += 1
+        names = linked_names(names, self.link_looked_up)
+        self.unfindable += not is_findable(names)
         certificates = [Certificate(der, expiry), *self._chain(row)]
         earliest = min(each.expiry for each in certificates)
         if self.earliest_expiry is None or earliest < self.earliest_expiry:

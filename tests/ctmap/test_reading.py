@@ -20,13 +20,13 @@ from ctmap.runs import merge
 from tests.support.logs import NOW, cert, row_text, sha, tangled_bundles
 
 FACTS = "rows", "ingested", "expired", "rejected", "warnings", "covered", "checksum"
-FACTS += ("earliest_expiry",)
+FACTS += ("earliest_expiry", "unfindable")
 ROWS = [row_text(*each) for each in enumerate(tangled_bundles(1, 1, 8)[0])]
 LEAF = b64encode(cert("a.example").der)
 
 
-def plainly(path, as_of, limits):
-    reading, certificates, issuers, links = Reading(path, as_of, limits), {}, {}, {}
+def plainly(path, *rules):
+    reading, certificates, issuers, links = Reading(path, *rules), {}, {}, {}
     try:
         for members, names in reading.entries():
             ids = [*(sha(each.der) for each in members), NO_ID]
@@ -61,13 +61,13 @@ def compare(tmp_path, monkeypatch):
     """Holds the two readers together on a file or a text, and gives the native one's result."""
     monkeypatch.setattr("os.fsync", lambda _: None)  # thousands of tiny runs
 
-    def both(source, name="0-9.gz", as_of=NOW, limits=None):
+    def both(source, name="0-9.gz", as_of=NOW, limits=None, link_looked_up=False):
         path, limits = source, limits or Limits()
         if isinstance(source, bytes):
             path = tmp_path / name
             path.write_bytes(gzip.compress(source, 1) if name.endswith("gz") else source)
         monkeypatch.setattr(parse, "limits_for", lambda _: limits)
-        parsed = parse_bundle(path, as_of, tmp_path / "run")
+        parsed = parse_bundle(path, as_of, tmp_path / "run", link_looked_up)
         runs = (
             (parsed.certificates, CERTIFICATE),
             (parsed.issuers, CERTIFICATE),
@@ -77,7 +77,7 @@ def compare(tmp_path, monkeypatch):
         found = counts, list(read_findings(parsed)), [items(*each) for each in runs]
         if parsed.unreadable:
             found = parsed.unreadable.partition("gzip: ")[:2]
-        assert found == plainly(path, as_of, limits), source
+        assert found == plainly(path, as_of, limits, link_looked_up), source
         return parsed
 
     return both
@@ -260,3 +260,25 @@ def test_covered_has_the_indexes_of_rejected_rows_too(compare):
 def test_covered_keeps_the_lowest_thousand_ranges(compare):
     parsed = compare(b"".join(b"http://x,%d,\n" % index for index in range(3000, -1, -2)))
     assert parsed.covered == [(index, index) for index in range(0, 2000, 2)]
+
+
+@pytest.mark.parametrize("link_looked_up", [False, True])
+def test_readers_agree_on_what_a_client_can_find(compare, link_looked_up):
+    rng = random.Random(3)
+    labels = ["*", "www", "www", "WWW", "a", "a", "", "-a", "a-", "a_b", "a\n", "x" * 63, "x" * 64]
+
+    def name():
+        return ".".join(rng.choices(labels, k=rng.randint(1, 3))) or "a"
+
+    longest = ".".join(["x" * 63] * 4)
+    names = [[name() for _ in range(rng.randint(1, 3))] for _ in range(600)]
+    names += [[longest], [f"*.{longest}"], [f"a.{longest[1:]}"]]
+    text = b"".join(row_text(n, [cert(*each)]) for n, each in enumerate(names))
+    assert 100 < compare(text, link_looked_up=link_looked_up).unfindable < 500
+
+
+@pytest.mark.parametrize(("link_looked_up", "count"), [(False, 59), (True, 0)])
+def test_real_certificates_that_no_client_can_find(compare, shared, link_looked_up, count):
+    (path,) = (shared / "real" / "static-ct-tile" / "bundled").iterdir()
+    parsed = compare(path, as_of=0, link_looked_up=link_looked_up)
+    assert (parsed.ingested, parsed.unfindable) == (256, count)

@@ -5,6 +5,7 @@ mod der;
 mod expiry;
 pub mod file;
 pub mod lines;
+pub mod names;
 pub mod reading;
 pub mod rows;
 

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::UnreadableBundle;
 use super::certificate::Certificate;
 use super::lines::Lines;
+use super::names::{add_looked_up, is_findable};
 use super::rows::{Row, Rows};
 use crate::id::{ID_SIZE, Id, NO_ID, digest};
 use crate::run::{Batch, FIELDS_START};
@@ -19,7 +20,7 @@ const NO_CHAIN: &str = "no chain: the row has seven columns, as upstream Axeman 
 
 type Outcome<T = ()> = Result<T, UnreadableBundle>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[cfg_attr(feature = "python", derive(pyo3::FromPyObject))]
 pub struct Limits {
     pub rows: u64,
@@ -89,8 +90,7 @@ pub struct Reading<File> {
 
 impl<File: Read> Reading<File> {
     pub fn new(file: File, growing: bool, as_of: i64, limits: Limits) -> Self {
-        let (counts, findings, indexes, der) = Default::default();
-        let tally = Tally { as_of, limits, counts, findings, indexes, der, has_row: false };
+        let tally = Tally { as_of, limits, ..Default::default() };
         let (lines, rows) = (Lines::default(), Rows::new(growing));
         Self { file, tally, lines, rows, growing, text_size: 0, text_start: Vec::new() }
     }
@@ -131,8 +131,13 @@ impl<File: Read> Reading<File> {
     }
 }
 
+#[derive(Default)]
 pub struct Tally {
+    /// A leaf is also linked to the names that the map server looks up for its own.
+    pub link_looked_up: bool,
     pub counts: Counts,
+    /// The ingested rows whose leaf no query for its names finds.
+    pub unfindable: u64,
     pub findings: Vec<Finding>,
     as_of: i64,
     limits: Limits,
@@ -178,7 +183,7 @@ impl Tally {
     }
 
     fn ingest(&mut self, row: Row<&[u8]>, leaf: &Certificate, records: &mut Records) -> Outcome {
-        let (names, warning) = leaf.names();
+        let (mut names, warning) = leaf.names();
         check("names", names.len() as u64, self.limits.names)?;
         self.warn(row, warning.map(Cow::from))?;
         let id = digest(leaf.der);
@@ -192,6 +197,10 @@ impl Tally {
                 batch.push(&member.id, &[parent, &member.expiry.to_le_bytes()], &member.der);
             }
         }
+        if self.link_looked_up {
+            add_looked_up(&mut names);
+        }
+        self.unfindable += u64::from(!is_findable(&names));
         for name in names {
             records.links.push(&digest(&name), &[&id, &chain.first], &name);
         }

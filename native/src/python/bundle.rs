@@ -9,6 +9,7 @@ use super::{Array, List, Pieces, require, split};
 use crate::bundle::UnreadableBundle;
 use crate::bundle::certificate::Certificate;
 use crate::bundle::file::BundleFile;
+use crate::bundle::names::add_looked_up;
 use crate::bundle::reading::{
     self, CERTIFICATE_WIDTH, Counts, Finding, LINK_WIDTH, Limits, Records,
 };
@@ -33,10 +34,18 @@ pub struct Reading {
 #[pymethods]
 impl Reading {
     #[new]
-    fn new(path: PathBuf, packed: bool, as_of: i64, limits: Bound<PyAny>) -> PyResult<Self> {
+    #[pyo3(signature = (path, packed, as_of, limits, link_looked_up = false))]
+    fn new(
+        path: PathBuf,
+        packed: bool,
+        as_of: i64,
+        limits: Bound<PyAny>,
+        link_looked_up: bool,
+    ) -> PyResult<Self> {
         let file = limits.py().detach(|| BundleFile::open(&path, packed));
         let file = file.map_err(|error| exception(error, &limits))?;
-        let reading = reading::Reading::new(file, !packed, as_of, limits.extract::<Limits>()?);
+        let mut reading = reading::Reading::new(file, !packed, as_of, limits.extract::<Limits>()?);
+        reading.tally.link_looked_up = link_looked_up;
         Ok(Self { reading, limits: limits.unbind() })
     }
 
@@ -69,6 +78,10 @@ impl Reading {
         self.reading.tally.counts.clone()
     }
 
+    fn unfindable(&self) -> u64 {
+        self.reading.tally.unfindable
+    }
+
     fn covered(&mut self) -> Vec<(u64, u64)> {
         self.reading.tally.covered()
     }
@@ -92,9 +105,11 @@ type Reasons = BTreeMap<usize, &'static str>;
 
 /// The parts of `ctmap.certificate.Fields`, in order.
 #[pyfunction]
+#[pyo3(signature = (ders, as_of, link_looked_up = false))]
 pub fn read_fields<'py>(
     ders: &Bound<'py, PyAny>,
     as_of: i64,
+    link_looked_up: bool,
 ) -> PyResult<(Array<'py>, Array<'py>, List<'py>, Array<'py>, Reasons, Reasons)> {
     let (py, ders) = (ders.py(), Pieces::of(ders)?);
     let ders = ders.slices(py);
@@ -109,7 +124,10 @@ pub fn read_fields<'py>(
                 Err(reason) => _ = faults.insert(number, reason),
                 Ok(read) if read.expiry < as_of => {}
                 Ok(read) => {
-                    let (names, warning) = read.names();
+                    let (mut names, warning) = read.names();
+                    if link_looked_up {
+                        add_looked_up(&mut names);
+                    }
                     live.extend(number.to_ne_bytes());
                     warnings.extend(warning.map(|reason| (number, reason)));
                     for name in names {

@@ -1,0 +1,33 @@
+"""What the map server makes of a name that a client asks for, as far as the name alone tells.
+
+The public suffix list changes, so nothing that decides a map's content may depend on it.
+"""
+
+import re
+from collections.abc import Set
+
+_LABEL = rb"(?!-)[a-zA-Z0-9-]{1,63}(?<!-)"
+_HOST_NAME = re.compile(rb"(\*\.)?%b(\.%b)*" % (_LABEL, _LABEL))
+_LONGEST_NAME = 255
+
+
+def looked_up(name: bytes) -> bytes:
+    """The name without a leading `*.`, and then without a leading `www.`."""
+    for start in (b"*.", b"www."):
+        name = name.removeprefix(start) or name
+    return name
+
+
+def is_host_name(name: bytes) -> bool:
+    """The map server refuses a query for anything else."""
+    return len(name) <= _LONGEST_NAME and bool(_HOST_NAME.fullmatch(name))
+
+
+def linked_names(names: Set[bytes], link_looked_up: bool) -> set[bytes]:
+    """The domains that a map links a certificate with these names to."""
+    return {*names, *(map(looked_up, names) if link_looked_up else ())}
+
+
+def is_findable(linked: Set[bytes]) -> bool:
+    """Whether a query for one of these names is answered with one of them."""
+    return any(looked_up(name) in linked and is_host_name(name) for name in linked)
