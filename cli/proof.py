@@ -1,19 +1,28 @@
 """`ingest proof`."""
 
 import os
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from cli import options
 from cli.existing_map import existing_map
-from cli.output import err, out, print_json
+from cli.output import err, out, print_json, watcher
 from ctmap.text import count_text
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
 
 _MEMBERS_SHOWN = 50
+_CERTIFICATE_FILE = re.compile(r".*\.(pem|crt|cer|der|cert)|[0-9a-f]{64}", re.IGNORECASE)
+NOT_VALID = (
+    "The proof does not match the payload and the root. If no run is under way, see "
+    "`ingest status` and `ingest verify`."
+)
+WAY_TO_BE_FOUND = (
+    "The map server takes `*.` and `www.` off a query: see the setting link_looked_up."
+)
 
 
 @options.takes(*options.OF_THE_MAP)
@@ -31,10 +40,30 @@ def proof(
 
         found = proof(database, os.fsencode(name))
     (print_json if json else print_proof)(found)
-    if not found["present"] and (name != name.lower().rstrip(".") or "/" in name):
-        err.print("Names match byte for byte. Most are lower case, with no scheme or final dot.")
+    if found["present"]:
+        _warn_of_reach(found)
+    elif _CERTIFICATE_FILE.fullmatch(name) or os.path.isfile(name):  # noqa: PTH113 (never raises)
+        err.print("That was taken as a domain name. For a certificate, use `ingest cert`.")
+    else:
+        warn_of_spelling(name)
     if not found["valid"]:
         raise typer.Exit(1)
+
+
+def warn_of_spelling(name: str) -> None:
+    if name != name.lower().rstrip(".") or "/" in name:
+        err.print("Names match byte for byte. Most are lower case, with no scheme or final dot.")
+
+
+def _warn_of_reach(found: dict[str, Any]) -> None:
+    name, chain = found["name"], found["looked_up"]
+    if not chain:
+        watcher().warn(f"No client gets this proof: the map server refuses a query for {name}.")
+    elif count := found["not_in_answer"]:
+        watcher().warn(
+            f"A client that asks for {name} gets the proof for {chain[-1]}, without "
+            f"{count_text(count, 'certificate')} of this name. {WAY_TO_BE_FOUND}"
+        )
 
 
 def print_proof(found: dict[str, Any]) -> None:
@@ -56,5 +85,4 @@ def print_proof(found: dict[str, Any]) -> None:
     if found["valid"]:
         out.print("The proof is valid: it leads to the root.", style="bold green")
     else:
-        advice = "If no run is under way, see `ingest status` and `ingest verify`."
-        out.print(f"The proof does not match the payload and the root. {advice}", style="bold red")
+        out.print(NOT_VALID, style="bold red")

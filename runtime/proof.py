@@ -1,40 +1,84 @@
 """A domain's certificates and its proof, as `ingest proof` gives them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from ctmap.errors import Refused
 from ctmap.ids import ID, NO_ID, digest, id_array, id_list
+from ctmap.query import chain_of
 from ctmap.text import printable
-from ctmap.tree.proof import leads_to, prove
+from ctmap.tree.proof import Proof, leads_to, prove
 from db.certs import CERTS, POLICIES, Kind
 from db.connection import Database
 from db.domains import stored_payloads
 from db.keys import fetch
+from db.questions import linked_certs
 from db.tree import Batches, read_root
 
 
-def proof(db: Database, name: bytes) -> dict[str, Any]:
+class Entry(NamedTuple):
+    """What the map holds for a domain."""
+
+    root: bytes | None
+    proof: Proof
+    present: bool
+    valid: bool  # the proof leads from the payload to the root
+    certs: list[bytes]
+    policies: list[bytes]
+
+
+def entry_of(db: Database, key: bytes) -> Entry:
+    """Begins a snapshot, in which the caller can read the certificates."""
     db.begin_snapshot()  # or a run that commits meanwhile could delete the rows on our path
-    key, root = digest(name), read_root(db)
-    payload = stored_payloads(db, id_array([key]))
+    root, payload = read_root(db), stored_payloads(db, id_array([key]))
     found = prove(root, key, Batches(db))
     present = found.key == key
     (value,) = id_list(payload.hashed()[2])
+    valid = leads_to(root, key, found) and value == (found.value if present else NO_ID)
+    return Entry(
+        root, found, present, valid, _ids(payload.cert_ids[0]), _ids(payload.policy_ids[0])
+    )
+
+
+def proof(db: Database, name: bytes) -> dict[str, Any]:
+    key = digest(name)
+    root, found, present, valid, certs, policies = entry_of(db, key)
     return {
         "name": printable(name),
         "domain_id": key.hex(),
         "present": present,
-        "valid": leads_to(root, key, found) and value == (found.value if present else NO_ID),
+        "valid": valid,
         "root": root.hex() if root else None,
         "proof": [sibling.hex() for sibling in found.siblings],
         "proof_key": found.key.hex() if found.key and not present else None,
         "proof_value": found.value.hex() if found.value else None,
-        "certificates": _members(db, CERTS, payload.cert_ids[0]),
-        "policies": _members(db, POLICIES, payload.policy_ids[0]),
+        "certificates": _members(db, CERTS, certs),
+        "policies": _members(db, POLICIES, policies),
+        **_for_a_client(db, name, certs),
     }
 
 
-def _members(db: Database, kind: Kind, joined: bytes) -> list[dict[str, str | None]]:
-    ids = id_list(id_array([joined[: len(joined) // ID.itemsize * ID.itemsize]]))
+def answered_names(query: bytes) -> list[bytes]:
+    """Empty if the map server refuses the query."""
+    try:
+        return chain_of(query)
+    except Refused:
+        return []
+
+
+def _for_a_client(db: Database, name: bytes, certs: list[bytes]) -> dict[str, Any]:
+    """The names that a query for this one gets, and how many of its certificates they lack."""
+    chain, lacking = answered_names(name), set[bytes]()
+    if name not in chain:
+        given = stored_payloads(db, id_array(sorted(map(digest, chain)))).cert_ids
+        lacking = linked_certs(db, digest(name)).intersection(certs).difference(*map(_ids, given))
+    return {"looked_up": [printable(each) for each in chain], "not_in_answer": len(lacking)}
+
+
+def _ids(joined: bytes) -> list[bytes]:
+    return id_list(id_array([joined[: len(joined) // ID.itemsize * ID.itemsize]]))
+
+
+def _members(db: Database, kind: Kind, ids: list[bytes]) -> list[dict[str, str | None]]:
     rows = {
         row[0]: row[1:] for row in fetch(db, kind.table, kind.key, "parent_id, expiration", ids)
     }
