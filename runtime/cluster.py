@@ -63,6 +63,11 @@ class Cluster(Executor):
         if problems := [f"{worker} {text}".strip() for worker, text in answers.items() if text]:
             raise Refused(f"The Dask cluster at {self._address} cannot do the work: {problems[0]}")
 
+    def on_each_worker(self, work: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        """Each worker's answer, by its address."""
+        answers: dict[str, Any] = self._client.run(work, *arguments)
+        return answers
+
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Future[Any]":
         # Wrapped, or Dask would look for its own keys and tasks among the arguments.
         outcome: Future[Any] = Future()
