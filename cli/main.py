@@ -15,6 +15,7 @@ from cli import (
     config,
     database,
     demo,
+    doctor,
     maintain,
     proof,
     queries,
@@ -50,6 +51,7 @@ for panel, commands in {
     ),
     "Look": (
         queries.status,
+        doctor.doctor,
         queries.servers,
         maintain.verify,
         proof.proof,

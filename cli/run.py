@@ -8,6 +8,7 @@ import typer
 
 from cli import options
 from cli.completion import log_names
+from cli.doctor import print_checks
 from cli.outcome import shown
 from cli.output import err, out, print_json, print_table, watcher
 from ctmap.errors import Refused
@@ -129,3 +130,5 @@ def _print_plan(plan: dict[str, Any]) -> None:
     )
     for note in plan["notes"]:
         err.print(f"Warning: {printable(note)}", style="bold yellow")
+    doubts = [each for each in plan["doctor"]["checks"] if each["state"] != "ok"]
+    print_checks(err, doubts, plan["doctor"]["grants"])

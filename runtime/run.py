@@ -23,6 +23,7 @@ from report.progress import Watcher
 from runtime import retries
 from runtime.database import Server, explained
 from runtime.hold import Hold, new_scratch_name
+from runtime.monitor import after_run
 from runtime.recorder import Recorder
 from runtime.request import Request
 from runtime.retries import StartOver, TryAgain
@@ -65,10 +66,13 @@ class Run(Recorder):
         self._is_open, self._failures, self._milestones_at_failure = False, 0, 0
         self._lost: Exception | None = None  # says which scratch file
         self._scratch_name = new_scratch_name()
-        self._exit = ExitStack()
+        self._exit, self._outermost = ExitStack(), ExitStack()
 
     def __enter__(self) -> Self:
         self._exit.callback(_current.reset, _current.set(self))
+        self._exit.enter_context(self._outermost)
+        # After the lock is free, and while a private MySQL is still up.
+        self._exit.callback(lambda: after_run(self.settings, self.record, self.watcher.warn))
         self.save()
         return self
 
@@ -94,7 +98,7 @@ class Run(Recorder):
         if hasattr(self, "hold"):
             return
         with self.timed("checks"), explained(Refused):
-            self._server = self._exit.enter_context(Server(self.settings, self.watcher))
+            self._server = self._outermost.enter_context(Server(self.settings, self.watcher))
             self._wait_for_turn()
         self._exit.callback(self._let_go, True)
         self.tally.start_at(self.journal.state)

@@ -1,0 +1,192 @@
+"""`ingest status`, and how its findings reach people and Prometheus."""
+
+import json
+import shutil
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import httpx
+import pytest
+import typer
+from prometheus_client.parser import text_string_to_metric_families
+from typer.testing import CliRunner
+
+from cli import queries
+from ctmap.errors import Refused
+from report.record import RunRecord, ServerRecord
+from report.store import save_run
+from runtime.health import health
+from runtime.monitor import Monitor
+from runtime.settings import load_settings
+from tests.support.logs import cert, write_bundle, write_log
+from tests.support.maps import CHECKOUT
+from tests.support.receiver import TOKEN, receiving
+from tests.support.systemctl import Unit
+
+ROWS = [(cert("a.example"),), (cert("b.example"),)]
+HOSTILE = 'odd"\\\n\x1b[2J[bold]'
+
+
+@pytest.fixture
+def map_(map_):
+    running = map_.running
+    map_.running = lambda command="run", **options: running(command, **options)
+    return map_
+
+
+@pytest.fixture
+def ask(map_, tmp_path):
+    app = typer.Typer()
+    app.command()(queries.status)
+    app.command()(queries.servers)
+
+    def run(*arguments, status=0, **more):
+        environment = map_.environment(INGEST_SOURCE=str(tmp_path / "source"), **more)
+        done = CliRunner().invoke(app, arguments, env=environment, catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        return json.loads(done.stdout) if "--json" in arguments else done.stdout
+
+    return run
+
+
+def kinds(found):
+    return [problem["kind"] for problem in found["problems"]]
+
+
+def figures(text):
+    return {
+        (each.name, *sorted(set(each.labels.values()))): each.value
+        for family in text_string_to_metric_families(text)
+        for each in family.samples
+    }
+
+
+def test_lag_gaps_and_a_log_that_has_left_the_source(map_, ask, tmp_path):
+    source = tmp_path / "source"
+    kept, gone = write_log(source, ROWS, folder="kept"), write_log(source, ROWS, folder=HOSTILE)
+    write_bundle(kept, 5, ROWS)
+    record = map_.run(kept, gone)
+    shutil.rmtree(gone)
+    write_bundle(kept, 7, ROWS)
+    write_log(source, ROWS[:1], folder="new")
+    found = ask("status", "--check", "--json")
+    logs = {log["name"]: log for log in (*found["servers"], *found["new_servers"])}
+    assert logs["kept"]["gaps"] == [[2, 4]]
+    assert [logs[name]["lag"]["entries"] for name in ("kept", "new")] == [2, 1]
+    assert (found["last_success"]["id"], found["last_failure"]) == (record.id, None)
+    listed = {log["name"]: log for log in ask("servers", "--json")["servers"]}
+    assert {name: (log["ingested"], log["in_source"]) for name, log in listed.items()} == {
+        name: (log["bundles"], name != HOSTILE) for name, log in logs.items()
+    }
+    for shown in (ask("status"), ask("servers")):
+        assert "not in the source" in shown
+        assert "\\n\\x1b[2J[bold]" in shown
+    shutil.rmtree(source)
+    assert "The lag is unknown" in ask("status")
+
+
+def test_a_stopped_map_server_is_a_problem_except_during_a_run(map_, ask, tmp_path, monkeypatch):
+    unit = Unit(tmp_path / "unit", monkeypatch)
+    monkeypatch.setenv("INGEST_MAP_SERVER_UNIT", unit.name)
+    map_.run(write_log(tmp_path / "source", ROWS), map_server_unit=None, until="load")
+    unit.set("failed")
+    assert "mapserver.service is failed" in ask("status", "--check", status=1)
+    with map_.running("run") as run:
+        run.open()
+        found = ask("status", "--check", "--json")
+    assert [each["id"] for each in found["active_runs"]] == [run.record.id]
+
+
+def test_a_failure_reaches_a_person_and_prometheus(map_, ask, tmp_path, monkeypatch):
+    log, file = write_log(tmp_path / "source", ROWS, folder=HOSTILE), tmp_path / "ingest.prom"
+    with receiving(monkeypatch) as receiver:
+        told = {"notify": receiver.url, "metrics_file": file, "source": str(log.parent)}
+        map_.run(log, **told)
+        good = figures(file.read_text())
+        for _ in range(2):
+            with pytest.raises(Refused):
+                map_.run(log, engine="myisam", **told)
+        assert kinds(ask("status", "--check", "--json", status=1)) == ["run_failed"]
+        [message] = receiver.messages
+        assert "--engine says myisam" in message["message"]
+        assert figures(file.read_text())["ingest_problem", "run_failed"] == 1
+        receiver.status = 500
+        record = map_.run(
+            log, **told | {"metrics_file": log / "no" / "file"}, stale_after="0.000001s"
+        )
+    assert record.status == "done"
+    assert "Cannot notify" in map_.heard
+    assert "Cannot write the metrics_file" in map_.heard
+    assert TOKEN not in map_.heard
+    assert (good["ingest_healthy",], good["ingest_table_rows", "certs"]) == (1, 2)
+    assert good["ingest_last_change_stage_seconds", "parse"] > 0
+    assert good["ingest_log_lag_bundles", 'odd"\\\\n\\x1b[2J[bold]'] == 0
+
+
+def test_serve_offers_metrics_and_notices_broken_settings(map_, tmp_path):
+    map_.run(write_log(tmp_path / "source", ROWS))
+    monitor = Monitor(map_.settings(), map_.defaults, print)
+    with monitor.listening(0) as address:
+        assert address.startswith("http://127.0.0.1:")
+        (tmp_path / "ingest.toml").write_text("workers = ")
+        monitor.look()
+        found = figures(httpx.get(address, trust_env=False).text)
+        with (
+            pytest.raises(Refused, match="--metrics-port"),
+            monitor.listening(httpx.URL(address).port),
+        ):
+            pass
+    assert (found["ingest_problem", "settings"], found["ingest_table_rows", "certs"]) == (1, 2)
+
+
+def test_a_database_that_is_away_fails_the_check(ask, tmp_path):
+    away = f"mysql://user@/map?unix_socket={tmp_path}/none"
+    assert "database" in kinds(ask("status", "--check", "--json", status=1, INGEST_DB=away))
+
+
+def test_a_killed_run_is_told_from_a_live_one(tmp_path):
+    settings = load_settings({"data_dir": tmp_path})
+    program = (
+        "from report.progress import Watcher; from runtime.recorder import Recorder\n"
+        "from runtime.settings import Settings\n"
+        "run = Recorder('run', Settings(data_dir='.'), Watcher())\n"
+        "with run.timed('load'): run.save(); print(flush=True); input()"
+    )
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": {"PYTHONPATH": CHECKOUT}}
+    with subprocess.Popen([sys.executable, "-c", program], **options) as process:
+        process.stdout.readline()
+        alive = health(settings, {})
+        process.kill()
+    assert (len(alive["active_runs"]), alive["healthy"]) == (1, True)
+    dead = health(settings, {})
+    assert (dead["active_runs"], kinds(dead)) == ([], ["run_failed"])
+    assert "killed in or after the step load" in dead["last_failure"]["error"]
+
+
+DONE, FAILED = {"status": "done", "servers": [ServerRecord(name="a")]}, {"status": "failed"}
+COPIED = {"status": "done", "servers": [ServerRecord(name="a", status="copied")]}
+
+
+@pytest.mark.parametrize(
+    ("hours_ago", "expected"),
+    [
+        ({}, ["stale"]),
+        ({35: DONE}, []),
+        ({37: DONE}, ["stale"]),
+        ({37: DONE, 2: COPIED, 1: {"status": "done"}}, ["stale"]),
+        ({37: FAILED, 1: FAILED}, ["run_failed", "stale"]),
+        ({2: FAILED, 1: DONE}, []),
+        ({3: DONE | {"seconds": 9000}, 2: FAILED}, []),
+        ({3: DONE, 2: FAILED, 1: {"status": "interrupted"}}, ["run_failed"]),
+        ({2: DONE, 1: FAILED | {"refused_at_terminal": True}}, []),
+        ({2: FAILED | {"command": "verify"}, 1: DONE}, ["verify_failed"]),
+        ({1: DONE | {"status": "incomplete", "unreadable_bundles": 1}}, ["run_incomplete"]),
+    ],
+)
+def test_what_counts_as_a_problem(tmp_path, hours_ago, expected):
+    for hours, facts in hours_ago.items():
+        started = datetime.now(UTC) - timedelta(hours=hours)
+        record = RunRecord(**{"command": "run"} | facts, id=f"{99 - hours}", started=started)
+        save_run(tmp_path / "runs", record)
+    assert kinds(health(load_settings({"data_dir": tmp_path}), {})) == expected
