@@ -26,16 +26,29 @@ def find_mysqld(say: Callable[[str], None], series: str | None = None) -> Path:
         if (its_series := _series_of(found)) and series in (None, its_series):
             return Path(found)
     series = series or _DEFAULT_SERIES
-    prefix = platformdirs.user_data_path("ct-ingest", ensure_exists=True) / f"mysql-{series}"
+    return _installed(f"mysql-{series}", "mysql-server", series, say) / "mysqld"
+
+
+def find_client(program: str, say: Callable[[str], None]) -> Path:
+    """MySQL's `mysql` or `mysqldump`. MariaDB's have the same names and other options."""
+    if (found := shutil.which(program)) and _series_of(found):
+        return Path(found)
+    name = f"mysql-client-{_DEFAULT_SERIES}"
+    return _installed(name, "mysql-client", _DEFAULT_SERIES, say) / program
+
+
+def _installed(name: str, package: str, series: str, say: Callable[[str], None]) -> Path:
+    """The folder of the package's programs."""
+    prefix = platformdirs.user_data_path("ct-ingest", ensure_exists=True) / name
     finished = prefix / "installed"
     with prefix.with_name("install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not finished.exists():
-            say(f"Found no MySQL to use. Installing {series} from conda-forge into {prefix}.")
+            say(f"Found no {package} to use. Installing {series} from conda-forge into {prefix}.")
             shutil.rmtree(prefix, ignore_errors=True)
-            _install(prefix, series)
+            _install(prefix, series, package)
             finished.touch()
-    return prefix / "bin" / "mysqld"
+    return prefix / "bin"
 
 
 def _is_confined(program: str) -> bool:
@@ -51,11 +64,11 @@ def _series_of(program: str) -> str | None:
     return found[1] if found and "MariaDB" not in said and int(found[2]) >= 8 else None
 
 
-def _install(prefix: Path, series: str) -> None:
+def _install(prefix: Path, series: str, package: str = "mysql-server") -> None:
     import rattler
 
     async def solve_and_install() -> None:
-        machine, wanted = rattler.VirtualPackage.detect(), [f"mysql-server {series}.*"]
+        machine, wanted = rattler.VirtualPackage.detect(), [f"{package} {series}.*"]
         records = await rattler.solve(["conda-forge"], wanted, virtual_packages=machine)
         await rattler.install(records, prefix, show_progress=False)
 
@@ -65,4 +78,7 @@ def _install(prefix: Path, series: str) -> None:
         raise Refused(
             f"Could not install MySQL from conda-forge: {error}. Check the network, put a "
             f"mysqld {series} on PATH, or name a server with --db."
+            if package == "mysql-server"
+            else f"Could not install {package} from conda-forge: {error}. Check the network, or "
+            "put MySQL's mysql and mysqldump on PATH."
         ) from None
