@@ -18,9 +18,9 @@ def appearing_whole(path: Path) -> Iterator[Path]:
     unfinished = temporary_beside(path)
     try:
         yield unfinished
-        _sync(unfinished)
+        sync(unfinished)
         unfinished.replace(path)
-        _sync(path.parent)
+        sync(path.parent)
     finally:
         unfinished.unlink(missing_ok=True)
 
@@ -30,7 +30,7 @@ def write_whole(path: Path, data: bytes) -> None:
         unfinished.write_bytes(data)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

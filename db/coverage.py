@@ -9,37 +9,14 @@ from sqlalchemy.dialects.mysql import insert
 
 from ctmap.ids import digest
 from ctmap.logs import log_key, log_url
+from ctmap.ranges import Range as Range
+from ctmap.ranges import merged as merged
+from ctmap.ranges import missing as missing
+from ctmap.ranges import unbroken_size as unbroken_size
 from db.connection import Database
 from db.schema import tables
 
-Range = tuple[int, int]  # inclusive
-
 _LOGS, _STATUS = tables.ingest_logs, tables.ctlog_server_last_status
-
-
-def merged(ranges: Iterable[Range]) -> list[Range]:
-    """The same indexes, as ascending ranges that do not touch."""
-    result: list[Range] = []
-    for first, last in sorted(ranges):
-        if result and first <= result[-1][1] + 1:
-            result[-1] = result[-1][0], max(last, result[-1][1])
-        elif first <= last:
-            result.append((first, last))
-    return result
-
-
-def unbroken_size(ranges: Iterable[Range]) -> int:
-    """The number of indexes from 0 without a gap."""
-    return next((last + 1 for first, last in merged(ranges)[:1] if first == 0), 0)
-
-
-def missing(ranges: Iterable[Range], last_promised: int = -1) -> list[Range]:
-    """The gaps between the ranges, and what lies after them up to `last_promised`."""
-    gaps, end = [], 0
-    for first, last in merged(ranges):
-        gaps.append((end, first - 1))
-        end = last + 1
-    return [(first, last) for first, last in (*gaps, (end, last_promised)) if first <= last]
 
 
 def packed(ranges: Iterable[Range]) -> bytes:

@@ -1,0 +1,138 @@
+"""Binding a precertificate to its entry: the log signs its TBS, and a row holds the whole."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+from ctmap.der import EXTENSIONS, SEQUENCE, VERSION, Unreadable, element
+
+# Object ids, with their tags and lengths.
+_POISON = bytes.fromhex("060a2b06010401d679020403")
+_SIGNS_PRECERTIFICATES = bytes.fromhex("060a2b06010401d679020404")
+_AUTHORITY_KEY, _KEY_USAGES = bytes.fromhex("0603551d23"), bytes.fromhex("0603551d25")
+_USUAL_POISON = b"\x30\x13" + _POISON + b"\1\1\xff\4\2\5\0"
+_ISSUER, _KEY = 2, 5  # among the fields after the version
+
+
+class Issuer(NamedTuple):
+    """What a chain says of a precertificate's real issuer."""
+
+    key_hash: bytes
+    delegate: "_Tbs | None"  # the precertificate signing certificate
+
+
+class _Tbs(NamedTuple):
+    version: bytes
+    fields: list[bytes]  # without the version and the extensions
+    extensions: list[bytes]
+
+    def extension(self, oid: bytes) -> bytes | None:
+        return next((each for each in self.extensions if _has_id(each, oid)), None)
+
+    def without(self, oid: bytes) -> "_Tbs":
+        return self._replace(extensions=[e for e in self.extensions if not _has_id(e, oid)])
+
+
+def issuer_of(chain: Sequence[bytes]) -> Issuer:
+    """Raises Unreadable, or IndexError if the chain is too short."""
+    first = _tbs_of(chain[0])
+    is_delegate = _SIGNS_PRECERTIFICATES in (first.extension(_KEY_USAGES) or b"")
+    real = _tbs_of(chain[1]) if is_delegate else first
+    return Issuer(sha256(real.fields[_KEY]).digest(), first if is_delegate else None)
+
+
+def why_unbound(
+    precertificate: bytes, logged: bytes, key_hash: bytes, issuer: Issuer | None
+) -> str | None:
+    """With no `issuer`, all is checked that does not name it."""
+    if issuer and issuer.key_hash != key_hash:
+        return "its issuer's key is not the one that the log signed"
+    try:
+        if (not (issuer and issuer.delegate) and _is_plainly_bound(precertificate, logged)) or (
+            _is_bound(_tbs_of(precertificate), _read_tbs(logged, 0, len(logged)), issuer)
+        ):
+            return None
+    except (Unreadable, IndexError):
+        return "its precertificate cannot be read"
+    return "its precertificate is not the one that the log signed"
+
+
+def _is_plainly_bound(der: bytes, logged: bytes) -> bool:
+    """The usual case, quickly: the logged TBS with the poison between two of its extensions."""
+    size, at = len(logged), 4
+    if der[:2] != b"\x30\x82" or logged[:2] != b"\x30\x82" or size > 65_000:
+        return False
+    while at < size and logged[at] != EXTENSIONS:
+        at = at + 2 + n if (n := logged[at + 1]) < 128 else element(logged, at, size)[1]
+    if at >= size:
+        return False
+    first = element(logged, element(logged, at, size)[0], size)[0]
+    extensions = _tagged_start(SEQUENCE, size - first + len(_USUAL_POISON))
+    head = _tagged_start(EXTENSIONS, len(extensions) + size - first + len(_USUAL_POISON))
+    head = logged[4:at] + head + extensions
+    place = min(size, der.find(_USUAL_POISON, 8 + len(head)) - 8 - len(head) + first)
+    at = size if place == size else first
+    while at < place:
+        at = at + 2 + n if (n := logged[at + 1]) < 128 else element(logged, at, size)[1]
+    content = head + logged[first:at] + _USUAL_POISON + logged[at:]
+    is_whole = 4 + len(content) < (der[2] << 8 | der[3]) <= len(der) - 4
+    return is_whole and der.startswith(_tagged_start(SEQUENCE, len(content)) + content, 4)
+
+
+def _is_bound(given: _Tbs, logged: _Tbs, issuer: Issuer | None) -> bool:
+    made = given.without(_POISON)
+    if len(made.extensions) != len(given.extensions) - 1:
+        return False
+    if not issuer:
+        made.fields[_ISSUER] = logged.fields[_ISSUER]
+        return made.without(_AUTHORITY_KEY) == logged.without(_AUTHORITY_KEY)
+    if delegate := issuer.delegate:
+        made.fields[_ISSUER] = delegate.fields[_ISSUER]
+        ours, theirs = made.extension(_AUTHORITY_KEY), delegate.extension(_AUTHORITY_KEY)
+        extensions = made.extensions
+        if ours and theirs:
+            extensions[extensions.index(ours)] = theirs
+        elif ours:
+            extensions.remove(ours)
+        elif theirs:
+            extensions.append(theirs)
+    return made == logged
+
+
+def _tbs_of(certificate: bytes) -> _Tbs:
+    start, end = element(certificate, 0, len(certificate))
+    if certificate[0] != SEQUENCE:
+        raise Unreadable("not a certificate")
+    return _read_tbs(certificate, start, end)
+
+
+def _read_tbs(der: bytes, at: int, limit: int) -> _Tbs:
+    fields, extensions = list(_parts(der, at, limit)), []
+    version = fields.pop(0) if fields[0][0] == VERSION else b""
+    if (last := fields[-1])[0] == EXTENSIONS:
+        start, end = element(fields.pop(), 0, len(last))
+        if element(last, start, end)[1] != end:
+            raise Unreadable("bytes after the extensions")
+        extensions = list(_parts(last, start, end))
+    return _Tbs(version, fields, extensions)
+
+
+def _parts(der: bytes, at: int, limit: int) -> Iterator[bytes]:
+    """The whole elements in the sequence at `at`."""
+    start, end = element(der, at, limit)
+    if der[at] != SEQUENCE:
+        raise Unreadable("not a sequence")
+    while start < end:
+        stop = element(der, start, end)[1]
+        yield der[start:stop]
+        start = stop
+
+
+def _has_id(extension: bytes, oid: bytes) -> bool:
+    return extension.startswith(oid, element(extension, 0, len(extension))[0])
+
+
+def _tagged_start(tag: int, size: int) -> bytes:
+    if size >= 256:
+        return (tag << 24 | 0x820000 | size).to_bytes(4)
+    return bytes((tag, size) if size < 128 else (tag, 0x81, size))

@@ -1,0 +1,187 @@
+"""Fetching one log into its server folder."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from ctlog import publishing
+from ctlog.errors import LogError, NotProved
+from ctlog.gaps import Wish, lacking
+from ctlog.heads import Head
+from ctlog.loglist import LogInfo
+from ctlog.publishing import Publisher
+from ctlog.reader import LogReader, Span
+from ctlog.rows import Piece
+from ctlog.store import Store, head_summary
+from ctmap.logs import bundle_folders, folders_named, log_in
+from ctmap.ranges import Range, count_of, merged
+from ctmap.text import count_text
+
+_MOST_UNBOUND = 1000  # in one bundle; more are the fault of the server, not of the entries
+_ASKED_AGAIN, _LISTED = 20, 100
+
+
+class Watcher(Protocol):
+    def warn(self, text: str) -> None: ...
+    def progress(self, label: str) -> AbstractContextManager[Callable[[int, int, str], None]]: ...
+
+
+@dataclass
+class Fetched:
+    """What became of one log. It is filled in on the way, so it is right after an error too."""
+
+    name: str
+    url: str | None = None
+    folder: str | None = None
+    status: Literal["done", "unchanged", "skipped", "failed"] = "unchanged"
+    head: dict[str, Any] | None = None
+    entries: int = 0
+    ranges: list[Range] = field(default_factory=list)
+    bundles: list[str] = field(default_factory=list)
+    bytes: int = 0
+    rejected: int = 0
+    rejected_entries: list[dict[str, Any]] = field(default_factory=list)  # the first hundred
+    error: str | None = None  # or why it is skipped
+
+
+def folder_for(log: LogInfo, source: Path) -> Path:
+    """The folder that the source has for this log, however it is spelled, or else a new one."""
+    named = folders_named(sorted(each.name for each in source.iterdir() if each.is_dir()), log.url)
+    ours = [name for name in named if (source / name / "proofs").is_dir()]
+    return source / next(iter(ours or named), log.folder)
+
+
+def fetch_log(
+    reader: LogReader, source: Path, wish: Wish, result: Fetched, watcher: Watcher
+) -> None:
+    log = reader.log
+    store = Store(folder := folder_for(log, source))
+    result.folder = folder.name
+    if log.names_itself and not store.state and folder.is_dir() and bundle_folders(folder):
+        raise LogError(
+            f"It calls itself {log.url}, and {folder} holds bundles of that log. To add to them, "
+            "name it in a --log-list, with both of its URLs."
+        )
+    with store.locked(log):
+        # First, since it needs no log.
+        publisher = Publisher(store) if store.state else None
+        result.head = head_summary(head := store.advance(reader))
+        _Fetch(reader, store, publisher or Publisher(store), head, result, watcher).take(wish)
+
+
+class _Fetch:
+    def __init__(
+        self,
+        reader: LogReader,
+        store: Store,
+        publisher: Publisher,
+        head: Head,
+        result: Fetched,
+        watcher: Watcher,
+    ) -> None:
+        assert store.state
+        self._reader, self._store, self._state = reader, store, store.state
+        self._publisher, self._head, self._result, self._watcher = publisher, head, result, watcher
+        self._unbound: list[str] = []
+        self._warned: set[object] = set()
+
+    def take(self, wish: Wish) -> None:
+        try:
+            self._ask_again(self._state.unbound[0 if wish.gaps else -_ASKED_AGAIN :])
+            if ranges := self._lacking(wish):
+                if not self._reader.has_chains:
+                    self._warn("The archive has no issuer/ folder, so its rows have no chains.")
+                with self._watcher.progress(f"fetch {self._result.name}") as show:
+                    total = self._result.entries + count_of(ranges)
+                    for first, last in ranges:
+                        self._take_range(first, last, lambda done: show(done, total, "entries"))
+        finally:
+            self._publisher.discard()
+        if self._unbound:
+            raise NotProved(
+                f"{count_text(len(self._unbound), 'row')} could not be bound to what the log "
+                f"signed, such as {self._unbound[0]}. Each is written as a rejected row, and the "
+                "next fetch asks for it again."
+            )
+
+    def _lacking(self, wish: Wish) -> list[Range]:
+        folder = self._store.server_folder
+        log = log_in(folder, loose=False)
+        if wish.first is not None and wish.first >= self._head.size:
+            self._warn(f"--first is past the log's end: it has {self._head.size:,} entries.")
+        with self._reading(wish) as show:
+            return lacking(folder, log.bundles if log else (), self._state, wish, self._warn, show)
+
+    @contextmanager
+    def _reading(self, wish: Wish) -> Iterator[Callable[[int, int], None]]:
+        if wish.gaps:
+            with self._watcher.progress(f"find gaps in {self._result.name}") as show:
+                yield lambda done, total: show(done, total, "bundles")
+        else:
+            yield lambda done, total: None
+
+    def _take_range(self, first: int, last: int, show: Callable[[int], None]) -> None:
+        before = self._result.entries - first + 1
+
+        def take(piece: Piece) -> None:
+            self._publisher.write(piece.packed)
+            show(before + piece.last)
+
+        def begin(index: int) -> Callable[[Piece], None]:
+            self._publisher.begin(index)
+            return take
+
+        every = publishing.BUNDLE_ENTRIES
+        with closing(self._reader.spans(self._head, first, last, every, begin)) as spans:
+            for span in spans:
+                self._publish(span)
+
+    def _ask_again(self, indexes: list[int]) -> None:
+        """An entry that can be bound now gets a bundle of its own."""
+
+        def begin(index: int) -> Callable[[Piece], None]:
+            self._publisher.begin(index, may_grow=False)
+            return lambda piece: self._publisher.write(piece.packed)
+
+        for index in indexes:
+            (span,) = self._reader.spans(self._head, index, index, 1, begin)
+            if not span.faults:
+                self._publish(span)
+        if left := self._state.unbound:
+            self._warn(f"{count_text(len(left), 'row')} still cannot be bound, as at {left[0]:,}.")
+
+    def _publish(self, span: Span) -> None:
+        state, result = self._state, self._result
+        unbound = {
+            n: f"entry {n:,}: {each.reason}" for n, each in span.faults.items() if each.may_pass
+        }
+        if len(unbound) > _MOST_UNBOUND:
+            raise NotProved(
+                f"{len(unbound):,} entries of one bundle cannot be bound to what the log signed, "
+                f"such as {unbound[min(unbound)]}."
+            )
+        # Stored with the bundle. Until that is in place, those that have passed stay listed too.
+        state.unbound = sorted({*state.unbound, *unbound})
+        old_size = sum(size for size, _ in state.bundles.values())
+        name, replaced = self._publisher.publish(span.last)
+        if passed := {n for n in state.unbound if span.first <= n <= span.last} - unbound.keys():
+            state.unbound = [n for n in state.unbound if n not in passed]
+            self._store.save()
+        self._unbound += unbound.values()
+        result.status, result.entries = "done", result.entries + span.last - span.first + 1
+        result.ranges = merged([*result.ranges, (span.first, span.last)])
+        result.bundles = [*(each for each in result.bundles if each != replaced), name]
+        result.bytes += max(0, sum(size for size, _ in state.bundles.values()) - old_size)
+        result.rejected += len(span.faults)
+        for index, fault in list(span.faults.items())[: _LISTED - len(result.rejected_entries)]:
+            result.rejected_entries.append({"index": index, "reason": fault.reason})
+            self._warn(f"Entry {index:,} becomes a rejected row: {fault.reason}.")
+        for chain, index in span.broken_chains.items():
+            if chain not in self._warned and len(self._warned) < 10:
+                self._warned.add(chain)
+                self._warn(f"A signature in the chain of entry {index:,} is wrong. It is kept.")
+
+    def _warn(self, text: str) -> None:
+        self._watcher.warn(f"{self._result.name}: {text}")

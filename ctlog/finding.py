@@ -1,0 +1,152 @@
+"""From what the operator typed to a log that can be read."""
+
+import json
+from base64 import b64decode
+from collections.abc import Callable
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from ctlog.archive import Archive, is_archive
+from ctlog.errors import BadReply, Throttled
+from ctlog.heads import origin_in, public_key
+from ctlog.loglist import ALL_LOGS, CHROME, LogInfo, is_url, plain_url, read_log_list
+from ctlog.reader import SMALL_REPLY, LogReader
+from ctlog.rfc6962 import Rfc6962Reader
+from ctlog.static import StaticReader
+from ctlog.web import Web
+from ctmap.errors import Refused, suggestion
+from ctmap.logs import log_key
+from ctmap.text import printable
+
+
+class Finder:
+    """With a `key`, URLs and archives need no list, and none is asked for."""
+
+    def __init__(
+        self,
+        web: Web,
+        log_list: str | None = None,
+        key: Path | None = None,
+        warn: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self._web, self._place, self._warn = web, log_list or CHROME, warn
+        self._key = read_key(key) if key else None
+        self._logs: list[LogInfo] | None = None
+        self._is_renewed = not is_url(self._place)
+
+    def listed(self) -> list[LogInfo]:
+        if self._logs is None:
+            self._logs = read_log_list(self._place, self._web, self._warn)
+        return self._logs
+
+    def named(self, name: str) -> LogInfo:
+        """By its short name, description, URL or folder name, or by the path of its archive."""
+        if not is_url(name) and is_archive(path := Path(name.removeprefix("file://"))):
+            return self._archived(path.expanduser().absolute())
+        if self._key and is_url(name):
+            return self._at(_checked(name), self._key)
+        if self._key:
+            raise Refused(f"--key goes with a log's URL or archive, and {name} is neither.")
+        if found := self._look_up(name):
+            return found
+        hint = suggestion(name, (log.name for log in self.listed()))
+        others = f" Closed logs are in --log-list {ALL_LOGS}." if self._place == CHROME else ""
+        raise Refused(
+            f"The log list has no log named {printable(name)}.{hint}{others} "
+            "For a log in no list, give its URL and --key FILE."
+        )
+
+    def _look_up(self, name: str) -> LogInfo | None:
+        if not _fitting(self.listed(), name) and not self._is_renewed:
+            self._logs = read_log_list(self._place, self._web, lambda text: None, anew=True)
+            self._is_renewed = True
+        fitting = _fitting(self.listed(), name)
+        if len(fitting) > 1:
+            urls = ", ".join(log.url for log in fitting[:10])
+            raise Refused(f"{name} fits {len(fitting)} logs: {urls}. Give the URL.")
+        return fitting[0] if fitting else None
+
+    def _at(self, url: str, key: bytes) -> LogInfo:
+        """Only a static log has a checkpoint, and that says what the log is called."""
+
+        def attempt() -> bytes | None:
+            try:
+                checkpoint = self._web.get(f"{url}/checkpoint", SMALL_REPLY)
+                if "\n\n— ".encode() in checkpoint:
+                    return checkpoint
+            except Throttled:
+                raise
+            except BadReply:
+                pass
+            self._web.get(f"{url}/ct/v1/get-sth", SMALL_REPLY)
+            return None
+
+        checkpoint = self._web.patiently(f"{url} has no checkpoint, and no get-sth", attempt)
+        if not checkpoint:
+            return LogInfo(url, key)
+        log = LogInfo(url, key, monitoring_url=url)
+        if (origin := origin_in(checkpoint)) == log.origin:
+            return log
+        return replace(log, url=_checked(f"https://{origin}"), names_itself=True)
+
+    def _archived(self, path: Path) -> LogInfo:
+        archive = Archive(path)
+        try:
+            origin = origin_in(archive.get("checkpoint", SMALL_REPLY))
+        except BadReply as error:
+            raise Refused(f"Cannot read the checkpoint of the archive {path}: {error}.") from None
+        if self._key:
+            url = _checked(f"https://{origin}")
+            with suppress(
+                BadReply, ValueError, TypeError, KeyError, AttributeError, RecursionError
+            ):
+                about = json.loads(archive.get("log.v3.json", SMALL_REPLY))
+                if (about.get("submission_url") or about["url"]).rstrip("/") == f"http://{origin}":
+                    url = f"http://{origin}"
+            return LogInfo(url, self._key, archive=path)
+        if found := self._look_up(origin):
+            return replace(found, archive=path)
+        raise Refused(
+            f"{path} is an archive of {origin}, which the log list does not have. An archive's own "
+            f"word for its key proves nothing: give --key FILE, or --log-list {ALL_LOGS}."
+        )
+
+
+def open_log(log: LogInfo, web: Web, pool: Executor | None = None) -> LogReader:
+    """`pool` has processes for the work on large ranges."""
+    is_static = log.monitoring_url or log.archive
+    return (StaticReader if is_static else Rfc6962Reader)(log, web, pool)
+
+
+def read_key(path: Path) -> bytes:
+    """A public key as DER, as PEM, or in base64 as log lists have it."""
+    try:
+        with path.expanduser().open("rb") as file:
+            content = file.read(SMALL_REPLY)
+        if not content.startswith(b"\x30"):
+            lines = content.decode("utf-8-sig").splitlines()
+            content = b64decode("".join(line for line in lines if "-----" not in line))
+        public_key(content)
+    except OSError as error:
+        raise Refused(f"Cannot read the key {path}: {error.strerror}.") from None
+    except ValueError:
+        raise Refused(f"{path} holds no ECDSA or RSA public key, as DER, PEM or base64.") from None
+    return content
+
+
+def _checked(url: str) -> str:
+    try:
+        return plain_url(url.removesuffix("/").removesuffix("/ct/v1"))
+    except ValueError as error:
+        raise Refused(f"{error}, so it cannot name a log.") from None
+
+
+def _fitting(logs: list[LogInfo], name: str) -> list[LogInfo]:
+    def addresses(log: LogInfo) -> tuple[str | None, ...]:
+        return log.url, log.monitoring_url, log.origin, log.folder
+
+    address, word = log_key(name).rstrip("/_"), name.strip().casefold()
+    exact = [log for log in logs if address in addresses(log)]
+    return exact or [log for log in logs if word in map(str.casefold, (log.name, log.description))]

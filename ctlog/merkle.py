@@ -1,0 +1,71 @@
+"""A log's Merkle tree. A node goes by its leaves: from `start`, up to but not including `end`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import sha256
+
+Place = tuple[int, int]
+Node = tuple[Place, bytes]
+
+EMPTY_ROOT = sha256().digest()
+
+
+def leaf_hash(leaf: bytes) -> bytes:
+    return sha256(b"\0" + leaf).digest()
+
+
+def node_hash(left: bytes, right: bytes) -> bytes:
+    return sha256(b"\1" + left + right).digest()
+
+
+def root_of(hashes: Sequence[bytes]) -> bytes:
+    while len(hashes) > 1:
+        pairs = zip(hashes[::2], hashes[1::2], strict=False)
+        above = [sha256(b"\1" + left + right).digest() for left, right in pairs]
+        hashes = [*above, hashes[-1]] if len(hashes) % 2 else above
+    return hashes[0] if hashes else EMPTY_ROOT
+
+
+def root_from(size: int, known: Callable[[Place], bytes | None]) -> bytes:
+    """The root of the first `size` leaves, from known nodes that cover them all."""
+
+    def hash_of(start: int, end: int) -> bytes:
+        if found := known((start, end)):
+            return found
+        middle = _middle(start, end)
+        return node_hash(hash_of(start, middle), hash_of(middle, end))
+
+    return hash_of(0, size) if size else EMPTY_ROOT
+
+
+def nodes_over(first: int, hashes: Sequence[bytes]) -> Iterator[Node]:
+    """The fewest full nodes that cover these leaves, which begin at the index `first`."""
+    start, end = first, first + len(hashes)
+    while start < end:
+        width = 1 << (end - start).bit_length() - 1
+        width = min(width, start & -start or width)
+        yield (start, start + width), root_of(hashes[start - first : start - first + width])
+        start += width
+
+
+def audit_places(index: int, size: int) -> list[Place]:
+    """The nodes of a leaf's audit path, from the bottom up."""
+    places, start, end = [], 0, size
+    while end - start > 1:
+        middle = _middle(start, end)
+        places.append((middle, end) if index < middle else (start, middle))
+        start, end = (start, middle) if index < middle else (middle, end)
+    return places[::-1]
+
+
+def consistency_places(old: int, new: int) -> list[Place]:
+    """The nodes of a consistency proof, in its order. It leaves out the old root itself."""
+    places, start, end = [], 0, new
+    while end > old:
+        middle = _middle(start, end)
+        places.append((middle, end) if old <= middle else (start, middle))
+        start, end = (start, middle) if old <= middle else (middle, end)
+    return [*([(start, end)] if start else []), *places[::-1]]
+
+
+def _middle(start: int, end: int) -> int:
+    return start + (1 << (end - start - 1).bit_length() - 1)
