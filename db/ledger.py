@@ -49,6 +49,7 @@ class Entry:
     as_of: datetime
     pruned_at: datetime | None  # a prune took what a run as of an earlier time would keep
     covered: tuple[Range, ...] | None = None  # its rows' indexes; version 1 did not store them
+    place: int = 0  # of its log among those of the wave
 
     def lacks_rows_at(self, as_of: datetime) -> bool:
         """Whether an earlier time needs rows that were skipped or pruned."""
@@ -120,7 +121,7 @@ def entries(db: Database, log: str, names: Sequence[str] | None = None) -> dict[
     c = _BUNDLES.c
     query = select(
         *(c.bundle, c.size, c.mtime_ns, c.checksum, c.wave, c.row_count, c.expired, c.rejected),
-        *(c.as_of, c.pruned_at, _column_or_null(db, "covered")),
+        *(c.as_of, c.pruned_at, _column_or_null(db, "covered"), _column_or_null(db, "place")),
     ).where(c.log.in_(spellings))
     if names is not None:
         query = query.where(c.bundle.in_(names))
@@ -129,12 +130,14 @@ def entries(db: Database, log: str, names: Sequence[str] | None = None) -> dict[
 
 
 def _entry(row: Row) -> Entry:
-    name, size, mtime_ns, checksum, wave, rows, expired, rejected, as_of, pruned_at, covered = row
+    name, size, mtime_ns, checksum, *counts, as_of, pruned_at, covered, place = row
+    wave, rows, expired, rejected = counts
     bundle = bundle_named(name.decode(), size, mtime_ns)
     assert bundle
     times = as_of.replace(tzinfo=UTC), pruned_at and pruned_at.replace(tzinfo=UTC)
     ranges = None if covered is None else tuple(coverage.unpacked(covered))
-    return Entry(bundle, checksum.decode(), wave, rows, expired, rejected, *times, ranges)
+    known = bundle, checksum.decode(), wave, rows, expired, rejected
+    return Entry(*known, *times, ranges, place or 0)
 
 
 def totals(db: Database, from_wave: int) -> dict[str, dict[str, int]]:
@@ -148,6 +151,7 @@ def totals(db: Database, from_wave: int) -> dict[str, dict[str, int]]:
         "bytes": func.sum(c.size),
         "rows": func.sum(c.row_count),
         "ingested": func.sum(func.ifnull(_column_or_null(db, "ingested"), in_version_1)),
+        "unfindable": func.sum(func.ifnull(_column_or_null(db, "unfindable"), 0)),
         **{name: func.sum(c[name]) for name in ("expired", "rejected", "warnings")},
     }
     found: dict[str, Counter[str]] = {}
@@ -170,16 +174,23 @@ def record_wave(db: Database, wave: "Wave", results: Sequence[Parsed]) -> None:
 
 
 def record_log(
-    db: Database, log: Log, wave_number: int, as_of: datetime, results: Sequence[Parsed]
+    db: Database,
+    log: Log,
+    wave_number: int,
+    as_of: datetime,
+    results: Sequence[Parsed],
+    place: int = 0,
 ) -> None:
     """Part of a wave's commit. `log` has only that wave's bundles, one for each result."""
     key, now = os.fsencode(log.key), db.value(select(func.utc_timestamp()))
+    shared = {"log": key, "wave": wave_number, "place": place, "ingested_at": now}
+    shared |= {"as_of": as_of.replace(microsecond=0), "pruned_at": None}
     read, may_shrink = list(zip(log.bundles, results, strict=True)), False
     for piece in _pieces(read, _BUNDLES_AT_ONCE):
         new = {bundle.name: tuple(parsed.covered) for bundle, parsed in piece}
         old = entries(db, log.key, list(new))
         may_shrink |= any(entry.ranges != new[name] for name, entry in old.items())
-        rows = [(key, *_values(*each, wave_number, as_of, now)) for each in piece]
+        rows = [_row(*each, shared) for each in piece]
         db.write(f"REPLACE INTO ingest_bundles VALUES {', '.join(['%s'] * len(rows))}", *rows)
         db.write(delete(_FINDINGS).where(_FINDINGS.c.log == key, _FINDINGS.c.bundle.in_(list(new))))
     _record_findings(db, key, read)
@@ -191,16 +202,17 @@ def record_log(
         coverage.write_coverage(db, log.key, before + added)
 
 
-def _values(bundle: Bundle, parsed: Parsed, wave: int, as_of: datetime, now: datetime) -> Row:
-    """The columns of `ingest_bundles` after `log`."""
+def _row(bundle: Bundle, parsed: Parsed, shared: dict[str, Any]) -> Row:
+    """For `ingest_bundles`. Most columns have the name of a field of the bundle or its result."""
     expiry = parsed.earliest_expiry
-    return (
-        *(bundle.name, bundle.size, bundle.mtime_ns, wave),
-        *(parsed.rows, parsed.expired, parsed.rejected, parsed.warnings, parsed.checksum),
-        *(as_of.replace(microsecond=0), None, now, parsed.ingested),
-        coverage.packed(parsed.covered),
-        None if expiry is None else _EPOCH + timedelta(seconds=expiry),
-    )
+    values = vars(bundle) | vars(parsed) | shared
+    values |= {
+        "bundle": bundle.name,
+        "row_count": parsed.rows,
+        "covered": coverage.packed(parsed.covered),
+        "earliest_expiry": None if expiry is None else _EPOCH + timedelta(seconds=expiry),
+    }
+    return tuple(values[column.name] for column in _BUNDLES.c)
 
 
 def _record_findings(db: Database, log: bytes, read: Sequence[tuple[Bundle, Parsed]]) -> None:
