@@ -12,6 +12,8 @@ _Written: TypeAlias = tuple[int, int, list[int], str]  # records, size, shards, 
 _Prefixes: TypeAlias = tuple[int, int]  # low <= a key's first 16 bits < high
 _Built: TypeAlias = tuple[bytearray, bytearray, list[bytes]]  # tops, hashes, values
 _Updated: TypeAlias = tuple[bytearray, _Built, bytearray]  # paths, built, replaced
+_Form: TypeAlias = tuple[list[tuple[str, bool]], list[tuple[list[int], int]]]  # fields, indexes
+_Section: TypeAlias = tuple[list[tuple[int, int, int]], list[bytes]]  # extents, pointers
 
 @final
 class Column(Sequence[bytes]):
@@ -19,6 +21,11 @@ class Column(Sequence[bytes]):
 
     @staticmethod
     def of_width(data: bytes, width: int, zeros_are_empty: bool) -> Column: ...
+    @staticmethod
+    def of(values: Iterable[bytes], empty_is_null: bool) -> Column:
+        """A NULL reads as empty. Only a table's file tells the two apart."""
+    @staticmethod
+    def of_nulls(count: int) -> Column: ...
     def __len__(self) -> int: ...
     def __getitem__(self, index: int, /) -> bytes: ...  # type: ignore[override]
     def take(self, indexes: bytes) -> Column: ...
@@ -82,6 +89,53 @@ class Packets:
     sizes: list[int]
     def __new__(cls, columns: Sequence[tuple[Iterable[bytes], bytes]], least: int) -> Self: ...
     def packet(self, number: int) -> bytes: ...
+
+@final
+class TableWriter:
+    """Fills an existing file. With a `counter` file, it writes only a section's leaves."""
+
+    def __new__(
+        cls,
+        path: Path,
+        template: bytes,
+        form: _Form,
+        spill: tuple[Path, int],  # a file to make, and the bytes of memory to use before
+        first_serial: int,
+        counter: Path | None,
+    ) -> Self: ...
+    def add(self, columns: Sequence[Column]) -> None: ...
+    def finish(self) -> _Section | None: ...
+    def close(self) -> None: ...
+
+@final
+class Stitcher:
+    def __new__(cls, path: Path, template: bytes, form: _Form, claimed: int) -> Self: ...
+    def add(self, section: _Section) -> None: ...
+    def finish(self) -> None: ...
+
+@final
+class ResultSet:
+    """The rows of a query, from the bytes that follow the description of its columns."""
+
+    def __new__(cls, columns: int) -> Self: ...
+    def feed(self, data: bytes, /) -> bytes | None:
+        """Gives the packet that ends the rows, once it has come."""
+    def size(self) -> int: ...
+    def take(self) -> list[Column]: ...
+
+def digest_of_rows(form: _Form, columns: Sequence[Column]) -> int: ...
+def validate_table(path: Path, form: _Form, shard: int | None) -> tuple[int, int, int]:
+    """The rows, their digest and the last AUTO_INCREMENT value. A fault is a ValueError."""
+
+def merge_rows(
+    sides: tuple[Sequence[Column], Sequence[Column]],  # stored and new
+    start: tuple[int, int],
+    keys: int,
+    replace: bool,
+    delete: bytes,
+    stored_end: bool,
+) -> tuple[list[Column], tuple[int, int], int, int]:
+    """The merged rows, where both sides go on, and how many rows were added and deleted."""
 
 def read_fields(
     ders: Iterable[bytes], as_of: int, link_looked_up: bool = False

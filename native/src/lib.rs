@@ -10,4 +10,5 @@ pub mod id;
 #[cfg(feature = "python")]
 mod python;
 pub mod run;
+pub mod table;
 pub mod tree;

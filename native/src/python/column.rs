@@ -8,6 +8,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyMemoryView};
 
 use super::{List, elements, require};
+use crate::table::Value;
+
+/// No value lies here. It reads as empty, but is NULL in a table's file.
+const NULL: Range<usize> = usize::MAX..usize::MAX;
 
 #[pyclass(module = "ctmap._native", frozen, sequence)]
 pub struct Column {
@@ -20,8 +24,27 @@ impl Column {
         Self { data: Arc::new(data), spans }
     }
 
+    pub fn sharing(data: &Arc<Vec<u8>>, spans: Vec<Option<Range<usize>>>) -> Self {
+        let spans = spans.into_iter().map(|span| span.unwrap_or(NULL)).collect();
+        Self { data: data.clone(), spans }
+    }
+
+    pub fn packed<'a>(values: impl Iterator<Item = Value<'a>> + Clone) -> Self {
+        let mut data = Vec::with_capacity(values.clone().flatten().map(<[u8]>::len).sum());
+        let mut append = |value: &[u8]| {
+            data.extend_from_slice(value);
+            data.len() - value.len()..data.len()
+        };
+        let spans = values.map(|value| value.map_or(NULL, &mut append)).collect();
+        Self::new(data, spans)
+    }
+
+    pub fn with_nulls(&self) -> Vec<Value<'_>> {
+        self.spans.iter().map(|span| self.data.get(span.clone())).collect()
+    }
+
     fn value(&self, index: usize) -> &[u8] {
-        &self.data[self.spans[index].clone()]
+        self.data.get(self.spans[index].clone()).unwrap_or_default()
     }
 
     /// As in Python, a negative index counts from the end.
@@ -44,6 +67,29 @@ impl Column {
         Ok(Self::new(data.to_vec(), spans.collect()))
     }
 
+    #[staticmethod]
+    fn of(values: &Bound<PyAny>, empty_is_null: bool) -> PyResult<Self> {
+        let mut column = match Pieces::of(values)? {
+            Pieces::Column(own) => {
+                Self { data: own.get().data.clone(), spans: own.get().spans.clone() }
+            }
+            objects => Self::packed(objects.slices(values.py()).into_iter().map(Some)),
+        };
+        if empty_is_null {
+            column
+                .spans
+                .iter_mut()
+                .filter(|span| span.start == span.end)
+                .for_each(|span| *span = NULL);
+        }
+        Ok(column)
+    }
+
+    #[staticmethod]
+    fn of_nulls(count: usize) -> Self {
+        Self::new(Vec::new(), vec![NULL; count])
+    }
+
     fn __len__(&self) -> usize {
         self.spans.len()
     }
@@ -61,9 +107,9 @@ impl Column {
     /// Neighbours that share their bytes here share their object there.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<List<'py>> {
         let (mut last, mut object) = (&(0..0), PyBytes::new(py, b""));
-        let objects = self.spans.iter().map(|span| {
+        let objects = self.spans.iter().enumerate().map(|(index, span)| {
             if span != last {
-                (last, object) = (span, PyBytes::new(py, &self.data[span.clone()]));
+                (last, object) = (span, PyBytes::new(py, self.value(index)));
             }
             object.clone()
         });

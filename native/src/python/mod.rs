@@ -6,6 +6,7 @@ mod bulk;
 mod bundle;
 mod column;
 mod run;
+mod table;
 mod tree;
 
 use pyo3::exceptions::PyValueError;
@@ -24,6 +25,10 @@ mod _native {
     use super::column::Column;
     #[pymodule_export]
     use super::run::{Batch, Slices, free_range, merge_into};
+    #[pymodule_export]
+    use super::table::{
+        ResultSet, Stitcher, TableWriter, digest_of_rows, merge_rows, validate_table,
+    };
     #[pymodule_export]
     use super::tree::{build, expand, step_down, update_subtrees, update_top};
 }
