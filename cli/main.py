@@ -1,5 +1,6 @@
 """The `ingest` command. Modules import their heavy parts late, so that --help is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -94,6 +95,7 @@ def _hang_up(*_: object) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # collections would take a third of the time of the imports
     try:
         _run_command()
     except SystemExit as end:

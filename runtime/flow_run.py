@@ -58,16 +58,14 @@ class _FromCommandLine:
 _launched: ContextVar[_FromCommandLine | None] = ContextVar("launched", default=None)
 
 
-def run_flow(
-    run: Run, flow: Flow[..., Any], title: str, parameters: dict[str, Any], has_ui: bool
-) -> None:
+def run_flow(run: Run, flow: Flow[..., Any], title: str, parameters: dict[str, Any]) -> None:
     """Raises what the work raised, whatever happens to the Prefect server meanwhile."""
     logging.raiseExceptions = False  # Prefect would report each lost log line on standard error
     launched = _FromCommandLine(run)
     token, flow = _launched.set(launched), flow.with_options(flow_run_name=lambda: printable(title))
     try:
         with SyncClientContext({"event_hooks": {"request": [launched.before_request]}}) as context:
-            started = _cancellable_run(context.client, flow, parameters) if has_ui else None
+            started = _cancellable_run(context.client, flow, parameters)
             state = run_flow_sync(flow, started, parameters, return_type="state")
             if started and launched.state and state and state.type != launched.state.type:
                 insist_on(launched.state, started)
@@ -88,7 +86,7 @@ def run_flow(
 
 
 def _send_the_rest() -> bool:
-    """Log lines and the tasks' states wait in queues, and a temporary server stops next."""
+    """Log lines and the tasks' states wait in queues, and the process ends next."""
     results: list[Any] = [
         sender.drain_all(timeout=PATIENCE_WHEN_STOPPED) for sender in (APILogWorker, EventsWorker)
     ]

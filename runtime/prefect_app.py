@@ -1,7 +1,4 @@
-"""The Prefect server's process: `python -m runtime.prefect_app FD KIND`, on an inherited socket.
-
-Every command without `ingest serve` waits for this, so it leaves out what it can.
-"""
+"""The Prefect server's process: `python -m runtime.prefect_app FD KIND`, on a given socket."""
 
 import asyncio
 import fcntl

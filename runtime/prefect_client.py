@@ -20,6 +20,7 @@ from ctmap.text import printable
 from runtime.settings_file import parse_toml, read_text
 
 API_URL = "PREFECT_API_URL"
+NOWHERE = "http://127.0.0.1:0/api"  # for a client that wants an address, and never uses it
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -158,7 +159,7 @@ def unreachable(reason: str) -> Refused:
         )
     return Refused(
         f"No Prefect server answers at {url} ({reason}). "
-        f"Start it, correct {API_URL}, or unset it to use a temporary server."
+        f"Start it, correct {API_URL}, or unset it to run without one."
     )
 
 

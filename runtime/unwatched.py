@@ -1,4 +1,4 @@
-"""Running a flow's steps with no Prefect server, for benchmarks and for callers in Python.
+"""Running a flow's steps with no Prefect server, where none is set up or served.
 
 Tasks keep their retries, since Prefect runs those in the client.
 """
@@ -16,6 +16,8 @@ from prefect.context import FlowRunContext, SettingsContext, SyncClientContext, 
 from prefect.filesystems import LocalFileSystem
 from prefect.results import ResultStore
 from prefect.task_runners import ThreadPoolTaskRunner
+
+from runtime.prefect_client import NOWHERE
 
 
 @contextmanager
@@ -48,8 +50,8 @@ def _settings(for_client: bool) -> SettingsContext:
         # With a key and no address, Prefect starts no server of its own for its events.
         settings.PREFECT_API_KEY: "none",
     }
-    if for_client:  # it wants an address, and never sends anything there
-        changes[settings.PREFECT_API_URL] = "http://127.0.0.1:0/api"
+    if for_client:
+        changes[settings.PREFECT_API_URL] = NOWHERE
     with settings.temporary_settings(
         changes, None, () if for_client else [settings.PREFECT_API_URL]
     ):

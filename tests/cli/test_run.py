@@ -17,11 +17,6 @@ CASES = Path(__file__).parents[1] / "cases"
 BUNDLES = tangled_bundles(61, 10, 10)
 
 
-@pytest.fixture(autouse=True)
-def _prefect(_no_outside_settings, monkeypatch, prefect_api):
-    monkeypatch.setenv("PREFECT_API_URL", prefect_api)
-
-
 def test_miniature_of_the_operators_disk(map_, tmp_path, monkeypatch):
     unit, source, store = Unit(tmp_path / "bin", monkeypatch), tmp_path / "usb", tmp_path / "store"
     logs = {"argon": BUNDLES[6:], "empty1": [], "empty2": [], "nimbus": BUNDLES[1:3]}

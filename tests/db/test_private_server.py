@@ -81,17 +81,17 @@ def test_server_listens_on_its_socket_alone(server):
     assert server.folder.stat().st_mode & 0o077 == 0
 
 
-def test_killed_run_takes_its_server_along_and_the_next_one_finishes(server, tmp_path, prefect_api):
-    log, environment = write_log(tmp_path / "source", *BUNDLES), {"PREFECT_API_URL": prefect_api}
+def test_killed_run_takes_its_server_along_and_the_next_one_finishes(server, tmp_path):
+    log = write_log(tmp_path / "source", *BUNDLES)
     server.stop()
     map_ = Map(url_of(server).format("fpki"), tmp_path)
     map_.defaults |= {"db": "", "data_dir": server.folder.parent, "buffer_pool": "128M"}
-    with started(map_, "run", log, "--wave-bundles", 1, **environment) as run:
+    with started(map_, "run", log, "--wave-bundles", 1) as run:
         next(line for line in run.stderr if line.startswith("load tiny wave 2"))
         children = psutil.Process(run.pid).children(recursive=True)
         assert "mysqld" in [child.name() for child in children]
         run.kill()
         all_end(children)
-    map_.cli("run", log, **environment)
+    map_.cli("run", log)
     server.start()
     assert map_.fingerprint() == RIGHT

@@ -42,10 +42,10 @@ def test_guides_settings_file_is_valid():
 
 
 @pytest.mark.slow
-def test_readmes_commands(tmp_path, prefect_api):
+def test_readmes_commands(tmp_path):
     """`make` is only asked what it would do, since these tests run under it."""
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path, "PREFECT_API_URL": prefect_api}
+    environment = os.environ | {"PATH": path}
     lines = "".join(blocks(README, "sh")).splitlines()
     commands = [words for line in lines if (words := shlex.split(line, comments=True))]
     assert {words[0] for words in commands} == {"make", "ingest", "cd", "."}

@@ -44,7 +44,7 @@ COMMANDS = [
 ]
 
 
-def facts(map_, prefect_api):
+def facts(map_):
     (map_.folder / "store").mkdir()
     make_images(map_.folder, 2)
     for number, command in enumerate(COMMANDS):
@@ -54,7 +54,7 @@ def facts(map_, prefect_api):
         done = subprocess.run(
             [*PROGRAM, *shlex.split(command.format(folder=map_.folder)), "--json"],
             cwd=map_.folder,
-            env=map_.environment(PREFECT_API_URL=prefect_api),
+            env=map_.environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             timeout=300,

@@ -91,5 +91,5 @@ def test_maps(maps, tmp_path, unit, monkeypatch):
 
 
 @pytest.mark.slow
-def test_outputs(released_map, prefect_api):
-    write_lines("outputs.txt", outputs.facts(released_map("finished"), prefect_api))
+def test_outputs(released_map):
+    write_lines("outputs.txt", outputs.facts(released_map("finished")))

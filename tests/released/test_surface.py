@@ -96,8 +96,8 @@ def test_settings_are_read_from_variables_and_from_the_file(monkeypatch):
 
 
 @pytest.mark.slow
-def test_json_keys_and_exit_statuses(released_map, prefect_api):
-    assert missing("outputs.txt", outputs.facts(released_map("finished"), prefect_api)) == []
+def test_json_keys_and_exit_statuses(released_map):
+    assert missing("outputs.txt", outputs.facts(released_map("finished"))) == []
 
 
 def test_interrupted_command_exits_with_130(released_map):

@@ -2,10 +2,8 @@
 
 import signal
 import socket
-import sqlite3
 import time
 from base64 import b64decode
-from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -225,17 +223,17 @@ def test_a_server_with_a_login(map_, log, tmp_path, monkeypatch):
     assert "s3cret" not in serve.output
 
 
-@slow
-def test_a_temporary_server_keeps_the_run_and_leaves_no_process(map_, log):
-    with Command(map_, "run", log) as command:
-        with load_held_up(map_) as reached:
-            reached()
-            processes = command.descendants()
-            assert any("runtime.prefect_app" in each.cmdline() for each in processes)
-        assert command.status() == 0
-    eventually(lambda: are_gone(processes))
-    with closing(sqlite3.connect(map_.folder / "data" / "prefect" / "prefect.db")) as history:
-        runs = history.execute("SELECT name, state_type FROM flow_run").fetchall()
-        tasks = history.execute("SELECT name, state_type FROM task_run").fetchall()
-    assert runs == [("run xenon2025h1", "COMPLETED")]
-    assert ("commit xenon2025h1 wave 1", "COMPLETED") in tasks
+def test_without_a_server_a_run_starts_none_and_asks_none(map_, log, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        with Command(map_, "run", log, ALL_PROXY=address, HOME=str(tmp_path)) as command:
+            with load_held_up(map_) as reached:
+                reached()
+                started = [" ".join(each.cmdline()) for each in command.descendants()]
+            assert command.status() == 0
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+    assert started and all("multiprocessing" in each for each in started)
+    assert not (tmp_path / ".prefect").exists()
+    assert map_.count("root") == 1

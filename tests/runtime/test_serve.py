@@ -91,7 +91,7 @@ def test_each_deployment_does_its_work_in_turn(map_, source, tmp_path):
         eventually(lambda: "Measuring random read" in api.log(later[4]))
         assert api.artifacts(later[5]).keys() == {"progress", "ingest-speed", "ingest-chart"}
         assert map_.count("certs") == 0
-        assert "temporary" not in map_.cli("smt").stderr
+        map_.cli("smt")
         assert api.runs()[0]["name"] == "smt"
     assert serve.status() == 130
     assert not (map_.folder / "data" / "serve.json").exists()

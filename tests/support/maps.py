@@ -86,7 +86,7 @@ class Map:
         """In this block, each flow is a flow run on that Prefect server."""
 
         def start_flow(run, flow, parameters):
-            run_flow(run, flow, "test", parameters, has_ui=False)
+            run_flow(run, flow, "test", parameters)
 
         with (
             temporary_settings({PREFECT_API_URL: api}),
