@@ -10,9 +10,9 @@ import typer
 
 from cli import options, outcome
 from cli.output import err, out
-from ctmap.text import printable
+from ctmap.text import count_text, printable
 
-_BUNDLES = 4
+_FEWEST_ROWS = 4
 _SETTINGS = """\
 source = "source"
 store = "store"
@@ -27,11 +27,15 @@ def demo(
         Path | None,
         typer.Argument(metavar="DIR", help="Keep the log and the map here. Default: keep nothing."),
     ] = None,
-    rows: Annotated[int, typer.Option(min=_BUNDLES, metavar="N", help="Rows in the log.")] = 20_000,
+    rows: Annotated[
+        int, typer.Option(min=_FEWEST_ROWS, metavar="N", help="Rows in the log.")
+    ] = 20_000,
     json: options.Json = False,
 ) -> None:
-    """Write a synthetic log, ingest it into a map of its own, and check a proof."""
-    from ctmap.workload import POPULAR_NAME, write_bundle
+    """Fetch a synthetic log, ingest it into a map of its own, and check a proof."""
+    from ctlog.synthetic_workload import fetch_workload
+    from ctmap.workload import POPULAR_NAME, row
+    from report.progress import Watcher
     from runtime import queries
     from runtime.database import explained
     from runtime.launch import launch
@@ -43,10 +47,11 @@ def demo(
         home = folder or Path(stack.enter_context(TemporaryDirectory(prefix="ct-ingest-demo-")))
         source, store = home / "source", home / "store"
         store.mkdir(parents=True, exist_ok=True)
-        err.print(f"Writing a synthetic log of {rows:,} rows to {printable(str(source))}.")
-        for number in range(_BUNDLES):
-            first, end = (rows * step // _BUNDLES for step in (number, number + 1))
-            write_bundle(source, first, end - first)
+        source.mkdir(exist_ok=True)
+        err.print(f"Fetching a synthetic log of {rows:,} rows into {printable(str(source))}.")
+        # Unwatched, as it would warn that the made-up issuers' signatures are wrong.
+        fetched = fetch_workload(source, rows, Watcher())
+        err.print(f"Proved {count_text(fetched.entries, 'new row')} against the log's signed head.")
         with suppress(FileExistsError), (home / SETTINGS_FILE).open("x") as file:
             file.write(_SETTINGS)
         # Not the user's settings: the demo must never reach their map or their map server.
@@ -55,7 +60,10 @@ def demo(
         with outcome.shown("run", settings, json, creates=True) as run:
             run.take(make_request(settings, all_logs=True))
             launch(run, "demo", "flows.ingest:ingest")
-            found = queries.proof(run.db, POPULAR_NAME.encode())
+            # A small log lacks the popular name, and any one row may have expired.
+            first_names = (row(1, n).split(b",")[5].split()[0] for n in range(_FEWEST_ROWS))
+            proofs = [queries.proof(run.db, name) for name in (POPULAR_NAME.encode(), *first_names)]
+    found = max(proofs, key=lambda proof: len(proof["certificates"]))
     verdict = "leads" if found["valid"] else "DOES NOT lead"
     shown.print(
         f"\n{found['name']} has {len(found['certificates']):,} certificates, and its proof of "

@@ -3,24 +3,29 @@
 It shares no code with the reader, so that a mistake in one cannot hide the same in the other.
 """
 
-import re
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
 STARTED = 1_700_000_000_000
 TILE = 256
-_TILE_PATH = re.compile(r"tile/(\d|data)/((?:x\d{3}/)*\d{3})(?:\.p/(\d{1,3}))?")
 
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
 
 def sized(width: int, content: bytes) -> bytes:
     return len(content).to_bytes(width) + content
+
+
+def tile_path(level: int | str, number: int, width: int = TILE) -> str:
+    digits = f"{number:0{-(-len(str(number)) // 3) * 3}}"
+    groups = [digits[at : at + 3] for at in range(0, len(digits), 3)]
+    name = "/".join([*(f"x{group}" for group in groups[:-1]), groups[-1]])
+    return f"tile/{level}/{name}" + (f".p/{width}" if width < TILE else "")
 
 
 class Entry(NamedTuple):
@@ -112,14 +117,6 @@ class SyntheticLog:
         root = b64encode(self.tree.root(0, size))
         return b"%b\n%d\n%b\n\n%b %b %b\n" % (origin, size, root, "—".encode(), origin, note)
 
-    def file(self, path: str) -> bytes | None:
-        """What stands at this path under the monitoring URL."""
-        if path == "checkpoint":
-            return self.checkpoint()
-        if tile := _TILE_PATH.fullmatch(path):
-            return self.tile(tile[1], int(re.sub(r"\D", "", tile[2])), int(tile[3] or TILE))
-        return self.issuers.get(path.removeprefix("issuer/"))
-
     def tile(self, level: str, number: int, width: int) -> bytes | None:
         start, end = number * TILE, number * TILE + width
         nodes = self.tree.levels[0 if level == "data" else min(8 * int(level), 63)]
@@ -127,18 +124,19 @@ class SyntheticLog:
             return None
         return b"".join(map(self._data, range(start, end)) if level == "data" else nodes[start:end])
 
+    def tiles(self, level: str) -> Iterator[tuple[str, bytes]]:
+        count = self.size >> (0 if level == "data" else 8 * int(level))
+        for start in range(0, count, TILE):
+            place = start // TILE, min(TILE, count - start)
+            yield tile_path(level, *place), SyntheticLog.tile(self, level, *place) or b""
+
+    def files_beside_data(self) -> Iterator[tuple[str, bytes]]:
+        for level in "01234":
+            yield from self.tiles(level)
+        yield from ((f"issuer/{name}", der) for name, der in self.issuers.items())
+        yield "checkpoint", self.checkpoint()
+
     def _data(self, index: int) -> bytes:
         entry = self.entry(index)
         fingerprints = b"".join(sha256(der).digest() for der in entry.chain)
         return self.timestamped(index, entry) + entry.precertificate + sized(2, fingerprints)
-
-    def listed(self, description: str, monitoring_url: str) -> dict[str, Any]:
-        """Its item in a log list."""
-        return {
-            "description": description,
-            "key": b64encode(self.public_key).decode(),
-            "log_id": b64encode(self.log_id).decode(),
-            "mmd": 60,
-            "submission_url": self.url,
-            "monitoring_url": monitoring_url,
-        }

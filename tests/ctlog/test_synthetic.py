@@ -7,9 +7,9 @@ import httpx
 import pytest
 from isal import igzip
 
-from ctlog.synthetic import Tree
+from ctlog.synthetic import Tree, tile_path
 from tests.support import log_server as faults
-from tests.support.live_logs import RECORDINGS, LiveLog, audit_path, consistency, tile_path
+from tests.support.live_logs import RECORDINGS, LiveLog, audit_path, consistency
 
 
 def recorded(name):

@@ -1,6 +1,7 @@
 """Logs on loopback: made-up ones in both protocols, their archives, and the two recordings."""
 
 import json
+import re
 import zipfile
 from base64 import b64decode, b64encode
 from functools import cache, cached_property
@@ -17,6 +18,7 @@ from tests.support.log_server import NOT_FOUND, Reply, Server, json_reply
 
 KINDS = ("rfc6962", "static")
 RECORDINGS = Path(__file__).parents[1] / "recorded_logs"
+_TILE_PATH = re.compile(r"tile/(\d|data)/((?:x\d{3}/)*\d{3})(?:\.p/(\d{1,3}))?")
 _BAD_REQUEST = Reply(b"Bad Request\n", 400)
 
 
@@ -37,15 +39,15 @@ def write_log_list(path, *logs):
     return path
 
 
+def _listed(log, description):
+    both = {"submission_url": log.url, "monitoring_url": log.address}
+    key = {"key": _text(log.public_key), "log_id": _text(sha256(log.public_key).digest())}
+    urls = both if log.kind == "static" else {"url": log.url}
+    return {"description": description, "mmd": 60, **key, **urls}
+
+
 def folder_name(url):
     return url.rstrip("/").replace("/", "_")
-
-
-def tile_path(level, number, width=TILE):
-    digits = f"{number:0{-(-len(str(number)) // 3) * 3}}"
-    groups = [digits[at : at + 3] for at in range(0, len(digits), 3)]
-    name = "/".join([*(f"x{group}" for group in groups[:-1]), groups[-1]])
-    return f"tile/{level}/{name}" + (f".p/{width}" if width < TILE else "")
 
 
 class LiveLog(Server, SyntheticLog):
@@ -71,10 +73,7 @@ class LiveLog(Server, SyntheticLog):
         private = _rsa_key() if key == "rsa" else ec.generate_private_key(ec.SECP256R1())
         SyntheticLog.__init__(self, url or self.address, self._entry, private)
         self.folder = folder_name(self.url)
-        self.item = self.listed(f"Test '{name}'", self.address)
-        if kind == "rfc6962":
-            self.item["url"] = self.item.pop("submission_url")
-            del self.item["monitoring_url"]
+        self.item = _listed(self, f"Test '{name}'")
         self.grow(size)
 
     def _entry(self, index):
@@ -135,6 +134,14 @@ class LiveLog(Server, SyntheticLog):
         except (TypeError, ValueError):
             return _BAD_REQUEST
 
+    def file(self, path):
+        """What stands at this path under the monitoring URL."""
+        if path == "checkpoint":
+            return self.checkpoint()
+        if tile := _TILE_PATH.fullmatch(path):
+            return self.tile(tile[1], int(re.sub(r"\D", "", tile[2])), int(tile[3] or TILE))
+        return self.issuers.get(path.removeprefix("issuer/"))
+
     def tile(self, level, number, width):
         """A partial tile exists for a signed size, until the full one does."""
         shift = 0 if level == "data" else 8 * int(level)
@@ -189,17 +196,12 @@ class LiveLog(Server, SyntheticLog):
 
     def files(self, issuers=True, gzip=False):
         """Each path and content of the static layout, at the present head."""
-        yield "checkpoint", self.checkpoint()
         yield "log.v3.json", json.dumps(self.item).encode()
-        for level in ("data", 0, 1, 2, 3):
-            count = self.size >> (0 if level == "data" else 8 * level)
-            for start in range(0, count, TILE):
-                place = start // TILE, min(TILE, count - start)
-                content = SyntheticLog.tile(self, str(level), *place)
-                packed = gzip and level == "data"
-                yield tile_path(level, *place), igzip.compress(content) if packed else content
-        if issuers:
-            yield from ((f"issuer/{name}", der) for name, der in self.issuers.items())
+        for path, content in self.tiles("data"):
+            yield path, igzip.compress(content) if gzip else content
+        for path, content in self.files_beside_data():
+            if issuers or not path.startswith("issuer/"):
+                yield path, content
 
     def write_folder(self, folder, **options):
         for path, content in self.files(**options):
@@ -254,14 +256,8 @@ class RecordedLog(Server):
         self.kind = "static" if name == "sunlight" else "rfc6962"
         self.public_key = (self.files / "key.der").read_bytes()
         self.expected = self.files / "expected.tsv"
-        log_id = sha256(self.public_key).digest()
-        self.item = {"description": name, "key": _text(self.public_key), "log_id": _text(log_id)}
-        if self.kind == "static":
-            self.url = f"https://{(self.files / 'origin').read_text().strip()}/"
-            self.item |= {"mmd": 60, "submission_url": self.url, "monitoring_url": self.address}
-        else:
-            self.url = self.address
-            self.item |= {"mmd": 60, "url": self.url}
+        self.url = "https://127.0.0.1/sun/" if self.kind == "static" else self.address
+        self.item = _listed(self, name)
         self.folder = folder_name(self.url)
 
     def show(self, size):
