@@ -1,0 +1,86 @@
+"""Rows as an audit compares them: an index, and a digest each of the leaf and the chain."""
+
+import struct
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctmap.bundle_file import UnreadableBundle
+from ctmap.findings import Finding
+from ctmap.limits import limits_for
+from ctmap.reading import Reading
+from ctmap.rows import Row, SevenColumns
+
+Digests = NDArray[np.void]
+DIGESTS = np.dtype([("index", "<i8"), ("line", "<i8"), ("leaf", "S16"), ("chain", "S16")])
+EMPTY = sha256().digest()[:16]
+_PACKED = struct.Struct("<qq16s16s")
+_HIGHEST_INDEX = 2**63 - 2
+_END_OF_TIME = 2**62  # every row has expired by then, so no names are read
+_USUAL_CHAIN = 16 << 10
+
+
+def packed(index: int, line: int, leaf: bytes, chain: bytes) -> bytes:
+    """One item of `Digests`, from a row's base64."""
+    of_chain = _remembered(chain) if len(chain) < _USUAL_CHAIN else sha256(chain).digest()
+    return _PACKED.pack(index, line, sha256(leaf).digest(), of_chain)
+
+
+@lru_cache(256)
+def _remembered(chain: bytes) -> bytes:
+    return sha256(chain).digest()
+
+
+@dataclass
+class Held:
+    """What one bundle holds."""
+
+    rows: Digests  # by index, then by line
+    rejected: list[Finding]
+    unreadable: str | None = None
+
+
+def read_held(path: Path) -> Held:
+    reading = _Digesting(path, _END_OF_TIME, limits_for(path))
+    try:
+        list(reading.entries())
+    except UnreadableBundle as error:
+        return Held(np.empty(0, DIGESTS), [], str(error))
+    rows = np.frombuffer(reading.digests, DIGESTS)
+    return Held(rows[np.argsort(rows["index"], kind="stable")], reading.findings)
+
+
+@dataclass
+class _Digesting(Reading):
+    """Reads as a run does, with the same limits."""
+
+    digests: bytearray = field(default_factory=bytearray)
+
+    def _take(self, row: Row) -> None:
+        super()._take(row)
+        self.indexes.clear()
+        if row.log_index:
+            index = min(int(row.log_index.lstrip(b"0")[:20] or b"0"), _HIGHEST_INDEX)
+            has_names_for_chain = isinstance(row, SevenColumns) and not row.chain.startswith(b"MI")
+            chain = b"" if has_names_for_chain else row.chain
+            self.digests += packed(index, row.line, row.leaf, chain)
+
+
+def runs_of(indexes: NDArray[np.int64], step: int = 1) -> NDArray[np.int64]:
+    """Sorted indexes as pairs of first and last. A run goes on over distances up to `step`."""
+    if not len(indexes):
+        return np.empty((0, 2), np.int64)
+    breaks = np.flatnonzero(np.diff(indexes) > step)
+    return np.column_stack((indexes[np.r_[0, breaks + 1]], indexes[np.r_[breaks, -1]]))
+
+
+def counterparts(rows: Digests, others: Digests) -> tuple[NDArray[np.bool_], Digests]:
+    """Which rows have their index among the others, and for each of them the first such."""
+    places = np.searchsorted(others["index"], rows["index"])
+    found = places < len(others)
+    found[found] = others["index"][places[found]] == rows["index"][found]
+    return found, others[places[found]]
