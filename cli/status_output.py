@@ -67,7 +67,18 @@ def _print_logs(logs: list[dict[str, Any]]) -> None:
         out.print("--json lists every missing range.")
     if any(log["in_source"] is not None for log in logs):
         out.print()
-        print_table(("Log", "Behind the source"), ((log["name"], _lag(log)) for log in logs))
+        print_table(
+            ("Log", "Behind the source", "Not fetched>", "Proved>", "Against the head"),
+            ((log["name"], _lag(log), *_proofs(log["proofs"])) for log in logs),
+        )
+
+
+def _proofs(proofs: dict[str, Any] | None) -> tuple[object, ...]:
+    if not proofs:
+        return "-", "-", "-"
+    head = proofs["head"]
+    named = f"{head['size']:,} entries, root {head['root'][:16]}, signed {head['time']}"
+    return proofs["behind"], proofs["proved"], named
 
 
 def _lag(log: dict[str, Any]) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ctmap.errors import IngestError
+from ctmap.errors import IngestError, Refused
+from ctmap.text import printable
 from report.record import RunRecord
 from report.store import read_run
 
@@ -32,6 +33,11 @@ def latest_runs(folder: Path) -> list[RunRecord]:
         names = sorted(name for name in os.listdir(folder) if name.endswith(".json"))  # noqa: PTH208
     except FileNotFoundError:
         return []
+    except OSError as error:
+        raise Refused(
+            f"Cannot read the runs in {printable(str(folder))}: {error.strerror}. "
+            "Check --data-dir, and that this user may read it."
+        ) from None
     records = []
     for name in names[-RUNS_LOOKED_AT:]:  # an id begins with its time
         with suppress(IngestError):  # `ingest report --list` names the damaged ones
@@ -60,6 +66,6 @@ def _is_locked(file: Path) -> bool:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
-    except FileNotFoundError:
-        pass
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)  # in doubt, call no run dead
     return False

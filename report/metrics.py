@@ -32,6 +32,10 @@ _MEANINGS = {
     "log_missing_entries": "The entries in a log's gaps.",
     "log_lag_bundles": "A log's bundles that are in the source and not in the map.",
     "log_lag_entries": "The entries that those promise.",
+    "log_head_entries": "The size of the log's latest signed head.",
+    "log_unfetched_entries": "The entries of that head beyond the source's last.",
+    "log_proved_entries": "The source's entries that are proved against it.",
+    "log_head_checked_timestamp_seconds": "When the log last answered.",
 }
 
 Sample = tuple[str, dict[str, str], float]
@@ -73,7 +77,7 @@ def _samples(status: dict[str, Any]) -> Iterator[Sample]:
             yield from ((f"log_{name}", labels, value) for name, value in _of_log(log).items())
 
 
-def _of_log(log: dict[str, Any]) -> dict[str, int]:
+def _of_log(log: dict[str, Any]) -> dict[str, float]:
     figures = {
         "rows": log["rows"],
         "rejected_rows": log["rejected"],
@@ -83,6 +87,14 @@ def _of_log(log: dict[str, Any]) -> dict[str, int]:
     }
     if lag := log["lag"]:
         figures |= {"lag_bundles": lag["bundles"], "lag_entries": lag["entries"]}
+    if proofs := log["proofs"]:
+        figures["head_entries"], figures["proved_entries"] = (
+            proofs["head"]["size"],
+            proofs["proved"],
+        )
+        figures["unfetched_entries"] = proofs["behind"]
+        if proofs["checked"]:
+            figures["head_checked_timestamp_seconds"] = _seconds(proofs["checked"])
     return figures
 
 

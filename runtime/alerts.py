@@ -22,7 +22,7 @@ from ctmap.errors import IngestError, Refused
 from ctmap.text import printable
 from runtime.settings import Settings
 
-REMIND_AFTER = 24 * 3600
+REMIND_AFTER = 23 * 3600  # less than a day, or a nightly run would remind every other night
 QUIET_FOR = 3600  # before a problem counts as over, so that one that comes and goes is told once
 _SECONDS_TO_SEND, _LONGEST_TEXT = 20, 600
 

@@ -20,7 +20,7 @@ from runtime.folder_checks import check_store, refuse_writing_into
 from runtime.settings import Settings
 from storage import service
 from storage.paths import nearest_existing
-from storage.source import list_logs
+from storage.source import is_remote, list_logs
 
 State = Literal["ok", "warning", "failed"]
 
@@ -54,6 +54,9 @@ class Checkup:
         if source := self._settings.source:
             with self.checking("source"):
                 refuse_writing_into([source], self._settings)
+                if self._settings.fetch:  # it may still be empty
+                    self._source_to_fetch_into(source)
+                    return
                 logs = list_logs(source, self._settings.loose)
                 self.add("source", "ok", f"{count_text(len(logs), 'log')} in {source}.")
 
@@ -124,6 +127,16 @@ class Checkup:
                 if not file.parent.is_dir():
                     raise Refused(f"{file.parent} does not exist. Create it for the metrics_file.")
                 _check_writable(file.parent)
+
+    def _source_to_fetch_into(self, source: str) -> None:
+        if is_remote(source):
+            raise Refused("The setting fetch needs a source on this machine.")
+        if not (folder := Path(source).expanduser()).is_dir():
+            raise Refused(f"The source {source} does not exist. Mount its disk, or create it.")
+        _check_writable(folder)
+        self.add("source", "ok", f"Logs are fetched into {source}.")
+        if not self._settings.contact:
+            self.add("source", "warning", "Set contact: some logs slow down clients without one.")
 
     def _storage(self, table: dict[str, Any]) -> None:
         from storage.prepare.layout import parse_layout

@@ -2,36 +2,53 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
-
-from report.history import latest_runs
 
 from ctmap.errors import IngestError
 from ctmap.logs import Log
 from ctmap.text import count_text, duration_text, time_text
 from db.connection import Database
+from report.history import latest_runs
 from report.record import RunRecord
 from runtime import queries
+from runtime.database import explained
 from runtime.settings import Settings
 from storage import service
-from storage.source import list_logs
+from storage.source import is_remote, list_logs
 
 # Those that run unattended. The failure of one counts until the same command succeeds.
 _WATCHED = ("run", "fetch", "prune", "verify")
 _UP = ("active", "reloading", "refreshing")
 
 
-def map_status(db: Database, settings: Settings, with_source: bool = True) -> dict[str, Any]:
+def map_status(db: Database, settings: Settings, asks_other_hosts: bool = True) -> dict[str, Any]:
     """A source that cannot be read only leaves the lag unknown."""
     logs: list[Log] | None = None
     error = None
     db.commit()  # listing can be slow, and an open transaction would hold up a run's switch
-    if settings.source and with_source:
+    if settings.source and (asks_other_hosts or not is_remote(settings.source)):
         try:
             logs = list_logs(settings.source, settings.loose, needed=())
         except IngestError as refusal:
             error = str(refusal)
-    return queries.status(db, logs) | {"source": settings.source, "source_error": error}
+    found = queries.status(db, logs) | {"source": settings.source, "source_error": error}
+    db.commit()
+    places = {log.key: Path(log.location) for log in logs or () if not is_remote(log.location)}
+    for log in (*found["servers"], *found["new_servers"]):
+        log |= _proofs(places.get(log["folder"]))
+    return found
+
+
+def _proofs(folder: Path | None) -> dict[str, Any]:
+    """What `ingest fetch` has proved of the log."""
+    from ctlog.store import proof_status  # late, since it imports an HTTP client
+
+    try:
+        with explained():
+            return {"proofs": folder and proof_status(folder), "proofs_error": None}
+    except IngestError as error:
+        return {"proofs": None, "proofs_error": str(error)}
 
 
 def health(
@@ -41,7 +58,11 @@ def health(
 
     `own` is the run that has just ended, whose record may have found no disk.
     """
-    now, stored = datetime.now(UTC), latest_runs(settings.data_folder / "runs")
+    now, stored, unreadable = datetime.now(UTC), [], []
+    try:
+        stored = latest_runs(settings.data_folder / "runs")
+    except IngestError as error:
+        unreadable = [("stale", str(error))]
     runs = [own, *(each for each in stored if each.id != own.id)] if own else stored
     success = next(filter(_brought_the_map_up_to_date, runs), None)
     change = next((e for e in runs if _brought_the_map_up_to_date(e) and e.work), None)
@@ -53,7 +74,10 @@ def health(
         "last_failure": _about(next((each for each in runs if each.status == "failed"), None)),
         "map_server": _map_server(settings.map_server_unit),
     }
-    problems = [*_failures(runs), *_staleness(settings, runs, success, now), *_states(found)]
+    staleness = unreadable or _staleness(settings, runs, success, now)
+    problems = [*_failures(runs), *staleness, *_states(found)]
+    if doubts := list(_doubts_about_logs(found)):
+        problems.append(("proofs", " ".join(doubts)))
     return found | {
         "healthy": not problems,
         "problems": [{"kind": kind, "text": text} for kind, text in problems],
@@ -139,3 +163,11 @@ def _states(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
         )
         said = f"The map server {server['unit']} is {server['state']}.{ours}"
         yield "map_server", server["error"] or said
+
+
+def _doubts_about_logs(found: dict[str, Any]) -> Iterator[str]:
+    for log in (*found.get("servers", ()), *found.get("new_servers", ())):
+        if log["proofs_error"]:
+            yield log["proofs_error"]
+        elif log["proofs"] and (evidence := log["proofs"]["conflict"]):
+            yield f"{log['name']} has signed two histories, as {evidence} shows."

@@ -105,7 +105,7 @@ class Monitor:
             notifies = True
 
 
-def _peek(settings: Settings, with_source: bool) -> dict[str, Any]:
+def _peek(settings: Settings, asks_other_hosts: bool) -> dict[str, Any]:
     """Starts no private MySQL: between commands it is down, and that is no fault."""
     private = PrivateServer(settings.data_folder / "mysql", Tuning(), Watcher().say)
     try:
@@ -121,7 +121,7 @@ def _peek(settings: Settings, with_source: bool) -> dict[str, Any]:
             with db:
                 if not select_map(db):
                     return {"no_map": str(no_map(settings))}
-                return map_status(db, settings, with_source)
+                return map_status(db, settings, asks_other_hosts)
     except IngestError as error:
         return {"database_error": str(error)}
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from cli.completion import log_names
-
 from tests.support.logs import write_log
 from tests.support.maps import CHECKOUT
 

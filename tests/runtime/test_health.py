@@ -13,6 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
 from cli import queries
+from ctlog.heads import Head
+from ctlog.store import State, Store
 from ctmap.errors import Refused
 from report.record import RunRecord, ServerRecord
 from report.store import save_run
@@ -84,6 +86,24 @@ def test_lag_gaps_and_a_log_that_has_left_the_source(map_, ask, tmp_path):
         assert "\\n\\x1b[2J[bold]" in shown
     shutil.rmtree(source)
     assert "The lag is unknown" in ask("status")
+
+
+def test_what_is_proved_and_against_which_head(map_, ask, tmp_path):
+    map_.run(log := write_log(tmp_path / "source", ROWS))
+    store, file = Store(log), tmp_path / "ingest.prom"
+    with store.locked():
+        head = Head(size=9, root=b"\xab" * 32, timestamp=1_800_000_000_000, signature=b"")
+        store.state = State(
+            "https://ct.example.org/", "", head, bundles={"bundled/0-1.gz": (1, "")}
+        )
+        store.save()
+    shown = " ".join(ask("status", "--check", INGEST_METRICS_FILE=str(file)).split())
+    assert "tiny up to date 7 2 9 entries, root abababababababab, signed 2027-01-15T08" in shown
+    assert figures(file.read_text())["ingest_log_proved_entries", log.name, "tiny"] == 2
+    (store.folder / "conflict-1-2.json").touch()
+    assert "tiny has signed two histories" in ask("status", "--check", status=1)
+    (store.folder / "state.json").write_text("{")
+    assert "is damaged" in ask("status", "--check", status=1)
 
 
 def test_a_stopped_map_server_is_a_problem_except_during_a_run(map_, ask, tmp_path, monkeypatch):

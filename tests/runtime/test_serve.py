@@ -130,15 +130,15 @@ def test_a_served_run_can_be_cancelled_and_outlasts_the_server(map_, source):
 
 @slow
 def test_the_schedule_picks_up_a_new_bundle_and_missed_runs_do_not_pile_up(map_, source):
-    with Serve(map_, "--source", source, "--every", "5s") as serve:
+    take_lock(db := map_.connect())  # before the first pick-up
+    with db, Serve(map_, "--source", source, "--every", "5s") as serve:
 
         def runs(*states):
             return serve.api.runs(flow_runs={"state": {"type": {"any_": states}}})
 
-        with map_.connect() as db:
-            take_lock(db)
+        with db:
             [waiting] = eventually(lambda: runs("RUNNING"))
-            missed = runs("SCHEDULED")[-1]
+            missed = eventually(lambda: runs("SCHEDULED"))[-1]
             eventually(lambda: missed["id"] not in [run["id"] for run in runs("SCHEDULED")])
             assert [run["id"] for run in runs("PENDING", "RUNNING", "COMPLETED")] == [waiting["id"]]
         serve.says("pick-up: Completed. 100 rows")
