@@ -19,6 +19,9 @@ deployments:
     schedules:
       - cron: "0 3 * * *"
         active: false # switch it on here or in the UI
+  - name: fetch
+    entrypoint: flows.deployments.fetch
+    work_pool: *pool
   - name: prune
     entrypoint: flows.deployments.prune
     work_pool: *pool

@@ -17,6 +17,7 @@ from cli import (
     database,
     demo,
     doctor,
+    fetch,
     lookup,
     maintain,
     proof,
@@ -44,6 +45,7 @@ bench = typer.Typer(no_args_is_help=True, help="Measure the disks, layouts and t
 
 for panel, commands in {
     "Build the map": (
+        fetch.fetch,
         run.run,
         maintain.coalesce,
         maintain.smt,

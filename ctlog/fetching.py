@@ -54,8 +54,14 @@ def folder_for(log: LogInfo, source: Path) -> Path:
 
 
 def fetch_log(
-    reader: LogReader, source: Path, wish: Wish, result: Fetched, watcher: Watcher
+    reader: LogReader,
+    source: Path,
+    wish: Wish,
+    result: Fetched,
+    watcher: Watcher,
+    need_room: Callable[[Path], None] = lambda folder: None,
 ) -> None:
+    """`need_room` is called before each bundle, and raises if the disk is too full."""
     log = reader.log
     store = Store(folder := folder_for(log, source))
     result.folder = folder.name
@@ -65,10 +71,11 @@ def fetch_log(
             "name it in a --log-list, with both of its URLs."
         )
     with store.locked(log):
-        # First, since it needs no log.
-        publisher = Publisher(store) if store.state else None
+        # What a crash left is put in order even if the log is away.
+        publisher = Publisher(store, need_room) if store.state else None
         result.head = head_summary(head := store.advance(reader))
-        _Fetch(reader, store, publisher or Publisher(store), head, result, watcher).take(wish)
+        publisher = publisher or Publisher(store, need_room)
+        _Fetch(reader, store, publisher, head, result, watcher).take(wish)
 
 
 class _Fetch:

@@ -5,7 +5,9 @@ place under a new name. The map knows those bytes, and reads only what follows.
 """
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 from xxhash import xxh3_128
@@ -22,8 +24,9 @@ BUNDLE_ENTRIES = 102_400  # 400 tiles
 class Publisher:
     """Its store is locked, and has a head."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, need_room: Callable[[Path], None]) -> None:
         assert store.state
+        self._need_room = need_room
         self._store, self._state, self._folder = store, store.state, store.server_folder
         self._bundled = next(iter(bundle_folders(self._folder)), BUNDLE_FOLDER)
         self._draft = self._folder / self._bundled / ".fetching.part"
@@ -34,6 +37,7 @@ class Publisher:
     def begin(self, first: int, may_grow: bool = True) -> None:
         """Start a bundle, and drop any that was begun."""
         self.discard()
+        self._need_room(self._draft.parent)
         self._file, self._checksum = self._draft.open("xb"), xxh3_128()
         self._first, self._replaces = first, None
         if may_grow and (before := self._bundle_before(first)):

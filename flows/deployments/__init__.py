@@ -5,7 +5,18 @@ names a database, since Prefect stores and shows parameters.
 """
 
 from flows.deployments.benchmarks import bench_ingest, bench_io
+from flows.deployments.fetching import fetch
 from flows.deployments.ingesting import all_logs, one_log, pick_up
 from flows.deployments.upkeep import prune, scrub, verify
 
-__all__ = ["all_logs", "bench_ingest", "bench_io", "one_log", "pick_up", "prune", "scrub", "verify"]
+__all__ = [
+    "all_logs",
+    "bench_ingest",
+    "bench_io",
+    "fetch",
+    "one_log",
+    "pick_up",
+    "prune",
+    "scrub",
+    "verify",
+]

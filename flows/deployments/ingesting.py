@@ -13,6 +13,7 @@ from pydantic import Field
 
 from ctmap.errors import Refused
 from db.lock import Busy
+from flows.deployments.fetching import fetch_first
 from flows.deployments.serving import (
     SCHEDULED,
     Duplicates,
@@ -88,9 +89,11 @@ def all_logs(
 
 @deployed(SCHEDULED, "pick up new bundles")
 def pick_up() -> State[Any]:
-    """Ingest the bundles that are new in the source. With none, the map server is left alone."""
+    """Fetch the configured logs, and ingest the source's new bundles, if there are any."""
     with served("run", load_settings(), creates=True) as run:
         check_storage(run.settings, Watcher())
+        if run.settings.fetch:
+            fetch_first(run)
         told = False
         while True:
             # Listed anew each time, since bundles arrive during the wait.

@@ -19,6 +19,7 @@ from tests.support.prefect import eventually
 
 slow = pytest.mark.slow
 NAMES = {"one-log", "all-logs", "pick-up", "prune", "verify", "scrub", "bench-io", "bench-ingest"}
+NAMES |= {"fetch"}
 
 
 @pytest.fixture

@@ -1,0 +1,98 @@
+"""`ingest fetch`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cli import options
+from cli.output import err, out, print_json, print_table, watcher
+from ctmap.text import printable
+
+if TYPE_CHECKING:
+    from runtime.fetching import Fetch
+    from runtime.settings import Settings
+
+
+def _index(text: str) -> object:
+    return typer.Option(metavar="N", min=0, help=text, show_default=False)
+
+
+@options.takes(
+    "source", "data_dir", "as_of", "workers", log_list=options.LogList, contact=options.Contact
+)
+def fetch(
+    settings: "Settings",
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="NAME",
+            help="A log's short name, description or URL, or the path of its archive.",
+            show_default=False,
+        ),
+    ] = None,
+    all_logs: Annotated[
+        bool, typer.Option("--all", help="Every listed log with certificates live at --as-of.")
+    ] = False,
+    first: Annotated[int | None, _index("The first index. Default: after the last bundle.")] = None,
+    last: Annotated[int | None, _index("The last index. Default: the log's end.")] = None,
+    gaps: Annotated[
+        bool, typer.Option("--gaps", help="Also fetch what the bundles that are there lack.")
+    ] = False,
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The log's public key. Then a URL needs no list."),
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Fetch CT logs into the source, and prove each entry. Exits with 1 if a log fails."""
+    from ctlog.gaps import Wish
+    from runtime.fetching import Fetch, Order
+
+    work = Fetch(settings, Order(names or (), all_logs, Wish(first, last, gaps), key), watcher())
+    try:
+        _carry_out(work, settings)
+    except KeyboardInterrupt:
+        if json:
+            print_json(work.as_json() | {"status": "interrupted", "error": None})
+        err.print("The finished bundles stay: the same command goes on after them.")
+        raise
+    if json:
+        print_json(work.as_json())
+    else:
+        _show(work)
+    for failed in (each for each in work.results if each.status == "failed"):
+        err.print(printable(f"Error: {failed.name}: {failed.error}"), style="red")
+    if work.error:
+        raise typer.Exit(1)
+
+
+def _carry_out(work: "Fetch", settings: "Settings") -> None:
+    from runtime.fetching import Fetch
+    from runtime.prefect_client import configured_api, pointed_at
+    from runtime.prefect_server import served_api
+
+    if url := configured_api() or served_api(settings.data_folder):
+        with pointed_at(url, settings.data_folder):
+            from flows.fetch import FetchRun, fetch
+            from runtime.flow_run import run_flow
+
+            with FetchRun(settings, work) as run:
+                run_flow(run, fetch, "fetch", {})
+    else:  # with no server to show it, importing Prefect would only cost seconds
+        with work:
+            work.choose_logs()
+            work.each_log(Fetch.take)
+
+
+def _show(work: "Fetch") -> None:
+    asked = [each for each in work.results if each.status != "skipped"]
+    rows = (
+        (e.name, e.status, e.entries, len(e.bundles), e.rejected, e.head and e.head["size"])
+        for e in asked
+    )
+    if asked:
+        print_table(("Log", "Status", "Entries>", "Bundles>", "Rejected>", "Log's size>"), rows)
+    for left_out in (each for each in work.results if each.status == "skipped"):
+        out.print(printable(f"{left_out.name} is left out. {left_out.error}"), style="dim")
+    out.print(work.outcome, style=None if work.error else "bold green")

@@ -1,0 +1,214 @@
+"""A fetch of several logs: choosing them, sharing hosts and workers, and what came of each."""
+
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
+from contextvars import copy_context
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from ctlog.errors import LogError
+from ctlog.fetching import Fetched, fetch_log
+from ctlog.finding import Finder, open_log
+from ctlog.gaps import Wish
+from ctlog.loglist import LogInfo
+from ctlog.store import Busy
+from ctlog.web import Web
+from ctmap.errors import IngestError, Refused
+from ctmap.text import count_text, printable, size_text, time_text
+from report.progress import Watcher
+from runtime.pool import LocalPool
+from runtime.settings import Settings
+from storage.source import is_remote
+
+ALL = "all"  # in the setting `fetch`
+_LOGS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Order:
+    """With no names and no `all_logs`, the setting `fetch` names the logs."""
+
+    names: Sequence[str] = ()
+    all_logs: bool = False
+    wish: Wish = Wish()  # noqa: RUF009
+    key: Path | None = None
+    is_scheduled: bool = False  # nobody is there to correct a name, or to look at a new folder
+
+
+class Fetch:
+    def __init__(self, settings: Settings, order: Order, watcher: Watcher) -> None:
+        """Refuses what is wrong before any log is asked."""
+        self._settings, self._order, self.watcher = settings, order, watcher
+        self._names, self._all_logs = _names_in(order, settings)
+        self.source = _source_of(settings, order)
+        self.results: list[Fetched] = []
+        self._logs: dict[str, tuple[LogInfo, Fetched]] = {}
+        self._began, self._exit = time.monotonic(), ExitStack()
+
+    def __enter__(self) -> Self:
+        settings = self._settings
+        self._web = Web(settings.contact, settings.fetch_connections, say=self._say)
+        self._pool = LocalPool(settings.parse_processes)  # its processes start when needed
+        self._exit.callback(self._pool.shutdown, cancel_futures=True)
+        self._exit.enter_context(self._web)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exit.close()
+
+    def choose_logs(self) -> None:
+        settings = self._settings
+        finder = Finder(self._web, settings.log_list, self._order.key, self.watcher.warn)
+        for name in self._names:
+            try:
+                self._choose(finder.named(name))
+            except IngestError as error:
+                if isinstance(error, Refused) and not self._order.is_scheduled:
+                    raise
+                self.results.append(result := Fetched(printable(name)))
+                self._fail(result, str(error))
+        for log in finder.listed() if self._all_logs else ():
+            if reason := _why_left_out(log, settings.as_of or datetime.now(UTC)):
+                self.results.append(Fetched(log.name, log.url, status="skipped", error=reason))
+            else:
+                self._choose(log)
+        if not self.results:
+            raise Refused("The log list has no log that can be read.")
+        if self._logs and not self.source.is_dir():
+            self._say(f"Creating the source {self.source}.")
+            try:
+                self.source.mkdir(parents=True)
+            except OSError as error:
+                raise Refused(f"Cannot create {self.source}: {error.strerror}.") from None
+
+    def each_log(self, step: Callable[["Fetch", str], object]) -> None:
+        """Call `step`, which calls `take`, for a few logs at a time."""
+
+        def apart(url: str) -> None:
+            try:
+                step(self, url)
+            except IngestError as error:
+                self._fail(self._logs[url][1], str(error))
+
+        with ThreadPoolExecutor(_LOGS_AT_ONCE, "log") as threads:
+            try:
+                for each in [threads.submit(copy_context().run, apart, url) for url in self._logs]:
+                    each.exception()
+                    self._exit.callback(each.result)  # a fault of ours waits for the other logs
+            except BaseException:
+                threads.shutdown(wait=False, cancel_futures=True)
+                self._web.close()
+                raise
+
+    def take(self, url: str) -> None:
+        log, result = self._logs[url]
+        try:
+            reader = open_log(log, self._web, self._pool)
+            fetch_log(reader, self.source, self._order.wish, result, self.watcher, self._need_room)
+        except Busy as busy:
+            if not self._order.is_scheduled:
+                raise
+            result.status, result.error = "skipped", str(busy)
+        except OSError as error:
+            place = error.filename or self.source
+            raise LogError(f"Cannot write to {place}: {error.strerror}.") from None
+        except BrokenExecutor:
+            raise LogError("A worker process died. Is memory short? Fetch again.") from None
+
+    def name_of(self, url: str) -> str:
+        return self._logs[url][0].name
+
+    @property
+    def error(self) -> str | None:
+        failed = [f"{each.name}: {each.error}" for each in self.results if each.status == "failed"]
+        more = [f"{len(failed) - 3} more logs failed."] if len(failed) > 3 else []
+        return " ".join([*failed[:3], *more]) or None
+
+    @property
+    def outcome(self) -> str:
+        fetched = [each for each in self.results if each.entries]
+        if not fetched:
+            return "Nothing was fetched." if self.error else "Nothing new."
+        entries, size = (sum(getattr(e, name) for e in fetched) for name in ("entries", "bytes"))
+        return (
+            f"Fetched and proved {entries:,} {'entry' if entries == 1 else 'entries'} of "
+            f"{count_text(len(fetched), 'log')} ({size_text(size)})."
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "command": "fetch",
+            "status": "failed" if self.error else "done",
+            "error": self.error,
+            "source": str(self.source),
+            "seconds": round(time.monotonic() - self._began, 3),
+            "entries": sum(each.entries for each in self.results),
+            "rejected": sum(each.rejected for each in self.results),
+            "logs": [asdict(each) for each in self.results],
+        }
+
+    def _choose(self, log: LogInfo) -> None:
+        if log.url not in self._logs:
+            if log.names_itself:
+                self._say(f"{log.monitoring_url} calls itself {log.url}, which names its folder.")
+            self._logs[log.url] = log, Fetched(log.name, log.url)
+            self.results.append(self._logs[log.url][1])
+
+    def _fail(self, result: Fetched, error: str) -> None:
+        result.status, result.error = "failed", error
+        if len(self.results) > 1 and not self._web.is_closed:  # the others may take days
+            self.watcher.warn(f"{result.name} failed: {error}")
+
+    def _need_room(self, folder: Path) -> None:
+        if (free := shutil.disk_usage(folder).free) < self._settings.keep_free:
+            raise LogError(
+                f"Stopped before the disk of {folder} fills: {size_text(free)} are left, and "
+                f"keep_free is {size_text(self._settings.keep_free)}. Make room, and fetch again."
+            )
+
+    def _say(self, text: str) -> None:
+        self.watcher.say(text)
+
+
+def _names_in(order: Order, settings: Settings) -> tuple[Sequence[str], bool]:
+    first, last = order.wish.first, order.wish.last
+    if order.names and order.all_logs:
+        raise Refused("Name logs or give --all, not both.")
+    if first is not None and last is not None and first > last:
+        raise Refused(f"--first is {first:,}, which is after --last.")
+    if order.key and len(order.names) != 1:
+        raise Refused("--key is one log's key. Name that log alone, by its URL or its archive.")
+    if order.names or order.all_logs:
+        return order.names, order.all_logs
+    if not settings.fetch:
+        raise Refused("Name a log, or give --all, or put the logs' names in the setting fetch.")
+    return [name for name in settings.fetch if name != ALL], ALL in settings.fetch
+
+
+def _source_of(settings: Settings, order: Order) -> Path:
+    if not settings.source:
+        raise Refused("No source is set. Give --source DIR, or put source in ingest.toml.")
+    if is_remote(settings.source):
+        raise Refused("A fetch writes into the source, so that must be on this machine.")
+    source = Path(settings.source).expanduser().absolute()
+    if order.is_scheduled and not source.is_dir():
+        raise Refused(
+            f"The source {source} does not exist. If its disk is mounted, create the folder: "
+            "a schedule never does, so that it cannot fill the wrong disk."
+        )
+    if (source / "bundled").is_dir():
+        raise Refused(f"{source} is itself a server folder. Give its parent as --source.")
+    return source
+
+
+def _why_left_out(log: LogInfo, as_of: datetime) -> str | None:
+    if log.ends and log.ends <= as_of:
+        return f"Its certificates expired before {time_text(as_of)}."
+    if log.state in ("retired", "rejected"):
+        return f"It is {log.state}. To fetch it all the same, name it."
+    return None

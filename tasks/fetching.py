@@ -1,0 +1,22 @@
+"""The steps of a fetch. They have no retries, since each request has its own."""
+
+from typing import Any
+
+from prefect import task
+
+from runtime.fetching import Fetch
+from tasks.policy import ONCE
+
+
+def _label(parameters: dict[str, Any]) -> str:
+    return f"fetch {parameters['fetch'].name_of(parameters['url'])}"
+
+
+@task(name="choose logs", **ONCE)
+def choose_logs(fetch: Fetch) -> None:
+    fetch.choose_logs()
+
+
+@task(name="fetch", **ONCE | {"task_run_name": _label})
+def fetch_log(fetch: Fetch, url: str) -> None:
+    fetch.take(url)
