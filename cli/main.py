@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from cli import (
+    audit,
     bench_ingest,
     bench_io,
     bench_storage,
@@ -60,6 +61,7 @@ for panel, commands in {
         maintain.verify,
         lookup.lookup,
         lookup.cert,
+        audit.audit,
         proof.proof,
         queries.rejects,
         report.report,

@@ -1,5 +1,6 @@
 """A real MySQL for the tests, and ways to run the product against it."""
 
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -11,6 +12,7 @@ from tests.support.mysql import running_mysql
 from tests.support.prefect import prefect_api  # noqa: F401
 
 SHARED = Path(__file__).parents[2] / "shared"
+gc.set_threshold(100_000)  # as the command does: each collection walks all of Prefect
 
 
 @pytest.fixture(autouse=True)

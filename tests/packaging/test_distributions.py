@@ -22,6 +22,8 @@ def test_docker_build_is_given_every_package():
 def test_wheel_from_the_sdist_is_whole_and_runs_outside_the_checkout(tmp_path, monkeypatch):
     # A folder that stays, so that the crate's dependencies are compiled once.
     monkeypatch.setenv("CARGO_TARGET_DIR", str(CHECKOUT / "native" / "target" / "packaging"))
+    for setting, value in {"OPT_LEVEL": "0", "LTO": "off", "CODEGEN_UNITS": "16"}.items():
+        monkeypatch.setenv(f"CARGO_PROFILE_RELEASE_{setting}", value)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONPATH", str(CHECKOUT / "native"))
     build = "import sys, backend; backend.build_sdist(sys.argv[1])"

@@ -36,9 +36,16 @@ def _container():
         yield f"mysql://root:{password}@127.0.0.1:{container.get_exposed_port(3306)}/{{}}"
 
 
+class _NoWaitingForTheDisk(Tuning):
+    """No test cuts the power, and kill -9 loses nothing that the kernel has."""
+
+    def options(self, free_space):
+        return super().options(free_space) | {"innodb-flush-method": "nosync"}
+
+
 @contextmanager
 def private_mysql(folder):
-    server = PrivateServer(folder, Tuning(256 << 20, doublewrite=False), print)
+    server = PrivateServer(folder, _NoWaitingForTheDisk(256 << 20, doublewrite=False), print)
     try:
         server.start()
         yield server
