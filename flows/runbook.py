@@ -1,15 +1,18 @@
 """What every flow on the map does around its own steps."""
 
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
+from itertools import chain, repeat
 from typing import Any, ParamSpec
 
-from prefect import State, task
+from prefect import State
 
 from runtime.database import explained
 from runtime.flow_run import reported
-from runtime.run import current_run
-from tasks.policy import STARTED_OVER
+from runtime.retries import PAUSES, TryAgain
+from runtime.run import Run, current_run
 from tasks.preparing import wind_up
 
 P = ParamSpec("P")
@@ -29,17 +32,18 @@ def carry_out(steps: Callable[[], object]) -> None:
     run = current_run()
     try:
         with explained(settings=run.settings):
-            _attempt(steps)
+            _until_done(run, steps)
     except BaseException as error:
         run.end(error)
         raise
     run.end()
 
 
-# A task and not the flow's own retries, which need a Prefect server that answers.
-@task(name="runbook", **STARTED_OVER)
-def _attempt(steps: Callable[[], object]) -> None:
-    run = current_run()
-    with run.step():
-        run.result = steps()
-    wind_up(run)
+def _until_done(run: Run, steps: Callable[[], object]) -> None:
+    """A flow's own retries need a server, and a task around the steps hides them in the graph."""
+    for pause in chain(PAUSES, repeat(PAUSES[-1])):
+        with suppress(TryAgain):  # the run gives up by itself once it makes no progress
+            with run.step():
+                run.result = steps()
+            return wind_up(run)
+        time.sleep(pause)

@@ -10,6 +10,7 @@ from db.lock import Busy
 from runtime.cluster import ClusterAway
 
 MOST_FAILURES = 6  # in a row, with no progress between them
+PAUSES = [0, 1, 2, 4, 8, 15]  # seconds before each further try
 SECONDS_TO_RECONNECT = 600  # MySQL can need minutes to replay its log
 
 

@@ -10,17 +10,13 @@ from prefect.utilities.annotations import quote
 from ctmap.text import printable
 from runtime.prefect_watcher import note_task
 from runtime.recorder import step_label
-from runtime.retries import TryAgain
+from runtime.retries import PAUSES, TryAgain
 
 T = TypeVar("T")
 
 
 def _may_try_again(_task: object, _run: object, state: State[Any]) -> bool:
     return type(state.data) is TryAgain
-
-
-def _may_start_over(_task: object, _run: object, state: State[Any]) -> bool:
-    return isinstance(state.data, TryAgain)
 
 
 def whole(value: T) -> T:
@@ -43,7 +39,6 @@ ONCE: dict[str, Any] = {
 # The count is high, because a run gives up by itself once it makes no progress.
 RETRIED: dict[str, Any] = ONCE | {
     "retries": 1000,
-    "retry_delay_seconds": [0, 1, 2, 4, 8, 15],
+    "retry_delay_seconds": PAUSES,
     "retry_condition_fn": _may_try_again,
 }
-STARTED_OVER: dict[str, Any] = RETRIED | {"retry_condition_fn": _may_start_over}
