@@ -46,4 +46,5 @@ def test_wheel_from_the_sdist_is_whole_and_runs_outside_the_checkout(tmp_path, m
         str(tmp_path)
     )
     demo = ["installed/bin/ingest", "demo", "--rows", "200"]
-    assert "leads to that root" in subprocess.check_output(demo, text=True)
+    told = subprocess.check_output(demo, text=True)
+    assert "leads to that root" in told and " has 0 certificates" not in told
