@@ -11,7 +11,7 @@ from db.connection import Database
 from db.journal import MapState, Wave
 from report.record import Counts, RunRecord, ServerRecord
 
-_OF_ROWS = ("rows", "ingested", "expired", "rejected", "warnings")
+_OF_ROWS = ("rows", "ingested", "expired", "rejected", "warnings", "unfindable")
 
 
 class Tally:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ctmap.ids import digest
 from ctmap.logs import Bundle, Log
 from ctmap.parse import Parsed, ParsedBundles, parse_bundles
-from db.journal import Wave
+from db.journal import Wave, read_journal
 from report.progress import BYTES
 from stages.copy import Copies
 from stages.job import advance
@@ -43,13 +43,15 @@ def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
     left_out = {(log.folder, bundle) for (log, bundle), checksum in pairs if not checksum}
     copies.failed |= dict.fromkeys(left_out, "it could not be read when its wave began")
     groups, as_of = list(_groups(wave, stage.workers.for_parsing)), int(wave.as_of.timestamp())
+    link_looked_up = read_journal(stage.db).link_looked_up
 
     def arguments(number: int) -> tuple[object, ...]:
         files = [
             (Path(log.location, bundle.name), copies.failed.get((log.folder, bundle)))
             for log, bundle in groups[number]
         ]
-        return files, as_of, stage.scratch / f"bundles{number}-{secrets.token_hex(4)}"
+        stem = stage.scratch / f"bundles{number}-{secrets.token_hex(4)}"
+        return files, as_of, stem, link_looked_up
 
     def is_final(found: ParsedBundles) -> bool:
         # Until the wave begins, an unreadable bundle gets another try after a stop.
@@ -60,7 +62,7 @@ def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
         Job(
             partial(arguments, number),
             partial(copies.have_come, group),
-            _piece(group, as_of),
+            _piece(group, as_of, link_looked_up),
             is_final,
         )
         for number, group in enumerate(groups)
@@ -74,9 +76,9 @@ def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
     return parsed
 
 
-def _piece(group: Group, as_of: int) -> str:
+def _piece(group: Group, as_of: int, link_looked_up: bool) -> str:
     files = [(log.location, bundle) for log, bundle in group]
-    return f"{PARSED} {digest(ascii((files, as_of)).encode()).hex()}"
+    return f"{PARSED} {digest(ascii((files, as_of, link_looked_up)).encode()).hex()}"
 
 
 def _groups(wave: Wave, workers: int) -> Iterator[Group]:
@@ -93,9 +95,12 @@ def _groups(wave: Wave, workers: int) -> Iterator[Group]:
         yield group
 
 
-def _parse(files: Sequence[tuple[Path, str | None]], as_of: int, stem: Path) -> ParsedBundles:
+def _parse(
+    files: Sequence[tuple[Path, str | None]], as_of: int, stem: Path, link_looked_up: bool
+) -> ParsedBundles:
     """A file comes with the reason why it is not there, if any."""
-    found = parse_bundles([path for path, fault in files if not fault], as_of, stem, advance)
+    paths = [path for path, fault in files if not fault]
+    found = parse_bundles(paths, as_of, stem, advance, link_looked_up)
     results = iter(found.bundles)
     found.bundles = [Parsed(unreadable=fault) if fault else next(results) for _, fault in files]
     return found
