@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ctmap.text import printable
 
@@ -18,6 +18,17 @@ _LONGEST_NAME, _HIGHEST_INDEX = 255, 2**63 - 2
 _YEAR_2223 = 8 * 10**18
 
 
+@dataclass(frozen=True)
+class Beginning:
+    """A bundle in the map, with whose bytes a longer one seems to begin."""
+
+    name: str
+    size: int
+    checksum: str
+    entries: int
+    is_finished: bool  # its rows need not be read again
+
+
 @dataclass(frozen=True, order=True)
 class Bundle:
     """One file of rows. Bundles sort in the order in which their rows count."""
@@ -27,6 +38,7 @@ class Bundle:
     name: str  # relative to the server folder: "bundled/0-99.gz", or "100-199.csv" when loose
     size: int
     mtime_ns: int
+    grown_from: Beginning | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mtime_ns", storable_time(self.mtime_ns))
@@ -39,6 +51,12 @@ class Bundle:
     def entries(self) -> int:
         """How many rows the name promises."""
         return max(0, self.last - self.first + 1)
+
+    @property
+    def new_entries(self) -> int:
+        """How many of them follow a beginning that is not read again."""
+        old = self.grown_from
+        return self.entries - (old.entries if old and old.is_finished else 0)
 
 
 def storable_time(mtime_ns: int) -> int:

@@ -7,7 +7,7 @@ columns and the folders' own names, and on a map without a ledger.
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from sqlalchemy import BigInteger, Table, cast, delete, func, null, or_, select, text, update
 from sqlalchemy.dialects.mysql import insert
 
+from ctmap.bundles import Beginning
 from ctmap.logs import Bundle, Log, bundle_named, log_key
 from ctmap.parse import Parsed, read_findings
 from db import coverage
@@ -50,6 +51,12 @@ class Entry:
     pruned_at: datetime | None  # a prune took what a run as of an earlier time would keep
     covered: tuple[Range, ...] | None = None  # its rows' indexes; version 1 did not store them
     place: int = 0  # of its log among those of the wave
+    # Of a bundle that grew: an entry for each part that was read. The fields above are their sum.
+    parts: "tuple[Entry, ...]" = field(default=(), repr=False)
+
+    def as_beginning(self, is_finished: bool) -> Beginning:
+        bundle = self.bundle
+        return Beginning(bundle.name, bundle.size, self.checksum, bundle.entries, is_finished)
 
     def lacks_rows_at(self, as_of: datetime) -> bool:
         """Whether an earlier time needs rows that were skipped or pruned."""
@@ -115,7 +122,7 @@ def _column_or_null(db: Database, name: str) -> Any:
 
 
 def entries(db: Database, log: str, names: Sequence[str] | None = None) -> dict[str, Entry]:
-    """The log's bundles in the map, or those of them with these names."""
+    """The log's bundles in the map, each under its latest name. Or the rows of these names."""
     if not (spellings := _spellings(db, _BUNDLES, [log])):
         return {}
     c = _BUNDLES.c
@@ -126,7 +133,42 @@ def entries(db: Database, log: str, names: Sequence[str] | None = None) -> dict[
     if names is not None:
         query = query.where(c.bundle.in_(names))
     found = sorted(map(_entry, db.rows(query)), key=lambda entry: entry.wave)
-    return {entry.bundle.name: entry for entry in found}
+    return {entry.bundle.name: entry for entry in (_joined(found) if names is None else found)}
+
+
+def _joined(found: Sequence[Entry]) -> Iterator[Entry]:
+    """Each part of a grown bundle keeps its row, since it went in as of a time of its own."""
+    chains: dict[str, list[Entry]] = {}  # by the last part's name
+    ends: dict[Range, str] = {}
+    for entry in found:
+        bundle, chain = entry.bundle, []
+        if _goes_on(bundle, entry.covered) and entry.covered:
+            chain = chains.pop(ends.get((bundle.first, entry.covered[0][0] - 1), ""), [])
+        if chain:
+            entry = replace(entry, bundle=replace(bundle, grown_from=chain[-1].as_beginning(True)))
+        chain.append(entry)
+        chains[bundle.name], ends[bundle.first, bundle.last] = chain, bundle.name
+    for parts in chains.values():
+        yield parts[0] if len(parts) == 1 else _sum(parts)
+
+
+def _goes_on(bundle: Bundle, covered: Sequence[Range] | None) -> bool:
+    """Whether these can be the rows that follow the bundle's beginning."""
+    return bool(covered and not bundle.loose and bundle.first < covered[0][0] <= bundle.last)
+
+
+def _sum(parts: Sequence[Entry]) -> Entry:
+    return replace(
+        parts[-1],
+        wave=parts[0].wave,
+        rows=sum(part.rows for part in parts),
+        expired=sum(part.expired for part in parts),
+        rejected=sum(part.rejected for part in parts),
+        as_of=max(part.as_of for part in parts),
+        pruned_at=max((part.pruned_at for part in parts if part.pruned_at), default=None),
+        covered=tuple(coverage.merged(each for part in parts for each in part.ranges)),
+        parts=tuple(parts),
+    )
 
 
 def _entry(row: Row) -> Entry:
@@ -190,16 +232,48 @@ def record_log(
         new = {bundle.name: tuple(parsed.covered) for bundle, parsed in piece}
         old = entries(db, log.key, list(new))
         may_shrink |= any(entry.ranges != new[name] for name, entry in old.items())
+        for bundle, parsed in piece:
+            if bundle.grown_from or (
+                bundle.name in old and _goes_on(bundle, old[bundle.name].covered)
+            ):
+                _drop_parts(db, log.key, bundle, parsed)
         rows = [_row(*each, shared) for each in piece]
         db.write(f"REPLACE INTO ingest_bundles VALUES {', '.join(['%s'] * len(rows))}", *rows)
         db.write(delete(_FINDINGS).where(_FINDINGS.c.log == key, _FINDINGS.c.bundle.in_(list(new))))
-    _record_findings(db, key, read)
+    _record_findings(db, key, [(*each, _carry_findings(db, key, *each)) for each in read])
     before = coverage.read_coverage(db, log.key)
     if before is None or may_shrink:
         refresh_log_sizes(db, log.key)
     else:
         added = [each for b, parsed in read for each in _counted(b, parsed.rows, parsed.covered)]
         coverage.write_coverage(db, log.key, before + added)
+
+
+def _is_a_part(bundle: Bundle, parsed: Parsed) -> bool:
+    return bool(bundle.grown_from) and _goes_on(bundle, parsed.covered)
+
+
+def _drop_parts(db: Database, log: str, bundle: Bundle, parsed: Parsed) -> None:
+    """A grown bundle that was read whole takes the place of all that it was."""
+    if not _is_a_part(bundle, parsed):
+        known, old = entries(db, log), bundle.grown_from
+        was = (known[name] for name in (bundle.name, old.name if old else "") if name in known)
+        names = [part.bundle.name for entry in was for part in entry.parts or [entry]]
+        for table in (_BUNDLES, _FINDINGS):
+            db.write(
+                delete(table).where(table.c.log == os.fsencode(log), table.c.bundle.in_(names))
+            )
+
+
+def _carry_findings(db: Database, log: bytes, bundle: Bundle, parsed: Parsed) -> tuple[int, int]:
+    """Move a beginning's findings to the new name. Gives their number, and that of its lines."""
+    if not (bundle.grown_from and _is_a_part(bundle, parsed)):
+        return 0, 0
+    c = _FINDINGS.c
+    old = c.log == log, c.bundle == bundle.grown_from.name, c.number > 0
+    last = db.value(select(func.max(c.number)).where(*old)) or 0
+    db.write(update(_FINDINGS).where(*old).values(bundle=bundle.name))
+    return last, bundle.grown_from.entries
 
 
 def _row(bundle: Bundle, parsed: Parsed, shared: dict[str, Any]) -> Row:
@@ -215,15 +289,21 @@ def _row(bundle: Bundle, parsed: Parsed, shared: dict[str, Any]) -> Row:
     return tuple(values[column.name] for column in _BUNDLES.c)
 
 
-def _record_findings(db: Database, log: bytes, read: Sequence[tuple[Bundle, Parsed]]) -> None:
+def _record_findings(
+    db: Database, log: bytes, read: Sequence[tuple[Bundle, Parsed, tuple[int, int]]]
+) -> None:
     rows = (
         (
             *(log, bundle.name.encode(), b"%d" % number),
             (REJECTED if each.rejected else WARNING).encode(),
-            *(b"%d" % each.line, (each.log_index or "").encode()[:40], _reason(each.reason)),
+            *(
+                b"%d" % (lines + each.line),
+                (each.log_index or "").encode()[:40],
+                _reason(each.reason),
+            ),
         )
-        for bundle, parsed in read
-        for number, each in enumerate(read_findings(parsed), 1)
+        for bundle, parsed, (numbers, lines) in read
+        for number, each in enumerate(read_findings(parsed), numbers + 1)
     )
     for piece in _pieces(rows, _FINDINGS_AT_ONCE):
         columns = dict(zip(_FINDINGS.c.keys(), zip(*piece, strict=True), strict=True))

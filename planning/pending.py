@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from ctmap.bundle_file import checksum_of
-from ctmap.logs import Bundle, Log, coverage, ranges_text
+from ctmap.grown import begins_with, may_outgrow, outgrown_copies
+from ctmap.logs import Bundle, Log, coverage, log_in, ranges_text
 from ctmap.sample import Sample, sample_of
 from ctmap.text import count_text
 from db.coverage import Range, missing
@@ -28,6 +29,7 @@ class Backlog:
     uncopied: set[Bundle] = field(default_factory=set)
     sample: Sample = field(default_factory=Sample)
     pruned: list[Bundle] = field(default_factory=list)  # pending only because of a prune
+    regrown: set[Bundle] = field(default_factory=set)  # read from their start only because of one
 
     @property
     def folder(self) -> Path:
@@ -38,8 +40,16 @@ class Backlog:
     def size(self) -> int:
         return sum(bundle.size for bundle in self.pending)
 
+    def outgrown_copies(self) -> list[Bundle]:
+        """Those in the store that a longer copy has replaced."""
+        with suppress(OSError):
+            if self.store and (copied := log_in(self.folder, loose=False)):
+                return list(outgrown_copies(self.log.bundles, copied.bundles, self.folder))
+        return []
+
     def leave_pruned(self) -> str | None:
         """Do not bring back what a prune took. Gives what to tell the operator, if anything."""
+        self.pending = [_skipping(b) if b in self.regrown else b for b in self.pending]
         left, self.pruned = set(self.pruned), []
         if not left:
             return None
@@ -62,8 +72,20 @@ def backlog_of(
 ) -> Backlog:
     """Bundles that went in before the wave `redo_before` count as pending."""
     backlog, doubtful = Backlog(log, store), []
+    known = {part.bundle.name: part for each in entries.values() for part in each.parts}
+    known |= entries
+    longest = {e.bundle.first: e for e in sorted(entries.values(), key=lambda e: e.bundle)}
+    listed = {bundle.name for bundle in log.bundles}
     for bundle in log.bundles:
-        entry = entries.get(bundle.name)
+        entry = known.get(bundle.name)
+        if not entry and (old := longest.get(bundle.first)) and _has_grown(log, bundle, old):
+            is_finished = old.wave >= redo_before and not _falls_short(old, as_of)
+            if is_finished and old.lacks_rows_at(as_of):
+                backlog.regrown.add(bundle)
+                is_finished = False
+            # The beginning of one that is still there is read under its own name.
+            if is_finished or old.bundle.name not in listed:
+                bundle = replace(bundle, grown_from=old.as_beginning(is_finished))
         if not entry or entry.wave < redo_before or _falls_short(entry, as_of):
             backlog.pending.append(bundle)
         elif not entry.looks_like(bundle):
@@ -73,7 +95,7 @@ def backlog_of(
     if doubtful:
         with watcher.progress(f"compare checksums {log.name}") as show:
             for count, bundle in enumerate(doubtful, 1):
-                entry = entries[bundle.name]
+                entry = known[bundle.name]
                 same = _is_same(log, bundle, entry)
                 (backlog.touched if same else backlog.pending).append(bundle)
                 if same and entry.lacks_rows_at(as_of):
@@ -87,6 +109,19 @@ def backlog_of(
     readable = backlog.folder if is_remote(log.location) else Path(log.location)
     backlog.sample = sample_of([readable / bundle.name for bundle in backlog.pending])
     return backlog
+
+
+def _skipping(bundle: Bundle) -> Bundle:
+    old = bundle.grown_from
+    return replace(bundle, grown_from=old and replace(old, is_finished=True))
+
+
+def _has_grown(log: Log, bundle: Bundle, old: Entry) -> bool:
+    """Of a source on another machine, the bytes are compared only when the copy is read."""
+    if not (may_outgrow(bundle, old.bundle) and old.finished and bundle.size > old.bundle.size):
+        return False
+    path = Path(log.location, bundle.name)
+    return is_remote(log.location) or begins_with(path, old.bundle.size, old.checksum)
 
 
 def _falls_short(entry: Entry, as_of: datetime) -> bool:
@@ -103,7 +138,13 @@ def _is_same(log: Log, bundle: Bundle, entry: Entry) -> bool:
 def coverage_notes(log: Log, entries: Mapping[str, Entry]) -> Iterator[str]:
     """Gaps and overlaps among the log's bundles, with those that are in the map already."""
     bundles = {name: entry.bundle for name, entry in entries.items() if not entry.bundle.loose}
-    bundles |= {bundle.name: bundle for bundle in log.bundles}
+    listed = {bundle.name: bundle for bundle in log.bundles}
+    longest = {bundle.first: bundle for bundle in log.bundles}
+    bundles = listed | {
+        name: bundle
+        for name, bundle in bundles.items()
+        if name not in listed and not may_outgrow(longest.get(bundle.first, bundle), bundle)
+    }
     if gaps := missing(
         r for each in bundles.values() for r in _holds(each, entries.get(each.name))
     ):
