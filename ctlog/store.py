@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from ctlog.audit_record import with_audits
 from ctlog.errors import Conflict, LogError, NotProved
 from ctlog.heads import Head
 from ctlog.loglist import LogInfo
@@ -159,12 +160,13 @@ def proof_status(server_folder: Path) -> dict[str, Any] | None:
     log, head = log_in(server_folder, loose=False), state.head
     held = [(each.first, each.last) for each in (log.bundles if log else ())]
     reached = max((last + 1 for _, last in merged([*held, *state.fetched])), default=0)
+    proved = with_audits(server_folder, state.proved)
     return {
         "url": state.url,
         "head": head_summary(head),
         "checked": state.checked,
-        "proved": count_of(state.proved),
-        "proved_ranges": state.proved,
+        "proved": count_of(proved),
+        "proved_ranges": proved,
         "unbound": len(state.unbound),
         "behind": max(0, head.size - reached),
         "conflict": str(store.conflicts[0]) if store.conflicts else None,
