@@ -12,10 +12,12 @@ _ON_THE_MAP = {
     "ALTER ROUTINE": "to install our procedures in a map that F-PKI made",
     "EXECUTE": "to check the procedures",
     "LOCK TABLES": "to import",
+    "TRIGGER": "to see, before an import, that no trigger depends on a table",
 }
 _ON_THE_SERVER = {
     "RELOAD": "to flush MySQL's log, and to import",
-    "PROCESS": "to see the map server's statements and wait for them",
+    "PROCESS": "to see the map server's statements and wait for them, and to import",
+    "REPLICATION CLIENT": "to see, before an import, that the server is no replica",
     "INNODB_REDO_LOG_ENABLE": "once the map server has started, since it turns the redo log off",
 }
 _ALL = "ALL PRIVILEGES"
