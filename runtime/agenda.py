@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ctmap.errors import IngestError, Refused
+from ctmap.grown import may_outgrow
 from ctmap.logs import Bundle, Log, bundle_named, short_name
 from db import ledger
 from db.journal import OpenRequest, Wave
@@ -167,7 +168,9 @@ class Agenda:
         ledger.refresh_log_sizes(run.db, log.folder)
         present = {*(name for name, _ in log.foreign), *(bundle.name for bundle in log.bundles)}
         known = ledger.unreadable_bundles(run.db, log.folder)
-        ledger.forget_unreadable(run.db, log.folder, {n for n in known - present if _is_foreign(n)})
+        ledger.forget_unreadable(
+            run.db, log.folder, {n for n in known - present if _is_gone(n, log)}
+        )
         run.db.commit()
         for name, reason in log.foreign:
             report_unreadable(run, log.folder, name, reason)
@@ -184,6 +187,7 @@ class Agenda:
         unreadable = self._run.tally.unreadable(backlog.log.folder)
         all_go = self._run.settings.delete_copies
         going = [each for each in finished if all_go or each.name in unreadable]
+        going += backlog.outgrown_copies()
         if backlog.store and going:
             self._run.db.make_durable()
             delete_copies(backlog.log, going, backlog.store)
@@ -202,8 +206,10 @@ class Agenda:
         log.status = status
 
 
-def _is_foreign(name: str) -> bool:
-    return not bundle_named(name, 0, 0)
+def _is_gone(name: str, log: Log) -> bool:
+    """A bundle that went missing stays on record, unless a longer one has taken its place."""
+    old = bundle_named(name, 0, 0)
+    return not old or any(may_outgrow(bundle, old) for bundle in log.bundles)
 
 
 def report_findings(run: Run, parsed: ParsedWave) -> None:

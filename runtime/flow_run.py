@@ -165,7 +165,8 @@ def state_of(run: Run) -> State[Any]:
             log(logging.ERROR, f"{found}{examples and f' ({examples})'}. {problem['advice']}")
     if record.error:
         return Failed(message=printable(record.error))
-    message = printable(" ".join([*result_sentences(record), f"Root: {record.root or 'none'}"]))
+    root = [] if record.command == "fetch" else [f"Root: {record.root or 'none'}"]
+    message = printable(" ".join([*result_sentences(record), *root]))
     return Completed(name="Incomplete" if record.status == "incomplete" else None, message=message)
 
 

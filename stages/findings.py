@@ -17,7 +17,7 @@ def bundle_notes(
     if miscounted := [
         f"{bundle.name} has {count_text(parsed.rows, 'row')} and its name says {bundle.entries:,}"
         for bundle, parsed in packed.items()
-        if parsed.rows != bundle.entries
+        if parsed.rows not in (bundle.entries, bundle.new_entries)
     ]:
         yield f"{log.name}: {_some(miscounted)}."
     if changed := [
