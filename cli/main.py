@@ -21,6 +21,7 @@ from cli import (
     fetch,
     lookup,
     maintain,
+    map_server,
     proof,
     queries,
     report,
@@ -72,6 +73,8 @@ for panel, commands in {
         app.command(rich_help_panel=panel)(command)
 for benchmark in (bench_io.io, bench_io.copy, bench_storage.storage, bench_ingest.ingest):
     bench.command()(benchmark)
+for command in (map_server.ready, map_server.procedures):
+    database.app.command()(command)
 for name, group in {"db": database.app, "storage": storage.app, "bench": bench}.items():
     app.add_typer(group, name=name, rich_help_panel="Set up and measure")
 show_switches_plainly(app)

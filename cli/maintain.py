@@ -92,7 +92,7 @@ def verify(
         typer.Argument(metavar="DIR", help="For --bundles: check only these server folders."),
     ] = None,
     sample: Annotated[
-        bool, typer.Option("--sample", help="Check a few thousand random rows only.")
+        bool, typer.Option("--sample", help="Check a few thousand random rows, also during a run.")
     ] = False,
     repair: Annotated[
         bool, typer.Option("--repair", help="Rebuild all that follows from the certificates.")
@@ -110,7 +110,7 @@ def verify(
     from runtime.run import Run
     from stages.verify.problems import Verdict
 
-    with Run("verify", settings, watcher(), writes=repair) as run:
+    with Run("verify", settings, watcher(), writes=repair, shares=sample and not repair) as run:
         choices = {"bundles": bundles, "folders": folders or [], "accept_loss": accept_loss}
         launch(run, "verify", "flows.verify:verify", sample=sample, repair=repair, **choices)
     assert isinstance(run.result, Verdict)

@@ -10,10 +10,11 @@ from ctmap.ids import ID, NO_ID, Ids, Mask, id_array, id_list, shard_of
 from db import aside
 from db.certs import Kind, parent_or_none
 from db.connection import Database
-from db.keys import between, delete, fetch, matching, shard_range
+from db.keys import between, delete, fetch, matching, shard_range, shards_with_rows
 from db.loader import Columns, load
 
 DIRTY_PAGE = 20_000
+_CLAIMED = 2  # as `coalesced`, which any writer that marks the domain again sets to 0
 
 
 def stored_payloads(db: Database, domains: Ids) -> Payloads:
@@ -146,6 +147,27 @@ def mark_dirty(db: Database, domains: Iterable[bytes]) -> None:
 def mark_coalesced(db: Database, domains: Sequence[bytes]) -> None:
     for where in matching("domain_id", domains):
         db.write(f"UPDATE dirty SET coalesced = TRUE WHERE {where}")
+
+
+def has_coalesced(db: Database) -> bool:
+    """Whether some dirty domain's payload is newer than its leaf."""
+    return bool(db.rows("SELECT 1 FROM dirty WHERE coalesced > 0 LIMIT 1"))
+
+
+def claim_coalesced(db: Database) -> None:
+    """Mark the dirty domains that the tree is about to take in."""
+    for shard in shards_with_rows(db, "dirty"):
+        _each_dirty(db, shard, f"UPDATE dirty SET coalesced = {_CLAIMED}", "coalesced = TRUE")
+
+
+def forget_claimed(db: Database, shard: int) -> None:
+    _each_dirty(db, shard, "DELETE FROM dirty", f"coalesced = {_CLAIMED}")
+
+
+def _each_dirty(db: Database, shard: int, change: str, where: str) -> None:
+    for page in domain_pages(db, "dirty", shard, where):
+        db.write(f"{change} WHERE {between('domain_id', page[0], page[-1] + bytes(1))} AND {where}")
+        db.commit()
 
 
 def domain_pages(

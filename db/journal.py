@@ -21,6 +21,7 @@ class Phase(StrEnum):
     IDLE = "idle"
     CHANGING_TABLES = "changing tables"  # they are ahead of the root
     ADDING_TREE_ROWS = "adding tree rows"  # those above `last_tree_id` belong to no root yet
+    SWITCHING = "switching"  # the payloads are those of neither root, and the ledger is written
     COMMITTED = "committed"  # the rows in `ingest_obsolete` belong to no root any more
 
 
@@ -29,7 +30,9 @@ TRANSITIONS = {
     # To itself when a repair replaces a wave, and to IDLE when a wave stops before the tree.
     Phase.CHANGING_TABLES: {Phase.ADDING_TREE_ROWS, Phase.CHANGING_TABLES, Phase.IDLE},
     # Back, once the rows of a run that was cut short are deleted.
-    Phase.ADDING_TREE_ROWS: {Phase.COMMITTED, Phase.CHANGING_TABLES},
+    Phase.ADDING_TREE_ROWS: {Phase.SWITCHING, Phase.CHANGING_TABLES},
+    # Back only for a repair, when another writer has changed the root meanwhile.
+    Phase.SWITCHING: {Phase.COMMITTED, Phase.CHANGING_TABLES},
     Phase.COMMITTED: {Phase.IDLE},
 }
 
@@ -50,6 +53,7 @@ class Wave(_Frozen):
     last_of_request: bool = True
     until: Literal["load", "coalesce"] | None = None
     load: Literal["sql", "import"] = "sql"
+    lacks_room_aside: bool = False  # so it writes over the payloads that the map server reads
     checksums: list[str] = []  # known once it is parsed; empty for an unreadable bundle
 
     @property
@@ -122,11 +126,15 @@ class OpenRequest(_Frozen):
 class MapState(_Frozen):
     phase: Phase = Phase.IDLE
     intent: Annotated[Intent, Field(discriminator="kind")] | None = None
+    keeps_aside: bool = False  # the intent leaves the stored root's payloads alone until the switch
+    next_root: str | None = None  # while switching
+    cut: datetime | None = None  # of a prune whose certificates, in `ingest_affected`, go at last
     # What cannot be trusted. Crashed MyISAM tables take the tree with them.
     damage: Literal["tree", "tables"] | None = None
     restoring: bool = False  # the tables hold only a part of a backup
 
     link_looked_up: bool = False  # leaves are also linked to the names that queries become
+    sole_writer: bool = False  # the procedures refuse every update of the map server's
 
     holder: str = ""  # who took the lock last
     last_wave: int = 0
@@ -144,6 +152,17 @@ class MapState(_Frozen):
     # MyISAM: when MySQL started, while its tables are being written, and the committed count.
     myisam_server_start: float | None = None
     myisam_certs: int = 0
+
+    @property
+    def is_switching(self) -> bool:
+        return self.phase == Phase.SWITCHING
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the procedures refuse an update. They read it from the stored document."""
+        if self.sole_writer:
+            return "ct-ingest is the sole writer of this map"
+        return "ct-ingest has unfinished work on this map" if self.unfinished else None
 
     @property
     def unfinished(self) -> str | None:
@@ -176,7 +195,7 @@ class Journal:
 
     def start_afresh(self) -> None:
         """For tables that were just created."""
-        kept = {"holder", "stopped_unit", "link_looked_up"}
+        kept = {"holder", "stopped_unit", "link_looked_up", "sole_writer"}
         self._save(MapState(**self.state.model_dump(include=kept)))
 
     def _save(self, state: MapState) -> None:
@@ -207,7 +226,8 @@ def read_journal(db: Database) -> MapState:
 
 def write_journal(db: Database, state: MapState) -> None:
     # Not model_dump_json: it refuses a folder name that is not UTF-8.
-    text = json.dumps(state.model_dump(), default=datetime.isoformat).encode()
+    document = state.model_dump() | {"refusal": state.refusal}
+    text = json.dumps(document, default=datetime.isoformat).encode()
     new = insert(tables.ingest_state).values(id=1, version=SCHEMA_VERSION, state=text)
     db.write(new.on_duplicate_key_update(version=SCHEMA_VERSION, state=new.inserted.state))
 

@@ -18,10 +18,14 @@ from db.connection import Database
 from db.errors import DENIED, code_of
 from db.procedures import PROCEDURES
 from db.schema import SCHEMA_VERSION, tables
+from db.updates import ours_among_procedures
 
 _BUNDLES, _FINDINGS = tables.ingest_bundles, tables.ingest_findings
-# Only our own prune_expired of version 1 has this statement.
-_OLD_STAMP = "UPDATE ingest_bundles SET pruned_at = cut WHERE pruned_at IS NULL OR pruned_at < cut;"
+# Only our own procedures of version 1 have these words.
+_OLD_WORDS = {
+    "calc_dirty_domains": "CREATE TEMPORARY TABLE ingest_chunk ",
+    "prune_expired": "UPDATE ingest_bundles SET pruned_at = ",
+}
 
 
 def migrate(db: Database) -> None:
@@ -34,8 +38,11 @@ def migrate(db: Database) -> None:
         _update_columns(db, table)
     _key_logs(db)
     _sum_up_logs(db)
-    if _OLD_STAMP in (stored_procedures(db).get("prune_expired") or ""):
-        _replace_procedure(db, "prune_expired")
+    bodies, current = stored_procedures(db), ours_among_procedures(db)
+    for name, words in _OLD_WORDS.items():
+        if name not in current and words in (bodies.get(name) or ""):
+            with _if_allowed():  # with the old one, the map server is down for whole runs
+                replace_procedure(db, name)
 
 
 def _clear_needless_stamps(db: Database) -> None:
@@ -95,7 +102,7 @@ def _sum_up_logs(db: Database) -> None:
         db.commit()
 
 
-def _replace_procedure(db: Database, name: str) -> None:
+def replace_procedure(db: Database, name: str) -> None:
     """After a kill between the two statements, `create_missing` makes the new one."""
     callers = []
     with _if_allowed():
@@ -107,9 +114,9 @@ def _replace_procedure(db: Database, name: str) -> None:
                 name,
             )
         )
-    with _if_allowed():  # the old one stamps too many bundles, but prunes correctly
-        db.write(f"DROP PROCEDURE {name}")
-        db.write(PROCEDURES[name])
+    db.write(f"DROP PROCEDURE IF EXISTS {name}")
+    db.write(PROCEDURES[name])
+    with _if_allowed():
         for caller in callers:  # MySQL drops the grants with the procedure
             db.write(f"GRANT EXECUTE ON PROCEDURE {name} TO %s@%s", *caller)
 

@@ -1,4 +1,39 @@
-"""The two stored procedures that the map server's daily update calls."""
+"""The two stored procedures that the map server's daily update calls.
+
+They refuse while we work, and the map server then skips that update. They also record that an
+update has begun, in `ingest_updates`: see `db.updates`.
+"""
+
+SIGNATURE = "ct-ingest 2"
+# TRUNCATE gives a table a new file.
+DIRTY_FILE = (
+    "SELECT MAX(file_id) FROM information_schema.files "
+    "WHERE tablespace_name = CONCAT(DATABASE(), '/dirty#p#p0')"
+)
+_MAP = "LEFT(SHA2(DATABASE(), 256), 40)"
+_RUN_LOCK = f"CONCAT('ct-ingest-', {_MAP})"  # as `db.lock` names it
+PRUNING_LOCK = f"CONCAT('ct-ingest-prune-', {_MAP})"
+
+_BUSY = "SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'ct-ingest is working on this map'"
+# Not with MySQL's JSON functions: they refuse a folder name that is not UTF-8.
+_REFUSE_IF_THE_JOURNAL_SAYS_SO = """
+  SELECT MAX(SUBSTRING_INDEX(SUBSTRING_INDEX(state, '"refusal": "', -1), '"', 1)) INTO refusal
+  FROM ingest_state WHERE LOCATE('"refusal": "', state);
+  IF refusal IS NOT NULL THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = refusal; END IF;
+"""
+# READ COMMITTED takes no lock on a gap, or on a row that is only read.
+_PREAMBLE = f"""
+  DECLARE refusal VARCHAR(128) CHARACTER SET utf8mb4;
+  DECLARE isolation_before VARCHAR(32) DEFAULT @@SESSION.transaction_isolation;
+  DECLARE EXIT HANDLER FOR SQLEXCEPTION BEGIN
+    ROLLBACK;
+    DO RELEASE_LOCK({_RUN_LOCK}), RELEASE_LOCK({PRUNING_LOCK});
+    SET SESSION transaction_isolation = isolation_before;
+    RESIGNAL;
+  END;
+  SET SESSION transaction_isolation = 'READ-COMMITTED';
+  COMMIT;
+"""
 
 _CLOSURE = """
   DELETE link FROM ingest_chunk AS chunk
@@ -27,12 +62,19 @@ _CLOSURE = """
 _CALC_DIRTY_DOMAINS = f"""
 CREATE PROCEDURE calc_dirty_domains(
   IN partition_number INT, IN chunk_size INT, OUT processed_rows BIGINT)
-SQL SECURITY INVOKER
+SQL SECURITY INVOKER COMMENT '{SIGNATURE}'
 BEGIN
-  DECLARE isolation_before VARCHAR(32) DEFAULT @@SESSION.transaction_isolation;
-  -- Without gap locks, the 32 calls cannot deadlock.
-  SET SESSION transaction_isolation = 'READ-COMMITTED',
-    group_concat_max_len = 4294967295, cte_max_recursion_depth = 4294967295;
+  DECLARE has_coalesced BOOLEAN;  -- NULL until an update has begun
+  {_PREAMBLE}
+  {_REFUSE_IF_THE_JOURNAL_SAYS_SO}
+  -- An update that has begun may end, unless we have taken over: `verify` only reads.
+  SELECT MAX(coalesced) INTO has_coalesced FROM ingest_updates;
+  IF has_coalesced IS NULL AND IS_USED_LOCK({_RUN_LOCK}) THEN {_BUSY}; END IF;
+  IF has_coalesced IS NOT TRUE THEN
+    INSERT INTO ingest_updates VALUES (1, TRUE, NULL) ON DUPLICATE KEY UPDATE coalesced = TRUE;
+    COMMIT;
+  END IF;
+  SET SESSION group_concat_max_len = 4294967295, cte_max_recursion_depth = 4294967295;
 
   DROP TEMPORARY TABLE IF EXISTS ingest_chunk, ingest_chunk_certs, ingest_chunk_policies;
   CREATE TEMPORARY TABLE ingest_chunk (domain_id VARBINARY(32) PRIMARY KEY);
@@ -66,14 +108,24 @@ BEGIN
 END
 """
 
-_PRUNE_EXPIRED = """
+_PRUNE_EXPIRED = f"""
 CREATE PROCEDURE prune_expired(IN cut DATETIME)
-SQL SECURITY INVOKER
+SQL SECURITY INVOKER COMMENT '{SIGNATURE}'
 BEGIN
   DECLARE latest_expiry, stamp DATETIME;
+  DECLARE file_of_dirty BIGINT;
+  {_PREAMBLE}
+  BEGIN
+    DECLARE CONTINUE HANDLER FOR SQLEXCEPTION BEGIN END;  -- it takes the PROCESS privilege
+    {DIRTY_FILE} INTO file_of_dirty;
+  END;
 
-  -- The map server's update begins here. After it, a stopped wave's finished jobs do not hold.
-  DELETE FROM ingest_pieces;
+  -- The map server's update begins here. The lock makes a run either refuse it or see it.
+  IF NOT GET_LOCK({_RUN_LOCK}, 0) THEN {_BUSY}; END IF;
+  {_REFUSE_IF_THE_JOURNAL_SAYS_SO}
+  REPLACE INTO ingest_updates VALUES (1, FALSE, file_of_dirty);
+  COMMIT;
+  DO GET_LOCK({PRUNING_LOCK}, 0), RELEASE_LOCK({_RUN_LOCK});
 
   DROP TEMPORARY TABLE IF EXISTS ingest_doomed, ingest_edges;
   CREATE TEMPORARY TABLE ingest_doomed (cert_id VARBINARY(32) PRIMARY KEY);
@@ -110,6 +162,9 @@ BEGIN
   STRAIGHT_JOIN certs ON certs.cert_id = doomed.cert_id AND certs.shard = ORD(doomed.cert_id) >> 3;
 
   DROP TEMPORARY TABLE ingest_doomed, ingest_edges;
+  COMMIT;
+  DO RELEASE_LOCK({PRUNING_LOCK});
+  SET SESSION transaction_isolation = isolation_before;
 END
 """
 

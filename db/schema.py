@@ -184,6 +184,13 @@ def own_tables() -> list[Table]:
     )
     _plain(
         metadata,
+        "ingest_updates",
+        _column("id", TINYINT, primary_key=True),
+        _column("coalesced", Boolean),
+        _optional("dirty_file", BigInteger),
+    )
+    _plain(
+        metadata,
         "ingest_state",
         _column("id", TINYINT, primary_key=True),
         _column("version", BigInteger),

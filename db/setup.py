@@ -9,6 +9,7 @@ from sqlalchemy.dialects import mysql
 from sqlalchemy.schema import CreateTable
 
 from ctmap.errors import Refused
+from db import aside
 from db.catalog import SCHEMATA, TABLES, TABLESPACES, stored_columns, stored_procedures
 from db.connection import Database
 from db.migration import migrate
@@ -124,7 +125,7 @@ def drop_map(db: Database) -> None:
         use_database(db)
         # The ledger goes first: it must never list a bundle that the map lacks.
         names = [table.name for table in (*own_tables(), *map_tables("innodb"))]
-        db.write(f"DROP TABLE IF EXISTS {', '.join(names)}")
+        db.write(f"DROP TABLE IF EXISTS {', '.join([*names, *aside.TABLES])}")
         for name in PROCEDURES:
             db.write(f"DROP PROCEDURE IF EXISTS {name}")
 

@@ -6,16 +6,9 @@ from runtime.run import Run
 from stages.coalesce import Leaves
 from stages.parse import ParsedWave
 from stages.verify.problems import Problems
-from tasks.ingesting import (
-    coalesce,
-    commit,
-    commit_without_tree,
-    load,
-    record_intent,
-    tidy,
-    update_tree,
-)
+from tasks.ingesting import coalesce, load, update_tree
 from tasks.policy import whole
+from tasks.switching import claim_dirty, commit_without_tree, record_intent, switch, tidy
 from tasks.upkeep import check_certificates, check_domains, prune, survey
 
 
@@ -26,13 +19,17 @@ def change_map(run: Run, intent: Intent, parsed: ParsedWave | None = None) -> Pr
     """
     wave, loaded, found = whole(parsed.wave) if parsed else None, None, Problems()
 
-    # A crash before this leaves the map as it was. After it, the next run finds the intent in the
-    # journal and goes through this function again.
-    record_intent(run, whole(intent), parsed)
-    if isinstance(intent, Wave | Prune) and not run.journal.state.surveyed:
+    # It only reads the map, so it comes before any stop that the intent calls for.
+    needs_issuers = isinstance(intent, Wave | Prune) and has_rows(run.db, "certs")
+    if needs_issuers and not run.journal.state.surveyed:
         survey(run)
 
-    # A crash here leaves the tables partly changed. The stored root still has its whole tree.
+    # A crash before this leaves the map as it was. After it, the procedures refuse the map
+    # server's updates, and the next run finds the intent and goes through this function again.
+    record_intent(run, whole(intent), parsed)
+
+    # A crash here leaves certificates and links partly changed. No proof depends on links, and
+    # the stored root keeps its certificates, its payloads and its tree until the switch.
     if parsed:
         loaded = load(run, whole(parsed.wave), parsed)
     elif isinstance(intent, Prune):
@@ -49,17 +46,21 @@ def change_map(run: Run, intent: Intent, parsed: ParsedWave | None = None) -> Pr
         commit_without_tree(run, whole(parsed.wave), parsed)
         return found
 
-    # A crash here leaves payloads that are ahead of the root. Coalescing them again gives the same.
+    # A crash here leaves new payloads aside. Coalescing them again gives the same.
     leaves = Leaves()
     if loaded or has_rows(run.db, "dirty", "NOT coalesced"):
         leaves = coalesce(run, wave, loaded)
 
+    # A crash here leaves marks in `dirty`. They tell our domains from any that another writer adds.
+    if has_rows(run.db, "dirty"):
+        claim_dirty(run)
+
     # A crash here leaves tree rows of no root, beside the old ones. The journal says which.
     root = update_tree(run, wave, leaves)
 
-    # The root and the ledger change in one transaction. After it, nothing above is done again.
-    commit(run, wave, root, parsed)
+    # The map server is down for this step alone. After its first write, nothing above is repeated.
+    switch(run, wave, root, parsed)
 
-    # A crash here leaves the old root's tree rows, on a list, and `dirty` rows that are done.
+    # A crash here leaves what only the old root needed, on lists, and `dirty` rows that are done.
     tidy(run, wave)
     return found

@@ -7,14 +7,14 @@ from prefect import flow
 from db.journal import Wave
 from db.keys import has_rows
 from flows.change import change_map
-from flows.recovery import finish_open_work, finish_tree, take_over
+from flows.recovery import coalesce_only, finish_open_work, finish_tree, take_over
 from flows.runbook import runbook
 from runtime.agenda import report_findings
 from runtime.run import Run, current_run
 from stages.copy import Copies
 from stages.intent import has_open_work
 from stages.parse import ParsedWave
-from tasks.ingesting import coalesce, copy, parse
+from tasks.ingesting import copy, parse
 from tasks.policy import whole
 from tasks.preparing import measure_disks, open_map, plan, prepare_storage
 
@@ -45,8 +45,7 @@ def ingest() -> None:
         agenda.close_wave(copies)
     # Also with no new bundle, the run does what `dirty` asks for.
     if until == "coalesce" and has_rows(run.db, "dirty", "NOT coalesced"):
-        take_over(run)
-        coalesce(run)
+        coalesce_only(run)
     elif not until:
         finish_tree(run)
     agenda.close()

@@ -1,17 +1,19 @@
-"""How writing begins: stop the map server, and finish what an earlier run began."""
+"""How writing begins: shut out other writers, and finish what an earlier run began."""
 
 from ctmap.errors import Refused
-from db.journal import Phase, Repair, TreeUpdate, Wave
+from db import aside
+from db.journal import Phase, Prune, Repair, TreeUpdate, Wave
 from db.pieces import has_pieces
 from flows.change import change_map
 from runtime.run import Run
 from stages.copy import Copies
 from stages.intent import tree_lags
 from stages.myisam import end_repair
-from tasks.ingesting import parse, tidy
+from tasks.ingesting import coalesce, parse
 from tasks.policy import whole
 from tasks.preparing import take_over_map
-from tasks.upkeep import repair_tables, take_back_tree_rows
+from tasks.switching import discard_aside, keep_map_server_down, switch, take_back_tree_rows, tidy
+from tasks.upkeep import repair_tables
 
 
 def take_over(run: Run) -> None:
@@ -32,8 +34,8 @@ def finish_open_work(run: Run) -> None:
         take_over_map(run)
     if run.journal.state.damage == "tables":
         repair_tables(run)
-    if run.journal.state.phase == Phase.COMMITTED:
-        tidy(run, keep_dirty=True)  # another writer may have added to it since
+    if run.journal.state.phase in (Phase.SWITCHING, Phase.COMMITTED):
+        _finish_switch(run)
     intent = run.journal.state.intent
     if not (isinstance(intent, Wave) and has_pieces(run.db)):  # else the wave goes on adding
         _take_back(run)
@@ -46,6 +48,12 @@ def finish_open_work(run: Run) -> None:
         end_repair(run.journal, found, run.note)
 
 
+def coalesce_only(run: Run) -> None:
+    take_over(run)
+    keep_map_server_down(run, "coalescing leaves the tree behind the payloads.")
+    coalesce(run)
+
+
 def finish_tree(run: Run) -> bool:
     """Take the domains in `dirty` into the tree. Returns whether there was anything to do."""
     if lags := tree_lags(run.journal):
@@ -54,9 +62,20 @@ def finish_tree(run: Run) -> bool:
     return lags
 
 
+def _finish_switch(run: Run) -> None:
+    cut = run.journal.state.cut
+    switch(run)
+    tidy(run)
+    run.hold.clear_scratch()
+    if cut and not run.journal.state.surveyed:  # another writer may have linked what has gone now
+        change_map(run, Prune(cut=cut))
+
+
 def _take_back(run: Run) -> None:
     if run.journal.state.phase == Phase.ADDING_TREE_ROWS:
         take_back_tree_rows(run)
+    if aside.present(run.db):
+        discard_aside(run)
 
 
 def _finish_wave(run: Run, wave: Wave) -> None:

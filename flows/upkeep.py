@@ -7,13 +7,12 @@ from prefect import flow
 from db.journal import Prune
 from db.keys import has_rows
 from flows.change import change_map
-from flows.recovery import finish_open_work, finish_tree, take_over
+from flows.recovery import coalesce_only, finish_open_work, finish_tree
 from flows.runbook import runbook
 from report.tables import pruned_text
 from runtime.run import current_run
 from stages.intent import has_open_work
 from stages.prune import refuse_emptying
-from tasks.ingesting import coalesce
 from tasks.preparing import open_map, prepare_storage
 
 
@@ -26,8 +25,7 @@ def coalesce_dirty() -> None:
     if has_open_work(run.journal):
         finish_open_work(run)
     if has_rows(run.db, "dirty", "NOT coalesced"):
-        take_over(run)
-        coalesce(run)
+        coalesce_only(run)
     elif not run.record.work:
         run.record.outcome = "No domain waits to be coalesced."
 
@@ -56,4 +54,5 @@ def prune(yes: bool = False) -> None:
         refuse_emptying(run.db, record.as_of)
     finish_open_work(run)
     change_map(run, Prune(cut=record.as_of))
+    finish_tree(run)  # for what another writer has marked meanwhile
     record.outcome = f"Deleted {pruned_text(record)}."

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from report.outage import Outage
+
 RECORD_VERSION = 2
 
 RunStatus = Literal["running", "done", "incomplete", "failed", "interrupted"]
@@ -96,6 +98,7 @@ class RunRecord(Counts):
     remaining: list[RemainingLog] = []
     notes: list[str] = []  # what the operator should know: gaps, unreadable bundles, advice
     outcome: str | None = None  # one sentence, where the counts do not say it
+    outage: Outage | None = None  # if it stopped or started the map server
     idle: bool = False  # it found nothing to do
     refused_at_terminal: bool = False  # nothing was changed, and a person has seen why
 

@@ -71,6 +71,7 @@ def result_sentences(record: RunRecord) -> list[str]:
         record.outcome
         or (pruned and f"Deleted {pruned}")
         or ("No new bundles" if record.servers and not has_read else None),
+        str(record.outage) if record.outage else None,
     )
     return [f"{sentence.removesuffix('.')}." for sentence in sentences if sentence]
 
@@ -94,6 +95,7 @@ def facts(record: RunRecord) -> list[tuple[str, str]]:
         "Read": counts_text(record) if record.servers or record.rows else None,
         "Loaded by": {"sql": "SQL", "import": "import", None: None}[record.load],
         "Deleted": None if record.outcome else pruned_text(record),
+        "Outage": str(record.outage) if record.outage else None,
         "Disk limits": measured or "not measured",
         "Map growth": None if growth is None else size_text(growth),
         "Scratch peak": size_text(record.scratch_peak) if record.scratch_peak else None,

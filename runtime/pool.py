@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
-from importlib import import_module
 from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
@@ -34,11 +33,6 @@ class LocalPool(ProcessPoolExecutor):
         lifeline, self._lifeline = spawning.Pipe(duplex=False)
         with _starting_processes():
             super().__init__(processes, spawning, _start_worker, (lifeline,))
-        self._size = processes
-
-    def warm_up(self) -> "list[Future[None]]":
-        """Start the workers now, beside whatever else the command has to start."""
-        return [self.submit(_import_stages) for _ in range(self._size)]
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "Future[Any]":
         with _starting_processes():
@@ -70,8 +64,3 @@ def _start_worker(lifeline: Connection) -> None:
 def _exit_with(lifeline: Connection) -> None:
     lifeline.poll(None)  # nothing is ever sent: it returns when the pool closes or the run dies
     os._exit(1)
-
-
-def _import_stages() -> None:
-    for name in ("parse", "coalesce", "tree", "commit"):
-        import_module(f"stages.{name}")

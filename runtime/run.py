@@ -29,7 +29,7 @@ from runtime.request import Request
 from runtime.retries import StartOver, TryAgain
 from runtime.settings import Settings
 from stages import pieces
-from stages.map_server import restart_map_server
+from stages.map_server import MapServer
 from stages.myisam import restarted_while_writing
 from stages.pieces import Pieces
 from stages.stage import Stage
@@ -56,13 +56,15 @@ class Run(Recorder):
         writes: bool = True,
         wait: bool = False,
         storage_token: str | None = None,
+        shares: bool = False,
     ) -> None:
-        """`wait` for another run's lock."""
+        """`wait` for another run's lock, or read beside that run if this one `shares`."""
         super().__init__(command, settings, watcher)
         self.creates, self.writes, self._wait = creates, writes, wait
-        self.storage_token = storage_token
+        self.storage_token, self._shares = storage_token, shares
         self.folders: Sequence[Path] = ()  # where workers read bundles
-        self.is_writing = False  # the map server is stopped, and other writers are accounted for
+        self.is_writing = False  # other writers are shut out, and accounted for
+        self.map_server = MapServer(settings.map_server_unit, self.record, watcher.say, self.note)
         self._is_open, self._failures, self._milestones_at_failure = False, 0, 0
         self._lost: Exception | None = None  # says which scratch file
         self._scratch_name = new_scratch_name()
@@ -116,6 +118,8 @@ class Run(Recorder):
                 Pieces(self.db, self.hold.scratch).forget_maker_of(path)
                 self.hold.clear_scratch()
                 self._lost = None
+            if self.is_writing:
+                self.map_server.keep_redo_log_on(self.db)
             yield
             if self.is_writing:  # so that a crash of MySQL costs only the step that it hits
                 self.db.make_durable()
@@ -147,7 +151,7 @@ class Run(Recorder):
         if self.writes:
             if journal.state.myisam_server_start and not journal.state.unfinished:
                 journal.note(myisam_server_start=None)
-            restart_map_server(journal, self.watcher.say, self.note)
+            self.map_server.start(journal)
 
     def _wind_up_after_error(self) -> None:
         """The old connection can be in mid-statement."""
@@ -159,7 +163,7 @@ class Run(Recorder):
     def _take_hold(self) -> bool:
         """Returns whether the map is as this run left it."""
         places = self.folders, self._scratch_name
-        hold = Hold(self._server, self.settings, *places, self.creates, self.writes)
+        hold = Hold(self._server, self.settings, *places, self.creates, self.writes, self._shares)
         try:
             is_ours = hold.journal.state.holder == self._holder
             is_as_left = is_ours and not restarted_while_writing(hold.journal)

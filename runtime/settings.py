@@ -103,7 +103,10 @@ class Settings(BaseModel):
         ByteSize(10**9), description="Space that a run leaves on each disk. Default: 1GB."
     )
     map_server_unit: str | None = Field(
-        None, description="The map server's systemd unit, stopped while the map is written."
+        None, description="The map server's systemd unit, which is stopped for the switch."
+    )
+    sole_writer: bool | None = Field(
+        None, description="Refuse the map server's own updates. The map keeps this setting."
     )
     dask: str | None = Field(None, description="Address of a Dask scheduler to do the work.")
     buffer_pool: Size | None = Field(

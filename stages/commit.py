@@ -1,32 +1,69 @@
-"""Commit: the one point at which a change counts, and the clearing up on either side of it."""
+"""The switch, at which a change comes to count, and the clearing up on either side of it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from db import ledger, myisam, tree
+from db import aside, domains, ledger, myisam, tree
 from db.connection import Database
-from db.journal import Journal, Phase
-from db.keys import count_rows, empty, has_rows
+from db.journal import Journal, Phase, Prune
+from db.keys import count_rows, empty, has_rows, shards_with_rows
 from db.pieces import forget_pieces
 from stages.job import advance
+from stages.map_server import MapServer
 from stages.parse import ParsedWave
+from stages.prune import delete_pruned
 from stages.stage import Stage
 
 
-def commit(journal: Journal, root: bytes | None, parsed: ParsedWave | None) -> None:
-    """The root and the ledger change in one transaction."""
-    db, state = journal.db, journal.state
-    if state.phase == Phase.COMMITTED:  # an earlier try got through
-        return
-    tree.write_root(db, root)
-    journal.move(
-        Phase.COMMITTED,
-        root=root.hex() if root else None,
-        last_tree_id=tree.last_row_id(db),
-        damage=None if state.damage == "tree" else state.damage,
-        **_record(db, parsed),
-    )
+def switch(
+    stage: Stage, journal: Journal, server: MapServer, root: bytes | None, parsed: ParsedWave | None
+) -> None:
+    """Go from the old root to the new one. It can be entered again after a crash at any point."""
+    db, before = stage.db, journal.state
+    whole, shards = aside.whole_tables(db), aside.changed_shards(db)
+    next_root = before.next_root if before.is_switching else root.hex() if root else None
+    is_news = bool(whole or shards or next_root != before.root or before.damage)
+
+    if before.phase == Phase.ADDING_TREE_ROWS:
+        aside.outwait_readers(db, whole)  # now, while the wait costs no outage
+        # A crash before this commit leaves the old map. After it, the next run only rolls forward.
+        # It holds the ledger, so that the rest needs neither bundles nor scratch.
+        journal.move(
+            Phase.SWITCHING,
+            next_root=next_root,
+            cut=before.intent.cut if isinstance(before.intent, Prune) else None,
+            stopped_unit=server.unit if is_news and server.is_active else before.stopped_unit,
+            **_record(db, parsed),
+        )
+
+    if journal.state.is_switching:
+        # Once this is on disk, `ingest db ready` keeps the unit from starting, also after a reboot.
+        db.make_durable()
+        if is_news:
+            server.stop(journal)
+
+        # A crash here leaves some payloads of each root, and the unit stopped. Both steps can be
+        # repeated: the changes stay aside until the tidying, and the RENAME is all or nothing.
+        if shards:
+            stage.each_shard(aside.apply_changes, shards=shards)
+        aside.put_in_place(db, whole)
+
+        # A crash before this commit repeats those steps. After it, the map is fit to serve.
+        tree.write_root(db, bytes.fromhex(next_root or ""))
+        journal.move(
+            Phase.COMMITTED,
+            root=next_root,
+            next_root=None,
+            last_tree_id=tree.last_row_id(db),
+            damage=None if before.damage == "tree" else before.damage,
+        )
+        if is_news:
+            server.stop(journal)  # somebody may have started it meanwhile, on the old root
+
+    # A crash here leaves the unit stopped. The journal says so, and the next run starts it.
+    if not server.stays_down:
+        server.start(journal)
 
 
 def commit_without_tree(journal: Journal, parsed: ParsedWave) -> None:
@@ -43,22 +80,35 @@ def _record(db: Database, parsed: ParsedWave | None) -> dict[str, Any]:
         if parsed and (read := {b: each for b, each in results.items() if not each.unreadable}):
             stored, wave = replace(log, bundles=tuple(read)), parsed.wave
             ledger.record_log(db, stored, wave.number, wave.as_of, list(read.values()))
+    return _count_of_certs(db)
+
+
+def _count_of_certs(db: Database) -> dict[str, Any]:
     return {"myisam_certs": count_rows(db, "certs")} if myisam.myisam_tables(db) else {}
 
 
-def tidy(stage: Stage, journal: Journal, keep_dirty: bool) -> None:
+def tidy(stage: Stage, journal: Journal, server: MapServer) -> None:
     """Delete what only the old root needed."""
+    db = stage.db
     if journal.state.phase == Phase.IDLE:
         return
-    stage.db.make_durable()  # a run that was killed may have left its commit in memory
-    lists = tree.obsolete_lists(stage.db)
+    db.make_durable()  # a run that was killed may have left its commit in memory
+    lists = tree.obsolete_lists(db)
     stage.meter.expect(sum(lists.values()))
     numbers, jobs = list(lists), min(len(lists), stage.workers.for_database)
     stage.spread_connected(_delete_listed, ((numbers[job::jobs],) for job in range(jobs)))
     stage.meter.record.rows = sum(lists.values())
-    if not keep_dirty:
-        empty(stage.db, "dirty")
-    journal.move(Phase.IDLE, dirty_is_ours=has_rows(stage.db, "dirty"))
+    aside.drop_all(db)
+    if has_rows(db, "dirty"):
+        stage.each_shard(domains.forget_claimed, shards=shards_with_rows(db, "dirty"))
+    if journal.state.cut and has_rows(db, "ingest_affected"):
+        db.commit()
+        server.let_clients_fetch()
+        delete_pruned(stage)
+    surveyed = journal.state.surveyed and not has_rows(db, "dirty", "NOT coalesced")
+    journal.move(
+        Phase.IDLE, cut=None, dirty_is_ours=False, surveyed=surveyed, **_count_of_certs(db)
+    )
 
 
 def take_back_tree_rows(stage: Stage, journal: Journal) -> None:

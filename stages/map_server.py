@@ -1,58 +1,169 @@
-"""Keeping the map server stopped while its map is not fit to serve."""
+"""The map server's unit: when it must be down, stopping it, and starting it again."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic, sleep
 
 from ctmap.errors import Refused
-from db import descent, ledger
-from db.journal import Journal
+from db import descent, ledger, updates
+from db.connection import Database
+from db.domains import has_coalesced
+from db.journal import Journal, MapState, Phase
 from db.keys import has_rows
+from db.preflight import enable_redo_log
+from report.outage import Outage
+from report.record import RunRecord
 from storage import service
 
 Tell = Callable[[str], None]
 
+NO_UNIT = "No map_server_unit is set: a running map server needs a restart after this command."
+SECONDS_TO_CONNECT = 10.0  # from `systemctl start` until the map server has reached MySQL
+GRACE_SECONDS = 10.0  # for a client to fetch the certificates that its proof of the old root names
 
-def stop_map_server(journal: Journal, unit: str | None, say: Tell) -> None:
-    if not unit:
-        say("No map_server_unit is set: a running map server needs a restart after this command.")
-    elif service.is_active(unit):
+
+def why_unfit(db: Database, state: MapState) -> str | None:
+    """Why a map server that started now would give wrong proofs."""
+    if state.phase == Phase.COMMITTED and not state.damage:
+        return None
+    if state.intent and state.keeps_aside and state.phase != Phase.SWITCHING:
+        return None
+    if state.unfinished:
+        return f"{state.unfinished} is unfinished. Run the same command again."
+    if has_coalesced(db):
+        return "the tree lacks the domains in `dirty`. Run `ingest smt`."
+    return None
+
+
+def stop_map_server(journal: Journal, unit: str | None, say: Tell) -> bool:
+    """Returns whether it ran."""
+    if not (unit and service.is_active(unit)):
+        return False
+    if journal.state.stopped_unit != unit:
         journal.note(stopped_unit=unit)  # before the stop, so that a later run knows that it ran
         journal.db.make_durable()
-        say(f"Stopping {unit}.")
+    say(f"Stopping {unit}.")
+    try:
+        service.stop(unit)
+    except Refused:  # it still runs, so whoever stops it also decides when it starts
+        journal.note(stopped_unit=None)
+        raise
+    return True
+
+
+@dataclass
+class MapServer:
+    """What one run does with the unit. It writes the outage into the run's record."""
+
+    unit: str | None
+    record: RunRecord
+    say: Tell
+    note: Tell
+    stays_down: bool = False  # until the run ends
+    _stopped_at: float | None = None
+    _started_at: float | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self.unit and service.is_active(self.unit))
+
+    def stop(self, journal: Journal) -> None:
+        began = monotonic()
+        if stop_map_server(journal, self.unit, self.say):
+            self._outage.stops += 1
+            self._outage.stop_seconds += monotonic() - began
+            self._stopped_at = self._stopped_at or monotonic()
+
+    def keep_down(self, journal: Journal, reason: str) -> None:
+        if not self.stays_down and self.is_active:
+            self.note(f"{self.unit} is stopped for the whole run: {reason}")
+            self._outage.reason = reason
+        self.stop(journal)
+        self.stays_down = True
+
+    def start(self, journal: Journal) -> None:
+        """Start the unit if we stopped it, or say why it stays stopped."""
+        if not (unit := journal.state.stopped_unit):
+            return
+        if service.is_active(unit):
+            self.note(
+                f"{unit} was started while ct-ingest had it stopped. If that was before the last "
+                "write ended, it serves an old root: restart it."
+            )
+        elif reason := _reason_to_wait(journal):
+            self.note(f"{unit} stays stopped: {reason}")
+            self._count_time_down()
+            return
+        else:
+            self._launch(journal.db, unit)
+        self._stopped_at = None
+        journal.note(stopped_unit=None)
+
+    def keep_redo_log_on(self, db: Database) -> None:
+        """The map server turns it off at each start, also one that is not ours."""
         try:
-            service.stop(unit)
-        except Refused:  # it still runs, so whoever stops it also decides when it starts
-            journal.note(stopped_unit=None)
-            raise
+            enable_redo_log(db)
+        except Refused as denied:  # work has begun, and giving it up would not turn the log on
+            self.note(str(denied))
 
+    def let_clients_fetch(self) -> None:
+        """Wait before certificates go that proofs of the old root have named."""
+        if self.is_active:
+            waited = monotonic() - self._started_at if self._started_at else 0
+            sleep(max(0, GRACE_SECONDS - waited))
 
-def restart_map_server(journal: Journal, say: Tell, note: Tell) -> None:
-    """Start the unit if we stopped it, or say why it stays stopped."""
-    unit = journal.state.stopped_unit
-    if not unit:
-        return
-    if service.is_active(unit):
-        note(
-            f"{unit} was started while ct-ingest had it stopped. If that was before the last "
-            "write ended, it serves an old root: restart it."
-        )
-    elif reason := _reason_to_wait(journal):
-        note(f"{unit} stays stopped: {reason}")
-        return
-    else:
-        say(f"Starting {unit}.")
+    def _launch(self, db: Database, unit: str) -> None:
+        self.say(f"Starting {unit}.")
+        self.keep_redo_log_on(db)  # so that the map server's turning it off shows
+        db.commit()
+        db.make_durable()  # no client may see a root that a crash of MySQL takes back
+        self._count_time_down()
+        began = monotonic()
         service.start(unit)
-    journal.note(stopped_unit=None)
+        self._started_at = monotonic()
+        if not _wait_for_redo_log_off(db):
+            self.note(
+                f"{unit} has not turned InnoDB's redo log off within {SECONDS_TO_CONNECT:.0f} s, "
+                f"as the map server does at its start. See `systemctl status {unit}`. If it does "
+                "so later, `ingest db init` turns the log on again."
+            )
+        self._outage.start_seconds += monotonic() - began
+        self.keep_redo_log_on(db)
+
+    def _count_time_down(self) -> None:
+        if self._stopped_at:
+            self._outage.seconds += monotonic() - self._stopped_at
+            self._stopped_at = monotonic()
+
+    @property
+    def _outage(self) -> Outage:
+        if self.record.outage is None:
+            self.record.outage = Outage()
+        return self.record.outage
+
+
+def _wait_for_redo_log_off(db: Database) -> bool:
+    """`systemctl start` returns at once. This is the map server's last act before it listens."""
+    deadline = monotonic() + SECONDS_TO_CONNECT
+    while db.status("Innodb_redo_log_enabled") != "OFF":
+        if monotonic() >= deadline:
+            return False
+        sleep(0.05)
+    return True
 
 
 def _reason_to_wait(journal: Journal) -> str | None:
-    db = journal.db
-    if unfinished := journal.state.unfinished:
-        return f"{unfinished} is unfinished. Run the same command again."
-    if has_rows(db, "dirty"):
+    db, state = journal.db, journal.state
+    if unfit := why_unfit(db, state):
+        return unfit
+    if state.unfinished and not updates.is_guarded(db):  # its update would cross our open work
+        return f"{state.unfinished} is unfinished. Run the same command again."
+    if not state.unfinished and has_rows(db, "dirty"):
         return "the tree lacks the domains in `dirty`. Run `ingest smt`."
-    if ledger.is_as_of_map(db) and (share := descent.share_expired(db)) >= 0.5:
+    is_pruned_daily = not state.sole_writer
+    if is_pruned_daily and ledger.is_as_of_map(db) and (share := descent.share_expired(db)) >= 0.5:
         return (
             f"the map is as of an earlier time, and its daily prune would delete about {share:.0%} "
-            "of it. Start it yourself if you accept that."
+            "of it. Set sole_writer, which refuses its updates, or start it yourself."
         )
     return None

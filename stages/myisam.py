@@ -54,7 +54,7 @@ def end_repair(journal: Journal, found: Problems, note: Callable[[str], None]) -
 
 
 def _lost_certs(journal: Journal) -> bool:
-    pruning = isinstance(journal.state.intent, Prune)
+    pruning = isinstance(journal.state.intent, Prune) or journal.state.cut
     return not pruning and count_rows(journal.db, "certs") < journal.state.myisam_certs
 
 

@@ -1,28 +1,34 @@
-"""Prune: delete expired certificates and their descendants, and mark their domains dirty."""
+"""Prune: expired certificates and their descendants leave the payloads, and then the tables."""
 
 from datetime import datetime
 
 from ctmap.errors import Refused
+from ctmap.ids import shard_of
 from db import census, descent, ledger, pruning
+from db.certs import CERTS
 from db.connection import Database
 from db.descent import KeyRange
-from db.domains import mark_dirty
-from db.keys import delete, empty
+from db.domains import delete_links, mark_dirty
+from db.keys import count_rows, delete, empty
 from db.myisam import myisam_tables
 from stages.descendants import affect_descendants, scan
 from stages.stage import Stage
 
 
 def prune(stage: Stage, cut: datetime) -> None:
-    """`ingest_affected` outlives a crash, so a deleted parent's children are still found."""
+    """List them in `ingest_affected`, and unlink them. No other has one of them as an ancestor."""
     scan(stage, "certs", descent.affect_expired, cut)
     affect_descendants(stage)
     _stamp_ledger(stage, cut)
-    counts = not myisam_tables(stage.db)
-    stage.meter.record.rows = sum(scan(stage, "certs", _delete_affected, counts))
-    empty(stage.db, "ingest_affected")
+    stage.meter.record.rows = count_rows(stage.db, "ingest_affected")
     # Going by the links also finds those that F-PKI's own pruning left behind.
-    scan(stage, "domain_certs", _dirty_domains_that_lost_one)
+    scan(stage, "domain_certs", _unlink)
+
+
+def delete_pruned(stage: Stage) -> None:
+    """After the switch, when no proof names them any more."""
+    scan(stage, "certs", _delete_affected, not myisam_tables(stage.db))
+    empty(stage.db, "ingest_affected")
 
 
 def _stamp_ledger(stage: Stage, cut: datetime) -> None:
@@ -33,14 +39,14 @@ def _stamp_ledger(stage: Stage, cut: datetime) -> None:
         stage.db.make_durable()  # after a crash, the deleted rows could not be looked at again
 
 
-def _delete_affected(db: Database, keys: KeyRange, counts: bool) -> int:
-    ids = descent.affected_in(db, keys)
-    census.add(db, -delete(db, "certs", "cert_id", ids) * counts)
-    return len(ids)
+def _delete_affected(db: Database, keys: KeyRange, counts: bool) -> None:
+    census.add(db, -delete(db, "certs", "cert_id", descent.affected_in(db, keys)) * counts)
 
 
-def _dirty_domains_that_lost_one(db: Database, keys: KeyRange) -> None:
-    mark_dirty(db, descent.domains_with_lost_certs(db, keys))
+def _unlink(db: Database, keys: KeyRange) -> None:
+    links = descent.doomed_links(db, keys)
+    mark_dirty(db, {domain for domain, _ in links})  # first: MyISAM has no transactions
+    delete_links(db, CERTS, shard_of(keys[0]), links)
 
 
 class WouldEmpty(Refused):

@@ -3,14 +3,11 @@
 from prefect import task
 
 import stages.coalesce
-import stages.commit
 import stages.copy
-import stages.intent
 import stages.load
 import stages.parse
 import stages.tree
-from db.journal import Intent, Wave
-from runtime.agenda import report_findings
+from db.journal import Wave
 from runtime.run import Run
 from stages.coalesce import Leaves
 from stages.copy import Copies
@@ -31,14 +28,6 @@ def parse(run: Run, wave: Wave, copies: Copies) -> ParsedWave:
         return stages.parse.parse(stage, wave, copies)
 
 
-@task(name="record intent", **RETRIED)
-def record_intent(run: Run, intent: Intent, parsed: ParsedWave | None) -> None:
-    with run.step():
-        if parsed:
-            report_findings(run, parsed)
-        stages.intent.record_intent(run.journal, intent)
-
-
 @task(name="load", **RETRIED)
 def load(run: Run, wave: Wave, parsed: ParsedWave) -> Loaded:
     with run.stage("load", wave) as stage:
@@ -55,21 +44,3 @@ def coalesce(run: Run, wave: Wave | None = None, loaded: Loaded | None = None) -
 def update_tree(run: Run, wave: Wave | None, leaves: Leaves) -> bytes | None:
     with run.stage("tree", wave) as stage:
         return stages.tree.update_tree(stage, run.journal, leaves.runs)
-
-
-@task(name="commit", **RETRIED)
-def commit(run: Run, wave: Wave | None, root: bytes | None, parsed: ParsedWave | None) -> None:
-    with run.stage("commit", wave):
-        stages.commit.commit(run.journal, root, parsed)
-
-
-@task(name="ledger", **RETRIED)
-def commit_without_tree(run: Run, wave: Wave, parsed: ParsedWave) -> None:
-    with run.stage("ledger", wave):
-        stages.commit.commit_without_tree(run.journal, parsed)
-
-
-@task(name="tidy", **RETRIED)
-def tidy(run: Run, wave: Wave | None = None, keep_dirty: bool = False) -> None:
-    with run.stage("tidy", wave) as stage:
-        stages.commit.tidy(stage, run.journal, keep_dirty)

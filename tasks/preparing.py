@@ -5,7 +5,7 @@ from prefect import task
 from runtime.agenda import Agenda
 from runtime.folder_checks import check_storage
 from runtime.run import Run
-from stages import intent, map_server
+from stages import intent, one_writer
 from tasks.policy import ONCE, RETRIED
 
 
@@ -18,8 +18,6 @@ def prepare_storage(run: Run) -> None:
 @task(name="open the map", **ONCE)
 def open_map(run: Run) -> None:
     run.open()
-    with run.timed("start-up"):
-        run.hold.workers.wait_until_started()
 
 
 @task(name="plan", **RETRIED)
@@ -37,9 +35,10 @@ def measure_disks(run: Run, agenda: Agenda) -> None:
 @task(name="stop map server", **RETRIED)
 def take_over_map(run: Run) -> None:
     with run.stage("stop map server"):
-        map_server.stop_map_server(run.journal, run.settings.map_server_unit, run.watcher.say)
+        one_writer.shut_out_updates(run.journal, run.map_server)
         intent.notice_myisam_crash(run.journal)
         intent.notice_other_writer(run.journal)
+        one_writer.keep_down_if_unfit(run.journal, run.map_server)
         run.hold.clear_scratch(but_ours=True)  # that of pieces which no longer hold
         run.is_writing = True
 

@@ -9,7 +9,7 @@ from prefect import task
 import stages.prune
 from db import census
 from runtime.run import Run
-from stages import commit, descendants, myisam
+from stages import descendants, myisam
 from stages.verify import reading, rows, sample, whole
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
@@ -27,12 +27,6 @@ def survey(run: Run) -> None:
 def prune(run: Run, cut: datetime) -> None:
     with run.stage("prune") as stage:
         stages.prune.prune(stage, cut)
-
-
-@task(name="take back", **RETRIED)
-def take_back_tree_rows(run: Run) -> None:
-    with run.stage("take back") as stage:
-        commit.take_back_tree_rows(stage, run.journal)
 
 
 @task(name="repair tables", **RETRIED)

@@ -48,6 +48,8 @@ def snapshot(map_):
 
     def restore():
         with map_.connect() as db:
+            for table in table_engines(db).keys() - columns.keys():
+                db.write(f"DROP TABLE {table}")
             for table, names in columns.items():
                 db.write(f"DELETE FROM {table}")
                 for row in rows[table]:
@@ -64,18 +66,20 @@ def assert_root_has_its_tree(map_):
             assert leads_to(root, key, prove(root, key, Batches(db)))
 
 
-def sweep(map_, command, error=Killed, every=1, within=""):
+def sweep(map_, command, error=Killed, every=1, within="", at_least=20):
     """Yields after each fault, with the map as that fault left it."""
     restore = snapshot(map_)
     steps = [step for step in steps_of(command) if re.search(within, step[0])]
     steps = [step for step in steps if not step[0].startswith("FLUSH")]  # it changes no row
-    assert len(steps) > 20
+    assert len(steps) > at_least
+    moments = (False, True)
     if error is Killed and not map_.sql("SHOW TABLE STATUS WHERE engine = 'MyISAM'"):
         # InnoDB rolls these back, so a kill at one leaves what a kill before its commit leaves.
         steps = [
             step for step in steps if not re.match("INSERT|REPLACE|UPDATE|DELETE|LOAD", step[0])
         ]
-    faults = [Fault(step, after, error) for step in steps for after in (False, True)]
+        moments = (True,)  # and a kill before one step leaves what a kill after the last one leaves
+    faults = [Fault(step, after, error) for step in steps for after in moments]
     for fault in faults[::every]:
         restore()
         killed(fault, command)

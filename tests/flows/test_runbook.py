@@ -135,9 +135,9 @@ def test_unit_stops_only_for_news(map_, log, unit):
     map_.run(all_logs=True)
     map_.smt()
     assert unit.calls == ["stop", "start"]
-    write_bundle(log, 75, BUNDLES[0])
+    write_bundle(log, 75, [(cert("news.example"),)])
     map_.run(all_logs=True)
-    map_.prune()
+    map_.prune(as_of="2099-01-01")
     assert unit.calls == ["stop", "start"] * 3
 
 
@@ -148,14 +148,14 @@ def test_unit_that_was_not_running_stays_stopped(map_, log, unit):
 
 
 def test_unit_that_was_started_in_mid_write_is_reported(map_, log, unit):
-    killed(FaultIn("stages.tree"), lambda: map_.run(servers=["tiny"]))
+    killed(FaultIn("DELETE FROM root"), lambda: map_.run(servers=["tiny"]))
     unit.set("active")
     assert "it serves an old root" in map_.command(lambda session: None).notes[0]
     assert unit.calls == ["stop"]
 
 
 def test_resumed_run_remembers_that_the_unit_ran(map_, log, unit):
-    killed(FaultIn("stages.tree"), lambda: map_.run(all_logs=True, db_workers=1))
+    killed(FaultIn("DELETE FROM root"), lambda: map_.run(all_logs=True, db_workers=1))
     assert unit.calls == ["stop"]
     map_.run(all_logs=True)
     assert unit.calls == ["stop", "start"]

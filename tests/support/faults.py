@@ -31,10 +31,14 @@ def _place(sql):
 
 
 class Fault:
-    """Strikes at one step, before its statement is sent or after it has landed."""
+    """Strikes at one step, before its statement is sent or after it has landed.
 
-    def __init__(self, step=None, after=False, error=Killed):
-        self.step, self.after, self._error = step, after, error
+    With an `action`, that happens before the statement, and the command goes on.
+    """
+
+    def __init__(self, step=None, after=False, error=Killed, action=None):
+        self.step, self.after, self._action = step, after, action
+        self._error = None if action else error
         self.steps, self.fired, self._seen = [], False, Counter()
 
     @contextmanager
@@ -55,6 +59,10 @@ class Fault:
         self._seen[place] += 1
         self.steps.append((place, self._seen[place]))
         if self.fired or not self._is_due():
+            return original(db, sql, *rest)
+        if self._action:
+            self.fired = True
+            self._action()
             return original(db, sql, *rest)
         if self.after:
             original(db, sql, *rest)

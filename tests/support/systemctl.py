@@ -22,10 +22,16 @@ class Unit:
         (folder / "systemctl").chmod(0o755)
         (folder / "calls").touch()
         self.set("active")
+        monkeypatch.setattr("stages.map_server.SECONDS_TO_CONNECT", 0)  # nothing starts
+        monkeypatch.setattr("stages.map_server.GRACE_SECONDS", 0)
         monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
 
     def set(self, state):
         (self._folder / "state").write_text(f"{state}\n")
+
+    @property
+    def is_active(self):
+        return (self._folder / "state").read_text() == "active\n"
 
     @property
     def calls(self):

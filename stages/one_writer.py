@@ -1,0 +1,100 @@
+"""Taking over the map: no update of the map server's may cross ours."""
+
+import os
+import re
+import shutil
+import time
+
+from ctmap.errors import Refused
+from ctmap.text import printable, size_text
+from db import census, myisam, updates
+from db.connection import Database
+from db.journal import Intent, Journal, Repair, Wave
+from db.keys import empty, has_rows
+from db.migration import replace_procedure
+from db.pieces import forget_pieces
+from db.procedures import PROCEDURES
+from db.process import data_folder
+from db.setup import table_sizes
+from stages.map_server import NO_UNIT, MapServer, Tell, why_unfit
+from storage import service
+
+_READS = re.compile(r"\s*(\(|SELECT|SHOW|WITH|$)", re.I)
+LACKS_ROOM = "MySQL's disk has no room to keep the changed payloads aside until the switch."
+OFFER = "`ingest db procedures` puts ours in their place."
+
+
+def shut_out_updates(journal: Journal, server: MapServer) -> None:
+    """Our lock keeps our procedures from beginning an update. Any other needs the unit stopped."""
+    if not server.unit:
+        server.say(NO_UNIT)
+    else:
+        service.is_active(server.unit)  # refuses a unit that systemd does not know, before the work
+    if not _other_writer(journal):  # yet a call from before they were ours can still run
+        _wait_for_statements(journal.db, server.say, reads_too=False)
+    if reason := _other_writer(journal):
+        server.keep_down(journal, reason)
+        _wait_for_statements(journal.db, server.say, reads_too=True)  # they outlive the unit
+
+
+def _other_writer(journal: Journal) -> str | None:
+    db = journal.db
+    if myisam.myisam_tables(db):
+        return "a MyISAM map cannot be read while it is written."
+    if not updates.is_guarded(db):
+        return f"the map has F-PKI's procedures, which let its update cross ours. {OFFER}"
+    if updates.under_way(db) or (not journal.state.dirty_is_ours and has_rows(db, "dirty")):
+        return "an update of its own is unfinished."
+    return None
+
+
+def _wait_for_statements(db: Database, say: Tell, reads_too: bool) -> None:
+    """Those that run now. Inside a procedure, a read can be followed by a write."""
+    db.commit()  # they may wait for our locks
+    running = updates.running_statements(db)
+    waiting = {number for number, text in running.items() if reads_too or not _READS.match(text)}
+    tell_at: float | None = time.monotonic() + 1
+    while waiting := waiting & running.keys():
+        if tell_at and time.monotonic() > tell_at:
+            tell_at, text = None, printable(" ".join(running[min(waiting)].split())[:60])
+            say(f"Waiting for MySQL's connection {min(waiting)} to end its statement: {text}")
+        time.sleep(0.1)
+        running = updates.running_statements(db)
+
+
+def keep_down_if_unfit(journal: Journal, server: MapServer) -> None:
+    """For a map that an earlier writer left half changed. A switch is short, and ends by itself."""
+    if not journal.state.is_switching and why_unfit(journal.db, journal.state):
+        server.keep_down(journal, "the map's payloads or tree do not match its root.")
+
+
+def reason_to_stop(db: Database, intent: Intent, keep_free: int) -> str | None:
+    """Why this change cannot be made while the map server answers."""
+    if isinstance(intent, Repair) and intent.removes:
+        return "a removal deletes certificates that the old root names."
+    if isinstance(intent, Wave) and intent.until:
+        return "--until leaves the tree behind the tables."
+    if isinstance(intent, Wave):
+        return LACKS_ROOM if intent.lacks_room_aside else None
+    folder, needed = data_folder(db), table_sizes(db)["domain_payloads"][1] + keep_free
+    if folder and os.access(folder, os.F_OK) and shutil.disk_usage(folder).free < needed:
+        return f"{LACKS_ROOM} It needs {size_text(needed)} free."
+    return None
+
+
+def install_procedures(journal: Journal, sole_writer: bool | None) -> list[str]:
+    """Gives the names of those that were not ours."""
+    db = journal.db
+    if myisam.myisam_tables(db):
+        raise Refused("A MyISAM map has no procedures: the map server's updates need InnoDB.")
+    foreign = sorted(PROCEDURES.keys() - updates.ours_among_procedures(db))
+    if not census.sees_prunes(db):  # so both the count and a stopped wave's pieces can be wrong
+        empty(db, "ingest_census")
+        forget_pieces(db)
+        db.commit()
+    for name in foreign:
+        replace_procedure(db, name)
+    if sole_writer is not None:
+        journal.note(sole_writer=sole_writer)
+    db.make_durable()
+    return foreign

@@ -1,0 +1,78 @@
+"""The steps of the commit protocol that every change shares."""
+
+from prefect import task
+
+import stages.commit
+import stages.intent
+from db import aside, domains
+from db.journal import Intent, Wave
+from runtime.agenda import report_findings
+from runtime.retries import StartOver
+from runtime.run import Run
+from stages.one_writer import reason_to_stop
+from stages.parse import ParsedWave
+from tasks.policy import RETRIED
+
+
+@task(name="record intent", **RETRIED)
+def record_intent(run: Run, intent: Intent, parsed: ParsedWave | None) -> None:
+    with run.step():
+        _start_over_if_crossed(run)
+        if parsed:
+            report_findings(run, parsed)
+        if reason := reason_to_stop(run.db, intent, int(run.settings.keep_free)):
+            run.map_server.keep_down(run.journal, reason)
+        stages.intent.record_intent(run.journal, intent, not run.map_server.stays_down)
+
+
+@task(name="stop map server", **RETRIED)
+def keep_map_server_down(run: Run, reason: str) -> None:
+    with run.stage("stop map server"):
+        run.map_server.keep_down(run.journal, reason)
+
+
+@task(name="claim dirty domains", **RETRIED)
+def claim_dirty(run: Run) -> None:
+    with run.step():
+        domains.claim_coalesced(run.db)
+
+
+@task(name="commit", **RETRIED)
+def switch(
+    run: Run, wave: Wave | None = None, root: bytes | None = None, parsed: ParsedWave | None = None
+) -> None:
+    with run.stage("commit", wave) as stage:
+        _start_over_if_crossed(run)
+        stages.commit.switch(stage, run.journal, run.map_server, root, parsed)
+
+
+@task(name="ledger", **RETRIED)
+def commit_without_tree(run: Run, wave: Wave, parsed: ParsedWave) -> None:
+    with run.stage("ledger", wave):
+        stages.commit.commit_without_tree(run.journal, parsed)
+
+
+@task(name="tidy", **RETRIED)
+def tidy(run: Run, wave: Wave | None = None) -> None:
+    with run.stage("tidy", wave) as stage:
+        stages.commit.tidy(stage, run.journal, run.map_server)
+
+
+@task(name="take back", **RETRIED)
+def take_back_tree_rows(run: Run) -> None:
+    with run.stage("take back") as stage:
+        stages.commit.take_back_tree_rows(stage, run.journal)
+
+
+@task(name="discard", **RETRIED)
+def discard_aside(run: Run) -> None:
+    with run.step():
+        aside.discard(run.db)
+        aside.drop_all(run.db)
+
+
+def _start_over_if_crossed(run: Run) -> None:
+    if stages.intent.was_crossed(run.journal):
+        run.is_writing = False
+        run.watcher.warn("Another program has written to the map. Starting over.")
+        raise StartOver("Another program keeps writing to the map.")
