@@ -130,6 +130,8 @@ def own_tables() -> list[Table]:
         _optional("ingested", BigInteger),
         _optional("covered", LONGBLOB),
         _optional("earliest_expiry", DateTime),
+        _optional("unfindable", BigInteger),
+        _optional("place", BigInteger),
     )
     _plain(
         metadata,

@@ -19,7 +19,8 @@ OLD_PRUNE = """CREATE PROCEDURE prune_expired(IN cut DATETIME) BEGIN
 END"""
 BACK_TO_VERSION_1 = (
     "DROP TABLE ingest_logs, ingest_pieces",
-    "ALTER TABLE ingest_bundles DROP ingested, DROP covered, DROP earliest_expiry",
+    "ALTER TABLE ingest_bundles DROP ingested, DROP covered, DROP earliest_expiry, "
+    "DROP unfindable, DROP place",
     "ALTER TABLE ingest_findings MODIFY log VARBINARY(255) NOT NULL",
     "DROP PROCEDURE prune_expired",
     OLD_PRUNE,
