@@ -1,5 +1,10 @@
 # Each target sets up .venv by itself. It needs Python 3.11 or later, and brings Rust if it must.
 
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+# Python would compile every module again in each process.
+unexport PYTHONDONTWRITEBYTECODE
+
 PYTHON ?= python3
 PIP_ZIPAPP ?= https://bootstrap.pypa.io/pip/pip.pyz
 # Each process of the tests starts a MySQL and a Prefect server of its own.
@@ -7,9 +12,10 @@ PARALLEL ?= -n auto --maxprocesses 4 --dist loadfile
 PYTEST_ARGS ?=
 
 BIN := .venv/bin
-# As variables, the constraints also reach the tools that build the package.
-INSTALL := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt \
-	$(BIN)/python -m pip install --quiet --editable
+INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python --reinstall-package ct-ingest $(COMPILE) \
+	--constraint constraints.txt --build-constraint constraints.txt --editable
+# Reads a quiet command's output, and speaks up until that ends.
+PROGRESS := while read -t 5; [ $$? -gt 128 ]; do echo "Still building, after $$SECONDS s."; done
 CARGO := $(BIN)/python native/toolchain.py
 # Folders too, since only they show that a file was deleted.
 BUILT_FROM := pyproject.toml constraints.txt native/Cargo.toml $(shell find native/src)
@@ -26,10 +32,12 @@ help:
 	@echo "make lint          ruff, mypy, the import rules, rustfmt and clippy"
 	@echo "make reference     write docs/reference.md from the commands and settings"
 
+# The demo does not wait for this: Python compiles the modules that it needs.
+install dev: COMPILE := --compile-bytecode
 install: .venv/installed
 dev: .venv/installed-dev
 
-demo: install
+demo: .venv/installed
 	$(BIN)/ingest demo
 
 test: dev
@@ -53,15 +61,18 @@ lint: dev
 reference: dev
 	$(BIN)/python -m tests.docs.reference
 
-.venv/installed: $(BUILT_FROM) | $(BIN)/pip
-	@echo "Building ct-ingest into .venv. The first time takes a few minutes."
-	$(INSTALL) .
+.venv/installed: $(BUILT_FROM) | $(BIN)/uv
+	@echo "Building ct-ingest into .venv. The first time takes a minute or two."
+	@$(INSTALL) . | $(PROGRESS)
 	@touch $@
 
-.venv/installed-dev: $(BUILT_FROM) | $(BIN)/pip
-	@echo "Building ct-ingest into .venv, with its test tools. The first time takes a few minutes."
-	$(INSTALL) '.[dev]'
+.venv/installed-dev: $(BUILT_FROM) | $(BIN)/uv
+	@echo "Building ct-ingest into .venv, with its test tools. The first time takes a minute or two."
+	@$(INSTALL) '.[dev]' | $(PROGRESS)
 	@touch $@ .venv/installed
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
 # Debian and Ubuntu ship Python without ensurepip. Then pip comes from the system's pip, or
 # from its makers.
