@@ -46,28 +46,11 @@ app = typer.Typer(
 bench = typer.Typer(no_args_is_help=True, help="Measure the disks, layouts and the ingest.")
 
 for panel, commands in {
-    "Build the map": (
-        fetch.fetch,
-        run.run,
-        maintain.coalesce,
-        maintain.smt,
-        maintain.prune,
-        serve.serve,
-        demo.demo,
-    ),
-    "Look": (
-        queries.status,
-        doctor.doctor,
-        queries.servers,
-        maintain.verify,
-        lookup.lookup,
-        lookup.cert,
-        audit.audit,
-        proof.proof,
-        queries.rejects,
-        report.report,
-        config.config,
-    ),
+    "Get started": (demo.demo, doctor.doctor, config.config),
+    "Build the map and keep it current": (fetch.fetch, run.run, serve.serve, maintain.prune),
+    "Did it work?": (queries.status, queries.servers, report.report, queries.rejects),
+    "What does the map hold?": (lookup.lookup, lookup.cert, proof.proof),
+    "Check and mend": (maintain.verify, audit.audit, maintain.coalesce, maintain.smt),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
@@ -76,7 +59,7 @@ for benchmark in (bench_io.io, bench_io.copy, bench_storage.storage, bench_inges
 for command in (map_server.ready, map_server.procedures):
     database.app.command()(command)
 for name, group in {"db": database.app, "storage": storage.app, "bench": bench}.items():
-    app.add_typer(group, name=name, rich_help_panel="Set up and measure")
+    app.add_typer(group, name=name, rich_help_panel="Look after the database and the disks")
 show_switches_plainly(app)
 
 

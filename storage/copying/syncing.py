@@ -8,20 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from ctmap.scratch import sync
 from storage.filesystem import mount_of
 
 SyncFiles = Callable[[Sequence[Path]], None]
 _AT_ONCE = 8
 # Fewer files are not worth waiting for all that others have written to the filesystem.
 _MANY = 32
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def sync_each(files: Sequence[Path]) -> None:

@@ -1,6 +1,7 @@
 """Writes docs/reference.md from the commands and the settings: `make reference`."""
 
 import inspect
+from collections import defaultdict
 from pathlib import Path
 
 import typer
@@ -57,6 +58,11 @@ def _spelling(parameter):
     return f"`{names}`" if parameter.is_flag else f"`{names} {value}`"
 
 
+def _name(parameter):
+    is_argument = parameter.param_type_name == "argument"
+    return _spelling(parameter) if is_argument else f"`{parameter.opts[0]}`"
+
+
 def _is_setting(parameter, shared):
     return (parameter.name, parameter.help) in shared and parameter.name in Settings.model_fields
 
@@ -66,15 +72,23 @@ def reference():
     lines += (_row(f"`{name}`", field.description) for name, field in Settings.model_fields.items())
     commands = dict(_commands(typer.main.get_command(app), ["ingest"]))
     shared = {(each.name, each.help) for each in commands["ingest run"].params}
+    first_with = {}  # the command under which an option is explained
     for name, command in commands.items():
         lines += ["", f"## {name}", "", inspect.cleandoc(command.help)]
         options = [each for each in command.params if not getattr(each, "hidden", False)]
         common = [each for each in options if _is_setting(each, shared) or each.opts == ["--json"]]
-        if own := [each for each in options if each not in common]:
+        own, repeated = [], defaultdict(list)
+        for each in (each for each in options if each not in common):
+            first = first_with.setdefault((_spelling(each), each.help), name)
+            (own if first == name else repeated[first]).append(each)
+        if own:
             lines += ["", _row("Option", "Meaning"), "|---|---|"]
             lines += (_row(_spelling(each), each.help or "") for each in own)
+        for first, same in repeated.items():
+            link = f"[`{first}`](#{first.replace(' ', '-')})"
+            lines += ["", f"As for {link}: {', '.join(map(_name, same))}."]
         if common:
-            lines += ["", f"Also takes {', '.join(f'`{each.opts[0]}`' for each in common)}."]
+            lines += ["", f"Also takes {', '.join(map(_name, common))}."]
     return "\n".join(lines) + "\n"
 
 
