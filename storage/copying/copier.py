@@ -11,6 +11,7 @@ from pathlib import Path
 from ctmap.bundle_file import checksum_of
 from ctmap.errors import Refused
 from ctmap.logs import BUNDLE_FOLDER, Bundle, Log
+from ctmap.scratch import sync
 from storage.copying import local, manifest, remote
 from storage.copying.folder import (
     Stopped,
@@ -25,7 +26,6 @@ from storage.copying.folder import (
 )
 from storage.copying.job import CopyResult, Job
 from storage.copying.overlap import folder_in_store, refuse_remote_view
-from storage.copying.syncing import sync
 from storage.filesystem import is_spinning
 from storage.source import is_remote
 

@@ -14,10 +14,10 @@ from typing import NamedTuple
 from ctmap.bundles import BUNDLE_FOLDER, Bundle, storable_time
 from ctmap.errors import IngestError, Refused
 from ctmap.logs import bundle_folders
+from ctmap.scratch import sync as sync
 from ctmap.text import printable
 from storage.copying import manifest
 from storage.copying.syncing import SyncFiles, sync_each
-from storage.copying.syncing import sync as sync
 
 STAGING_PREFIX = ".partial-"
 # From 1981 to 2038. A filesystem may store another time in the place of an earlier or later one.
