@@ -27,6 +27,8 @@ _SECONDS_BETWEEN_SAVES = 10
 
 
 class Recorder:
+    records = "runs"  # their folder, in the data folder
+
     def __init__(self, command: str, settings: Settings, watcher: Watcher) -> None:
         self.settings, self.watcher = settings, watcher
         started = datetime.now(UTC)
@@ -110,7 +112,7 @@ class Recorder:
         self._next_save += _SECONDS_BETWEEN_SAVES
         try:
             if may_keep_records(self.settings, has_begun=self.tally.has_started):
-                folder = self.settings.data_folder / "runs"
+                folder = self.settings.data_folder / self.records
                 if not self._alive:
                     self._alive = ExitStack()
                     self._alive.enter_context(sign_of_life(folder, self.record.id))
