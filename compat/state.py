@@ -60,15 +60,12 @@ def read_state(db: Database) -> State:
 
 def write_state(db: Database, state: State) -> None:
     stored = journal.read_journal(db)
-    seen, new = _as_flags(stored), _as_journal(state)
-    # The flags show one log of a wave and one request. The others stay, unless those were changed.
-    if state.wave and state.wave == seen.wave:
-        new = new.model_copy(update={"intent": stored.intent})
-    if state.job == seen.job:
-        new = new.model_copy(update={"requests": stored.requests})
+    # The flags show only a part of the journal. The rest stays as it is.
+    seen = _as_journal(_as_flags(stored))
+    changes = {name: value for name, value in _as_journal(state) if value != getattr(seen, name)}
     if journal.stored_version(db) == 1:
         migrate(db)
-    journal.write_journal(db, new)
+    journal.write_journal(db, stored.model_copy(update=changes))
 
 
 def _as_journal(state: State) -> MapState:

@@ -45,5 +45,6 @@ def _until_done(run: Run, steps: Callable[[], object]) -> None:
         with suppress(TryAgain):  # the run gives up by itself once it makes no progress
             with run.step():
                 run.result = steps()
-            return wind_up(run)
+            wind_up(run)
+            return
         time.sleep(pause)

@@ -11,6 +11,7 @@ from db.state import Job, State, Wave, read_state, write_state
 from ctmap.errors import Refused
 from ctmap.logs import read_log
 from db.connection import Database
+from db.journal import read_journal
 from db.lock import Busy
 from db.target import target_from_url
 from flows import maintenance, queries
@@ -151,3 +152,11 @@ def test_program_that_asks_for_a_new_tree(map_, log):
         db.commit()
     map_.smt()
     assert map_.fingerprint() == WHOLE.fingerprint()
+
+
+def test_program_that_writes_the_state_keeps_what_it_does_not_know(map_, log):
+    map_.run(log, sole_writer=True)
+    with map_.connect() as db:
+        write_state(db, read_state(db).model_copy(update={"last_wave": 7}))
+        state = read_journal(db)
+    assert (state.last_wave, state.sole_writer) == (7, True)

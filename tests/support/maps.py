@@ -48,9 +48,6 @@ class Heard(Watcher):
 class Threads(ThreadPoolExecutor):
     """Stands in for the worker processes, which take longer to start than most tests to run."""
 
-    def warm_up(self):
-        return []
-
 
 class Map:
     def __init__(self, url, folder):
