@@ -19,6 +19,7 @@ from db.connection import Database
 from db.importing.building import DIGESTS, Filling, Staged, staged_from
 from db.importing.layouts import LAYOUTS
 from db.importing.staging_tables import (
+    UNFINISHED,
     Blank,
     ImportFailed,
     create_like,
@@ -41,7 +42,7 @@ class Shared:
     @property
     def counter(self) -> Path:
         """Its length is the number of extents taken. It is gone once the file is stitched."""
-        return self.blank.file.with_suffix(".extents")
+        return self.blank.file.with_suffix(f".extents{UNFINISHED}")
 
     @contextmanager
     def locked(self, how: int) -> Iterator[bool]:

@@ -16,7 +16,8 @@ from db.importing.layouts import LAYOUTS
 
 _OUR_NAME = re.compile(r"ingest_import_[a-z_]+_[0-9a-f]{16}")
 # A file gets MySQL's suffix only for its import: a server that starts reads every such file.
-UNFINISHED = ".part"
+# Until then it has one that DROP DATABASE deletes, since any other would make that fail.
+UNFINISHED = ".TMD"
 
 
 class ImportFailed(IngestError):
@@ -126,16 +127,20 @@ def drop(db: Database, name: str, folder: Path | None = None) -> None:
         raise ValueError(f"{name} is no staging table")
     db.write(f"DROP TABLE IF EXISTS {name}")
     for file in _our_files(db, folder):
-        if file.stem == name:
+        if _table_of(file) == name:
             file.unlink(missing_ok=True)
 
 
 def drop_strays(db: Database, keep: Collection[str] = (), folder: Path | None = None) -> None:
     """Drop all staging tables and their files, but for those that are named."""
     tables = {name for (name,) in db.rows(r"SHOW TABLES LIKE 'ingest\_import\_%'")}
-    names = tables | {file.stem for file in _our_files(db, folder)}
+    names = tables | set(map(_table_of, _our_files(db, folder)))
     for name in sorted(filter(_OUR_NAME.fullmatch, names - set(keep))):
         drop(db, name, folder)
+
+
+def _table_of(file: Path) -> str:
+    return file.name.partition(".")[0]
 
 
 def _our_files(db: Database, folder: Path | None) -> list[Path]:

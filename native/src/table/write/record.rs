@@ -20,10 +20,11 @@ pub fn check(field: &Field, value: Value) -> Result<()> {
         Kind::Label => 300,
         _ => u32::MAX as usize,
     };
-    match value {
-        Some(value) => ensure(value.len() <= longest, "a value is too long for its column"),
-        None => ensure(field.nullable, "a column that takes no NULL has one"),
-    }
+    let Some(value) = value else {
+        return ensure(field.nullable, "a column that takes no NULL has one");
+    };
+    ensure(field.kind != Kind::Label || value.is_ascii(), "a name is not ASCII")?;
+    ensure(value.len() <= longest, "a value is too long for its column")
 }
 
 pub fn packed_time(text: &[u8]) -> Result<[u8; 5]> {
