@@ -4,8 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from pymysql import MySQLError
@@ -13,6 +12,7 @@ from pymysql import MySQLError
 from ctmap.text import printable
 from db.connection import Database
 from db.errors import is_passing
+from db.grants import read_grants
 from db.importing.canary import fly_once
 from db.importing.layouts import LAYOUTS
 from db.importing.staging_tables import ImportFailed, data_folder, database_folder, is_folder_of
@@ -43,8 +43,7 @@ class Obstacle:
 
 def why_not(db: Database, folder: Path | None = None, canary: bool = True) -> Obstacle | None:
     """The first obstacle. Without the canary it writes nothing, and needs no database."""
-    checks = _server(db), _privileges(db), _folder(db, folder), _replica(db), _tables(db, folder)
-    if obstacle := next(chain(*checks), None):
+    if obstacle := next(obstacles(db, folder), None):
         return obstacle
     try:
         if canary:
@@ -55,6 +54,15 @@ def why_not(db: Database, folder: Path | None = None, canary: bool = True) -> Ob
         said = printable(str(error)).rstrip(".")
         return Obstacle(f"A trial import failed: {said}", "MySQL's error log may say more")
     return None
+
+
+def obstacles(db: Database, folder: Path | None = None) -> Iterator[Obstacle]:
+    """All that can be seen without writing. Some show only once the privileges are there."""
+    yield from _server(db)
+    yield from (lacking := list(_privileges(db)))
+    yield from islice(_folder(db, folder), 1)  # the others follow from the first
+    if not lacking:
+        yield from chain(_replica(db), _tables(db, folder))
 
 
 def _server(db: Database) -> Iterator[Obstacle]:
@@ -80,26 +88,12 @@ def _server(db: Database) -> Iterator[Obstacle]:
 
 
 def _privileges(db: Database) -> Iterator[Obstacle]:
-    held: dict[bool, set[str]] = {True: set(), False: set()}  # on the server, or on the database
-    for (grant,) in db.rows("SHOW GRANTS"):
-        if found := re.match(r"GRANT (.+?) ON (\*|`.+`)\.\* TO ", grant):
-            pattern = re.sub(
-                r"\\(.)|(_)|%", lambda m: m[1] or ("?" if m[2] else "*"), found[2].strip("`")
-            )
-            if fnmatchcase(db.target.database, pattern):
-                names = found[1].replace("ALL PRIVILEGES", ",".join(DATABASE_PRIVILEGES))
-                held[found[2] == "*"] |= {name.strip() for name in names.split(",")}
-    for lacking, scope in (
-        ([name for name in SERVER_PRIVILEGES if name not in held[True]], "*"),
-        (
-            [n for n in DATABASE_PRIVILEGES if n not in held[True] | held[False]],
-            f"`{db.target.database}`",
-        ),
-    ):
-        if lacking:
-            yield Obstacle(
-                "The user in --db lacks privileges", f"Grant it {', '.join(lacking)} on {scope}.*"
-            )
+    grants = read_grants(db)
+    if lacking := grants.lacking(*SERVER_PRIVILEGES, *DATABASE_PRIVILEGES):
+        yield Obstacle(
+            f"The user in --db lacks privileges: {', '.join(lacking)}",
+            f"Run {' '.join(grants.statements).removesuffix(';')}",
+        )
 
 
 def _folder(db: Database, folder: Path | None) -> Iterator[Obstacle]:
@@ -110,7 +104,7 @@ def _folder(db: Database, folder: Path | None) -> Iterator[Obstacle]:
     if not is_folder_of(db, data):
         yield Obstacle(
             f"{shown} on this machine is not that server's data folder",
-            f"{as_owner} on its machine, or share its datadir and name that with --mysql-folder",
+            f"{as_owner} on its machine, or share its datadir and set mysql_folder to it",
         )
     if os.geteuid() not in (0, (data / "auto.cnf").stat().st_uid):
         yield Obstacle(f"The files in {shown} belong to another user", as_owner)

@@ -95,8 +95,8 @@ def make_blank(db: Database, table: str, folder: Path | None) -> Blank:
         # Only this server's folder can have a file of the name that we have just made up.
         if not os.access(made, os.R_OK):
             raise ImportFailed(
-                f"MySQL's new file is not to be seen at {made}. Name the folder where this "
-                "machine sees MySQL's datadir with --mysql-folder, or run with --load sql."
+                f"MySQL's new file is not to be seen at {made}. Set mysql_folder to where this "
+                "machine sees MySQL's datadir, or run with --load sql."
             )
         db.write(f"FLUSH TABLES {name} FOR EXPORT")
         try:

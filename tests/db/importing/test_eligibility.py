@@ -48,12 +48,12 @@ def test_the_folder_must_be_the_servers_under_any_path(empty, tmp_path):
     data, copy = data_folder(empty, None), tmp_path / "copy"
     (tmp_path / "volume").symlink_to(data)
     assert why_not(empty, tmp_path / "volume") is None
-    assert "--mysql-folder" in why_not(empty, tmp_path).remedy
+    assert "mysql_folder" in why_not(empty, tmp_path).remedy
     database_folder(empty, copy).mkdir(parents=True)
     shutil.copy(data / "auto.cnf", copy)
     assert "not to be seen" in why_not(empty, copy).reason
     with (
-        pytest.raises(ImportFailed, match="--mysql-folder"),
+        pytest.raises(ImportFailed, match="mysql_folder"),
         Staging(empty, "tree", None, tmp_path, copy),
     ):
         pass
@@ -95,10 +95,10 @@ def test_the_privileges_that_it_asks_for_are_enough(empty):
     empty.write(f"CREATE USER {user}")
     empty.write(f"GRANT SELECT ON `Import-%`.* TO {user}")
     target = replace(empty.target, arguments=empty.target.arguments | {"user": user})
-    for _ in range(2):
-        with Database(target) as db:
-            privileges = why_not(db).remedy.removeprefix("Grant it ")
-        empty.write(f"GRANT {privileges.replace(target.database, 'Import-%')} TO {user}")
+    with Database(target) as db:
+        assert "lacks privileges: RELOAD, PROCESS" in why_not(db).reason
+    empty.write(f"GRANT {', '.join(eligibility.SERVER_PRIVILEGES)} ON *.* TO {user}")
+    empty.write(f"GRANT {', '.join(eligibility.DATABASE_PRIVILEGES)} ON `Import-%`.* TO {user}")
     with Database(target) as db:
         assert why_not(db) is None
     empty.write(f"DROP USER {user}")

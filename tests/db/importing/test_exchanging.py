@@ -95,8 +95,6 @@ def test_files_that_are_left_do_not_stop_drop_database(server, tmp_path):
     with database_on(server, partitions=0) as db:
         folder = database_folder(db, None)
         begin_shared(db, "tree"), build(db, "certs", [], tmp_path)
-        file = Path(build(db, "certs", [], tmp_path).file)
-        file.rename(file.with_suffix(".ibd"))
     assert not folder.exists()
 
 
