@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _STYLES = {"ok": None, "warning": "bold yellow", "failed": "bold red"}
 
 
-@options.takes(*options.OF_THE_MAP, "source", "scratch", "db_workers", "engine", "loose")
+@options.takes(*options.OF_THE_MAP, "source", "scratch", "db_workers", "engine", "load", "loose")
 def doctor(
     settings: "Settings",
     notify: Annotated[

@@ -108,7 +108,9 @@ def _lines(found: dict[str, Any]) -> list[str]:
     )
     if "tables" not in found:
         return lines
-    if not (running or found["unfinished"]) and found["tables"]["dirty"]["rows"]:
+    if found["update_under_way"]:
+        lines.append("An update of the map server's own is under way, or was cut short.")
+    elif not (running or found["unfinished"]) and found["tables"]["dirty"]["rows"]:
         lines.append("Unfinished: the domains in `dirty` wait for `ingest smt`.")
     if found["stopped_unit"]:
         lines.append(f"{found['stopped_unit']} was stopped by ct-ingest and not started again.")

@@ -27,8 +27,13 @@ def sign_of_life(folder: Path, run_id: str) -> Iterator[None]:
         file.unlink()
 
 
-def latest_runs(folder: Path) -> list[RunRecord]:
+def latest_runs(*folders: Path) -> list[RunRecord]:
     """The one that ended last comes first. A killed run counts as failed."""
+    records = [record for folder in folders for record in _latest_in(folder)]
+    return sorted(records, key=lambda record: record.ended, reverse=True)
+
+
+def _latest_in(folder: Path) -> list[RunRecord]:
     try:
         names = sorted(name for name in os.listdir(folder) if name.endswith(".json"))  # noqa: PTH208
     except FileNotFoundError:
@@ -42,7 +47,7 @@ def latest_runs(folder: Path) -> list[RunRecord]:
     for name in names[-RUNS_LOOKED_AT:]:  # an id begins with its time
         with suppress(IngestError):  # `ingest report --list` names the damaged ones
             records.append(_with_its_fate(folder / name))
-    return sorted(records, key=lambda record: record.ended, reverse=True)
+    return records
 
 
 def _with_its_fate(file: Path) -> RunRecord:

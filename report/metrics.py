@@ -20,6 +20,7 @@ _MEANINGS = {
     "last_failure_timestamp_seconds": "The end of the last command that failed or was killed.",
     "last_change_seconds": "How long the last run with new bundles took.",
     "last_change_rows": "The rows that it read.",
+    "last_change_outage_seconds": "How long it had the map server stopped.",
     "last_change_stage_seconds": "How long each of its stages took.",
     "map_server_up": "1 if the map server's unit is active.",
     "redo_log_enabled": "0 if InnoDB's redo log is off, as the map server leaves it.",
@@ -63,7 +64,8 @@ def _samples(status: dict[str, Any]) -> Iterator[Sample]:
         if run := status[name]:
             yield f"{name}_timestamp_seconds", {}, _seconds(run["ended"])
     if run := status["last_change"]:
-        yield from ((f"last_change_{name}", {}, run[name]) for name in ("seconds", "rows"))
+        for name in ("seconds", "rows", "outage_seconds"):
+            yield f"last_change_{name}", {}, run[name]
         for stage, seconds in run["stages"].items():
             yield "last_change_stage_seconds", {"stage": stage}, seconds
     if server := status["map_server"]:

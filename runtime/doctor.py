@@ -9,11 +9,15 @@ from typing import Any, Literal
 from ctmap.errors import IngestError, Refused
 from ctmap.text import count_text
 from db import preflight
+from db.catalog import stored_procedures
 from db.connection import Database
 from db.grants import read_grants
+from db.importing.eligibility import obstacles
 from db.journal import read_journal
+from db.myisam import myisam_tables
 from db.process import data_folder
 from db.setup import check_engine, check_schema
+from db.updates import is_guarded
 from report.progress import Watcher
 from runtime.database import Server, explained, select_map
 from runtime.folder_checks import check_store, refuse_writing_into
@@ -86,8 +90,13 @@ class Checkup:
             self._privileges(db)
         with self.checking("map"):
             self._map(db)
+        if settings.load != "sql":
+            with self.checking("import", "Nothing keeps a run from importing."):
+                state: State = "failed" if settings.load == "import" else "warning"
+                for obstacle in obstacles(db, settings.mysql_folder):
+                    self.add("import", state, str(obstacle))
         with self.checking("MySQL's disk"):
-            self.disk_of_mysql(data_folder(db))
+            self.disk_of_mysql(settings.mysql_folder or data_folder(db))
 
     def disk_of_mysql(self, folder: Path | None) -> None:
         settings, name = self._settings, "MySQL's disk"
@@ -161,10 +170,18 @@ class Checkup:
         if not select_map(db):
             check_engine(db, self._settings.engine)
             self.add("map", "ok", f"There is none in {db.target} yet. A run makes it.")
-        elif unfinished := read_journal(db).unfinished:
+            return
+        self.add("map", "ok", f"{db.target}.")
+        if unfinished := read_journal(db).unfinished:
             self.add("map", "warning", f"Unless a run is at it, the next finishes {unfinished}.")
-        else:
-            self.add("map", "ok", f"{db.target}.")
+        # Without EXECUTE, MySQL hides the procedures.
+        if not (myisam_tables(db) or read_grants(db).lacking("EXECUTE") or is_guarded(db)):
+            self.add(
+                "map",
+                "failed" if self._settings.sole_writer and stored_procedures(db) else "warning",
+                "It lacks this release's procedures, so the map server is down for whole runs. "
+                "Run `ingest db procedures`.",
+            )
 
 
 def doctor(settings: Settings, watcher: Watcher, sends_test: bool = False) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from runtime.settings import Settings
 from storage import service
 from storage.source import is_remote, list_logs
 
+FETCHES = "fetches"  # a folder of records, beside that of the runs
 # Those that run unattended. The failure of one counts until the same command succeeds.
 _WATCHED = ("run", "fetch", "prune", "verify")
 _UP = ("active", "reloading", "refreshing")
@@ -60,7 +61,7 @@ def health(
     """
     now, stored, unreadable = datetime.now(UTC), [], []
     try:
-        stored = latest_runs(settings.data_folder / "runs")
+        stored = latest_runs(settings.data_folder / "runs", settings.data_folder / FETCHES)
     except IngestError as error:
         unreadable = [("stale", str(error))]
     runs = [own, *(each for each in stored if each.id != own.id)] if own else stored
@@ -97,6 +98,7 @@ def _about(run: RunRecord | None) -> dict[str, Any] | None:
     for stage in run.stages:
         stages[stage.name] = stages.get(stage.name, 0) + stage.seconds
     return run.model_dump(include={"id", "command", "status", "error", "seconds", "rows"}) | {
+        "outage_seconds": run.outage.seconds if run.outage else 0,
         "started": time_text(run.started),
         "ended": None if run.status == "running" else time_text(run.ended),
         "stages": stages,
@@ -153,15 +155,15 @@ def _states(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "database", error
     if (error := found.get("no_map")) and found["last_success"]:
         yield "database", error
-    if found.get("running", found["active_runs"]):
-        return  # open work and a stopped map server are part of a run
-    if unfinished := found.get("unfinished"):
+    is_running, is_ours = found.get("running", found["active_runs"]), found.get("stopped_unit")
+    if (unfinished := found.get("unfinished")) and not is_running:
         yield "unfinished", f"Unfinished: {unfinished}. Run the same command again."
     if (server := found["map_server"]) and server["state"] not in _UP:
-        ours = " ct-ingest stopped it, and `ingest report` says why." * bool(
-            found.get("stopped_unit")
-        )
-        said = f"The map server {server['unit']} is {server['state']}.{ours}"
+        # A run stops and starts it, so then only a crash counts.
+        if is_running and (is_ours or server["state"] != "failed"):
+            return
+        why = " ct-ingest stopped it, and `ingest report` says why." if is_ours else ""
+        said = f"The map server {server['unit']} is {server['state']}.{why}"
         yield "map_server", server["error"] or said
 
 

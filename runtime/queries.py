@@ -7,7 +7,7 @@ from typing import Any
 from ctmap.errors import Refused, suggestion
 from ctmap.logs import Log, bundle_named, coverage, log_key, short_name
 from ctmap.text import time_text
-from db import ledger
+from db import ledger, updates
 from db.connection import Database
 from db.coverage import missing, unbroken_size
 from db.journal import read_journal
@@ -42,6 +42,7 @@ def status(db: Database, source: Sequence[Log] | None = None) -> dict[str, Any]:
         "unfinished": state.unfinished
         or ("a run, between two of its waves" if state.requests else None),
         "stopped_unit": state.stopped_unit,
+        "update_under_way": "ingest_updates" in engines and updates.under_way(db),
         "redo_log": db.status("Innodb_redo_log_enabled") != "OFF",
     }
 

@@ -23,6 +23,7 @@ def test_one_block_of_grants_is_enough_for_all_that_follows(map_, tmp_path):
         found = doctor(settings, map_.heard)
         assert "INSERT, UPDATE" in details(found, "failed", "grants")
         assert "once the map server has started" in details(found, "warning", "grants")
+        assert "REPLICATION CLIENT" in details(found, "warning", "import")
         plan = dry_run(make_request(settings, [log]), settings, map_.heard)
         assert plan["doctor"]["grants"] == found["grants"]
         with pytest.raises(Refused) as refusal:
@@ -32,6 +33,7 @@ def test_one_block_of_grants_is_enough_for_all_that_follows(map_, tmp_path):
             as_admin(statement)
         found = doctor(settings, map_.heard)
         assert (found["ok"], found["grants"]) == (True, [])
+        assert "privileges" not in details(found, "warning", "import")
         map_.run(log, db=url, limit_bundles=1, load="sql")
         as_admin("ALTER INSTANCE DISABLE INNODB REDO_LOG")  # as the map server does at its start
         map_.run(log, db=url)
@@ -48,6 +50,8 @@ def test_every_fault_is_shown_at_once_and_nothing_is_made(map_, tmp_path):
         metrics_file=tmp_path / "no" / "file",
         map_server_unit="--all",
     )
+    map_.sql("DROP PROCEDURE prune_expired")
+    assert "ingest db procedures" in details(doctor(map_.settings(), map_.heard), "warning", "map")
     found = doctor(settings, map_.heard)
     failed = {each["name"] for each in found["checks"] if each["state"] == "failed"}
     assert failed == {"source", "store", "map", "notify", "metrics", "map server"}

@@ -18,11 +18,12 @@ from ctlog.store import State, Store
 from ctmap.errors import Refused
 from report.record import RunRecord, ServerRecord
 from report.store import save_run
+from runtime.fetch_record import recorded_fetch
 from runtime.health import health
 from runtime.monitor import Monitor
 from runtime.settings import load_settings
 from tests.support.logs import cert, write_bundle, write_log
-from tests.support.maps import CHECKOUT
+from tests.support.maps import CHECKOUT, Heard
 from tests.support.receiver import TOKEN, receiving
 from tests.support.systemctl import Unit
 
@@ -109,12 +110,14 @@ def test_what_is_proved_and_against_which_head(map_, ask, tmp_path):
 def test_a_stopped_map_server_is_a_problem_except_during_a_run(map_, ask, tmp_path, monkeypatch):
     unit = Unit(tmp_path / "unit", monkeypatch)
     monkeypatch.setenv("INGEST_MAP_SERVER_UNIT", unit.name)
-    map_.run(write_log(tmp_path / "source", ROWS), map_server_unit=None, until="load")
-    unit.set("failed")
-    assert "mapserver.service is failed" in ask("status", "--check", status=1)
+    unit.set("inactive")
+    map_.run(write_log(tmp_path / "source", ROWS))
+    assert "mapserver.service is inactive" in ask("status", "--check", status=1)
     with map_.running("run") as run:
         run.open()
         found = ask("status", "--check", "--json")
+        unit.set("failed")
+        assert kinds(ask("status", "--check", "--json", status=1)) == ["map_server"]
     assert [each["id"] for each in found["active_runs"]] == [run.record.id]
 
 
@@ -158,6 +161,19 @@ def test_serve_offers_metrics_and_notices_broken_settings(map_, tmp_path):
         ):
             pass
     assert (found["ingest_problem", "settings"], found["ingest_table_rows", "certs"]) == (1, 2)
+
+
+def test_a_failed_fetch_counts_until_one_succeeds(tmp_path, monkeypatch):
+    with receiving(monkeypatch) as receiver:
+        settings = load_settings({"data_dir": tmp_path, "notify": receiver.url})
+        with recorded_fetch(settings, Heard()) as record:
+            record.error = "The log is away."
+        assert kinds(health(settings, {})) == ["fetch_failed"]
+        with recorded_fetch(settings, Heard()):
+            pass
+    assert health(settings, {})["healthy"]
+    assert ["The log is away." in each["message"] for each in receiver.messages] == [True]
+    assert not (tmp_path / "runs").exists()
 
 
 def test_a_database_that_is_away_fails_the_check(ask, tmp_path):
