@@ -4,6 +4,8 @@ name: ct-ingest
 services:
   mysql:
     image: mysql:8.4
+    # An import needs MySQL and ct-ingest to be one user. The image's script hands the files over.
+    entrypoint: [sh, -c, 'usermod --uid 1000 mysql && exec docker-entrypoint.sh "$$@"', sh]
     command:
       - --innodb-buffer-pool-size=${MYSQL_BUFFER_POOL:-4G}
       - --innodb-redo-log-capacity=${MYSQL_REDO_LOG:-4G}
@@ -18,13 +20,15 @@ services:
       - --max-connections=300
       - --local-infile=ON
       - --performance-schema=OFF
-      - --skip-log-bin
+      - --skip-log-bin # a binary log would lack the imported rows
+      - --secure-file-priv=/mnt/data/tmp # the map server's updates go through this folder
     environment:
       MYSQL_ROOT_PASSWORD: ${MYSQL_PASSWORD:?put a password of letters and digits into .env}
     ports:
       - 127.0.0.1:${MYSQL_PORT:-3306}:3306
     volumes:
       - mysql:/var/lib/mysql
+      - ${MAP_SERVER_TMP:-tmp}:/mnt/data/tmp
     healthcheck:
       # Over TCP, since the server that sets up a new volume answers on the socket alone.
       test: [CMD, mysqladmin, ping, --host=127.0.0.1, --silent]
@@ -77,6 +81,7 @@ services:
         bind:
           create_host_path: false
       - data:/data
+      - mysql:/var/lib/mysql # for imports
     depends_on:
       mysql:
         condition: service_healthy
@@ -89,3 +94,4 @@ volumes:
   mysql:
   prefect:
   data:
+  tmp:
