@@ -13,7 +13,7 @@ from db.catalog import stored_procedures
 from db.connection import Database
 from db.grants import read_grants
 from db.importing.eligibility import obstacles
-from db.journal import read_journal
+from db.journal import stored_version
 from db.myisam import myisam_tables
 from db.process import data_folder
 from db.setup import check_engine, check_schema
@@ -172,14 +172,14 @@ class Checkup:
             self.add("map", "ok", f"There is none in {db.target} yet. A run makes it.")
             return
         self.add("map", "ok", f"{db.target}.")
-        if unfinished := read_journal(db).unfinished:
-            self.add("map", "warning", f"Unless a run is at it, the next finishes {unfinished}.")
+        if stored_version(db) == 1:  # the next run renews its procedures
+            return
         # Without EXECUTE, MySQL hides the procedures.
         if not (myisam_tables(db) or read_grants(db).lacking("EXECUTE") or is_guarded(db)):
             self.add(
                 "map",
                 "failed" if self._settings.sole_writer and stored_procedures(db) else "warning",
-                "It lacks this release's procedures, so the map server is down for whole runs. "
+                "It lacks our procedures, so the map server is down for whole runs. "
                 "Run `ingest db procedures`.",
             )
 
