@@ -33,6 +33,12 @@ class MapSize:
     size: int = 0  # of its files
     in_full_pages: int = 0  # as much of that as one wave made, and no later one has split
 
+    @classmethod
+    def grown_from(cls, compact: int, size: int) -> "MapSize":
+        """A map whose pages were all full at an earlier size. It has grown by splitting them."""
+        split = max(0, size - compact) / _ROOM_IN_OLD
+        return cls(size, max(0, round(min(size, compact) - split)))
+
     def growth(self, packed: int) -> int:
         return _files_for(self._pages + self._new_pages(packed)) - _files_for(self._pages)
 
@@ -59,6 +65,11 @@ class MapSize:
         after = MapSize(size, round(size * full / max(pages, 1)))
         vars(after)["_pages"] = pages  # spares the search
         return after
+
+    @property
+    def content(self) -> int:
+        """The size of the pages that its rows would fill in an empty map."""
+        return round(self._full + (self._pages - self._full) / (1 + _ROOM_IN_NEW))
 
     @cached_property
     def _pages(self) -> int:

@@ -33,7 +33,8 @@ def settle(db: Database) -> None:
     c = _CENSUS.c
     # A job's repeat or twin has the same witness, and may have found some of them stored.
     rows = select(c.witness, func.max(c.certs)).where(c.witness.is_not(None)).group_by(c.witness)
-    if expected := dict(db.rows(rows)):
+    expected: dict[bytes, int] = dict(db.rows(rows))
+    if expected:
         add(db, sum(expected[witness] for witness in stored_parents(db, sorted(expected))))
         db.write(_CENSUS.delete().where(c.witness.is_not(None)))
 

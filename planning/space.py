@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from operator import add
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ctmap.growth import EXPIRED_WORK, MapSize
 from ctmap.logs import Bundle
 from ctmap.sample import Density
+from planning.loading import Cost, Way, by_import, by_sql
 from planning.pending import Backlog
 
 ROLES = ("copies", "scratch", "database")
-Need = Counter[str]  # bytes for each role
+Need = Counter[str]  # bytes for each role, and "aside": on the database's disk until the wave ends
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ class PlannedWave:
     need: Need
     work: float  # see `MapSize.work`
     map_after: MapSize
+    way: Way = "sql"
+    lacks_room_to_import: int = 0  # the bytes that are missing, where an import would be cheaper
+    lacks_room_aside: bool = False  # for its changed payloads
 
     @property
     def count(self) -> int:
@@ -63,6 +67,8 @@ class Planner:
     binary_log: bool = False
     map_size: MapSize = field(default_factory=MapSize)
     new_server: int = 0  # what a MySQL that does not exist yet takes for itself
+    load: Literal["auto"] | Way = "sql"
+    obstacle: str | None = None  # to an import, with what would remove it
 
     def waves(self, backlogs: Sequence[Backlog]) -> Iterator[PlannedWave]:
         """In order, each as large as the space that the earlier ones leave. Ends when none fits."""
@@ -86,6 +92,9 @@ class Planner:
             return waves
         return list(replace(self, disks={}).waves(backlogs))
 
+    def imports(self, backlogs: Sequence[Backlog]) -> bool:
+        return self.load != "sql" and any(wave.way == "import" for wave in self.all_waves(backlogs))
+
     def total_need(self, waves: Sequence[PlannedWave]) -> Need:
         """Scratch space, and copies that are deleted, count for the largest wave."""
         total = Counter(database=self.new_server)
@@ -94,6 +103,7 @@ class Planner:
                 total[role] = (
                     total[role] + size if role in self._lasting else max(total[role], size)
                 )
+        total["database"] += total.pop("aside", 0)
         return total
 
     @property
@@ -107,10 +117,14 @@ class Planner:
         """Takes the wave's bundles out of the queue."""
         portions, loads, whole = [], [], Load()
 
-        def fits(more: Load) -> bool:
+        def missing(load: Load, cost: Cost) -> int:
             left = dict(room)
-            self._take(left, self._need(whole.plus(more), map_size))
-            return all(free >= min(0, room[device]) for device, free in left.items())
+            self._take(left, self._need(load, cost))
+            return sum(max(0, min(0, room[device]) - free) for device, free in left.items())
+
+        def fits(more: Load) -> bool:
+            load = whole.plus(more)
+            return any(not missing(load, cost) for cost in self._costs(load, map_size))
 
         while queue:
             cursor = queue[0]
@@ -123,22 +137,33 @@ class Planner:
                 del queue[0]
             if cursor.left or self.wave_bundles:
                 break
-        if self.only_copy:
-            return PlannedWave(portions, loads, self._need(whole, map_size), 0, map_size)
-        need, packed = self._need(whole, map_size), round(whole.packed)
-        work = map_size.work(whole.work, packed)
-        return PlannedWave(portions, loads, need, work, map_size.after(packed))
+        costs = sorted(self._costs(whole, map_size), key=lambda cost: cost.work)
+        cost = min(costs, key=lambda cost: missing(whole, cost))
+        lacks = missing(whole, costs[0]) if costs[0].way == "import" else 0
+        is_tight = bool(missing(whole, replace(cost, aside=cost.aside + cost.for_serving)))
+        need, after = self._need(whole, cost), cost.map_after
+        return PlannedWave(portions, loads, need, cost.work, after, cost.way, lacks, is_tight)
 
-    def _need(self, load: Load, map_size: MapSize) -> Need:
-        need, packed = Counter(copies=round(load.copies)), round(load.packed)
-        if load.bundles and not self.only_copy:
-            need["scratch"] = max(round(load.runs), map_size.tree_scratch(packed))
-            need["database"] = map_size.growth(packed) * (1 + self.binary_log)
-        return need
+    def _costs(self, load: Load, map_size: MapSize) -> Iterator[Cost]:
+        """One for each way that may be taken."""
+        if self.only_copy or not load.bundles:
+            yield Cost("sql", 0, map_size)
+            return
+        sizes = round(load.packed), round(load.runs), load.work
+        if self.load != "import" or self.obstacle:
+            yield by_sql(map_size, *sizes, self.binary_log)
+        if self.load != "sql" and not self.obstacle:
+            scratch, database = (self.disks.get(role) for role in ("scratch", "database"))
+            apart = bool(scratch and database and scratch.device != database.device)
+            yield by_import(map_size, *sizes, one_disk=not apart)
+
+    def _need(self, load: Load, cost: Cost) -> Need:
+        sizes = {"scratch": cost.scratch, "database": cost.growth, "aside": cost.aside}
+        return Counter(copies=round(load.copies), **sizes)
 
     def _take(self, room: dict[int, int], need: Need) -> None:
         for role, disk in self.disks.items():
-            room[disk.device] -= need[role]
+            room[disk.device] -= need[role] + need["aside"] * (role == "database")
 
 
 class _Cursor:

@@ -16,6 +16,7 @@ from planning.advice import shortfall
 from planning.pending import Backlog
 from planning.space import Planner
 from report.record import DiskLimits, ServerStatus
+from runtime.loading import may_import, why_sql
 from runtime.plan import (
     backlogs_for,
     expired_note,
@@ -48,6 +49,10 @@ class Agenda:
         self.has_news, self._work, self._bytes = False, 0.0, 0
         for backlog in self.backlogs:
             self._take_stock(backlog)
+        self._load = run.settings.load
+        # Only if a wave would be imported, since the canary takes a moment.
+        if self._planner().imports(self.backlogs) and not may_import(run):
+            self._load = "sql"
         planner = self._planner()
         if short := shortfall(planner, self.backlogs):
             if not any(planner.waves(self.backlogs)):
@@ -83,7 +88,9 @@ class Agenda:
         run, planner = self._run, self._planner()
         if not (planned := next(planner.waves(self.backlogs), None)):
             raise IngestError(f"Stopped before a disk fills. {shortfall(planner, self.backlogs)}")
-        self._portions = planned.portions
+        self._portions, self._way = planned.portions, planned.way
+        if self._load == "auto" and planned.way == "sql" and not self._only_copy:
+            run.watcher.say(why_sql(planned))
         self._work += planned.work
         self._bytes += sum(bundle.size for _, bundles in planned.portions for bundle in bundles)
         run.record.work_per_byte = self._work / self._bytes if self._work and self._bytes else 1
@@ -102,6 +109,8 @@ class Agenda:
             first_of_request=self._open.first_wave,
             last_of_request=not self._is_pending,
             until=None if self._request.until == "copy" else self._request.until,
+            load=planned.way,
+            lacks_room_aside=planned.lacks_room_aside,
         )
         run.save()
         return wave, Copies(to_copy, next((b.store for b in self.backlogs if b.store), None))
@@ -119,6 +128,8 @@ class Agenda:
             forget_pieces(run.db)  # a wave without a readable bundle has had no commit
             run.db.commit()
             run.hold.clear_scratch()
+        if self._way == "import" and run.record.load == "import":
+            run.journal.note(imported_bytes=database_bytes(run.db))
         run.save()
 
     def close(self) -> None:
@@ -157,7 +168,7 @@ class Agenda:
 
     def _planner(self) -> Planner:
         run, db = self._run, self._run.db
-        return planner_for(db, self._request, run.settings, self._open, db)
+        return planner_for(db, self._request, run.settings, self._open, db, self._load)
 
     def _take_stock(self, backlog: Backlog) -> None:
         run, log, as_of = self._run, backlog.log, self._open.as_of

@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 from ctmap.errors import IngestError
 from ctmap.growth import MapSize
 from ctmap.text import time_text
 from db import ledger
 from db.connection import Database
-from db.journal import MapState, OpenRequest
+from db.journal import MapState, OpenRequest, read_journal
 from db.keys import has_rows
 from db.process import data_folder
 from db.setup import database_bytes, table_engines
@@ -25,6 +26,7 @@ from report.progress import Watcher
 from report.record import RemainingLog, RunRecord
 from report.store import load_runs
 from runtime.hold import scratch_of_map
+from runtime.loading import plain_obstacle
 from runtime.request import Request
 from runtime.settings import Settings
 from storage.iobench import stored_limits
@@ -79,12 +81,17 @@ def planner_for(
     settings: Settings,
     opened: OpenRequest,
     server: Database | None,
+    load: Literal["auto", "sql", "import"] | None = None,
 ) -> Planner:
-    """`db` is the map and `server` its MySQL, if they exist."""
+    """`db` is the map and `server` its MySQL, if they exist.
+
+    A run gives `load`, as it has looked for obstacles itself.
+    """
     database: Path | None = settings.data_folder
     if server:
         # A server in a container can name a folder that is not this machine's.
-        database = seen if (seen := data_folder(server)) and os.path.isdir(seen) else None  # noqa: PTH112
+        seen = settings.mysql_folder or data_folder(server)
+        database = seen if seen and os.path.isdir(seen) else None  # noqa: PTH112
     places = zip(ROLES, (settings.store, settings.scratch_folder, database), strict=True)
     disks = {role: disk_at(place) for role, place in places if place}
     # What an interrupted run has left is used again, or deleted.
@@ -101,6 +108,8 @@ def planner_for(
         only_copy=request.until == "copy",
         binary_log=bool(server and server.variable("log_bin")),
         map_size=_map_size(db) if db else MapSize(),
+        load=load or settings.load,
+        obstacle=None if load else plain_obstacle(server, settings),
     )
 
 
@@ -121,6 +130,8 @@ def _map_size(db: Database) -> MapSize:
     if not has_rows(db, "certs"):
         return MapSize()
     size, is_ours = database_bytes(db), "ingest_bundles" in table_engines(db)
+    if imported := read_journal(db).imported_bytes:
+        return MapSize.grown_from(imported, size)
     # The fewer waves made the map, the more of its pages are still full.
     return MapSize(size, round(size * ledger.share_of_largest_wave(db)) if is_ours else 0)
 

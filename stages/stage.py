@@ -33,7 +33,6 @@ class Workers:
     for_parsing: int
     for_database: int
     target: Target  # their connections cannot commit once the run's lock is gone
-    wait_until_started: Callable[[], object] = lambda: None
 
 
 @dataclass(frozen=True)

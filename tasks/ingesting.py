@@ -4,10 +4,14 @@ from prefect import task
 
 import stages.coalesce
 import stages.copy
+import stages.importing.coalesce
+import stages.importing.load
+import stages.importing.tree
 import stages.load
 import stages.parse
 import stages.tree
 from db.journal import Wave
+from runtime.loading import is_imported
 from runtime.run import Run
 from stages.coalesce import Leaves
 from stages.copy import Copies
@@ -31,16 +35,22 @@ def parse(run: Run, wave: Wave, copies: Copies) -> ParsedWave:
 @task(name="load", **RETRIED)
 def load(run: Run, wave: Wave, parsed: ParsedWave) -> Loaded:
     with run.stage("load", wave) as stage:
+        if is_imported(run, parsed.wave):
+            return stages.importing.load.load(stage, parsed, run.settings.mysql_folder)
         return stages.load.load(stage, parsed)
 
 
 @task(name="coalesce", **RETRIED)
 def coalesce(run: Run, wave: Wave | None = None, loaded: Loaded | None = None) -> Leaves:
     with run.stage("coalesce", wave) as stage:
+        if isinstance(loaded, stages.importing.load.Imported):
+            return stages.importing.coalesce.coalesce(stage, loaded)
         return stages.coalesce.coalesce(stage, loaded)
 
 
 @task(name="tree", **RETRIED)
 def update_tree(run: Run, wave: Wave | None, leaves: Leaves) -> bytes | None:
     with run.stage("tree", wave) as stage:
+        if isinstance(leaves, stages.importing.coalesce.AllLeaves):
+            return stages.importing.tree.update_tree(stage, run.journal, leaves)
         return stages.tree.update_tree(stage, run.journal, leaves.runs)

@@ -1,6 +1,7 @@
 """Is a run's cost linear, and does a stop cost little? See docs/performance.md.
 
-    python -m tests.benchmarks.one_pass FOLDER [--rows N] [inputs|scale|kill|slow-source ...]
+    python -m tests.benchmarks.one_pass FOLDER [inputs|scale|waves|kill|slow-source ...]
+        [--rows N] [--load auto|sql|import] [--pool MIB]
 
 FOLDER keeps the inputs between calls. It needs about ten kilobytes for each row.
 """
@@ -15,7 +16,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from itertools import count, islice
+from itertools import count, groupby, islice
 from pathlib import Path
 
 from isal import igzip
@@ -73,8 +74,8 @@ def _write_both(job):
 
 
 class Bench:
-    def __init__(self, home, mysql, prefect):
-        self.home, self._mysql, self._prefect = home, mysql, prefect
+    def __init__(self, home, mysql, prefect, load):
+        self.home, self._mysql, self._prefect, self._load = home, mysql, prefect, load
         self.first_log = min((home / "large").iterdir())
 
     @contextmanager
@@ -85,6 +86,7 @@ class Bench:
             "INGEST_DB": f"mysql://root@/{name}?unix_socket={self._mysql.address}",
             "INGEST_DATA_DIR": str(self.home / "data"),
             "INGEST_AS_OF": "2027-01-01",
+            "INGEST_LOAD": self._load,
             "PREFECT_API_URL": self._prefect,
         }
 
@@ -116,6 +118,7 @@ class Bench:
         figures = {
             name: {
                 "rows": record.rows,
+                "load": record.load,
                 "waves": max(stage.wave or 0 for stage in record.stages),
                 "seconds": span(record.work),
                 "stages": {stage.name: round(stage.seconds, 1) for stage in record.work},
@@ -123,6 +126,7 @@ class Bench:
                 "peak_memory": max(stage.peak_memory for stage in record.work),
                 "scratch_peak": record.scratch_peak,
                 "database_growth": record.database_growth,
+                "map_over_bundles": record.database_growth / sum(s.bytes for s in record.servers),
             }
             for name, record in {"tenth": tenth, "large": large, "small": small}.items()
         }
@@ -130,6 +134,19 @@ class Bench:
             "time_a_row": span(large.work) / large.rows / (span(tenth.work) / tenth.rows),
             "small_over_large": span(small.work) / span(large.work),
             "same_root": small.root == large.root,
+        }
+
+    def waves(self):
+        everything = "--source", self.home / "large", "--all"
+        one = self.run(*everything)
+        ten = self.run(*everything, "--wave-bundles", LARGE_BUNDLES // 10)
+        waves = [list(stages) for _, stages in groupby(ten.work, lambda stage: stage.wave)]
+        return {
+            "one_wave_seconds": span(one.work),
+            "wave_seconds": [round(span(stages), 1) for stages in waves],
+            "tenth_over_one": span(waves[-1]) / span(one.work),
+            "size_over_one": ten.database_growth / one.database_growth,
+            "same_root": ten.root == one.root,
         }
 
     def kill(self):
@@ -186,15 +203,17 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("trials", nargs="*", default=["scale", "kill", "slow-source"])
     parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--load", choices=["auto", "sql", "import"], default="auto")
+    parser.add_argument("--pool", type=int, default=512, help="the buffer pool, in MiB")
     given = parser.parse_args()
     home = given.folder.absolute()
     write_inputs(home, given.rows)
     if given.trials == ["inputs"]:
         return
-    mysql = PrivateServer(home / "mysql", Tuning(512 << 20, doublewrite=False), print)
+    mysql = PrivateServer(home / "mysql", Tuning(given.pool << 20, doublewrite=False), print)
     with PrefectServer(home / "data", temporary=True) as prefect:
         try:
-            bench = Bench(home, mysql.start(), prefect.url)
+            bench = Bench(home, mysql.start(), prefect.url, given.load)
             prefect.wait()
             for trial in given.trials:
                 print(json.dumps({trial: getattr(bench, trial.replace("-", "_"))()}), flush=True)

@@ -1,0 +1,93 @@
+"""Whether a run may import, and what it tells the operator when it does not."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctmap.errors import IngestError, Refused
+from ctmap.runs import ScratchLost
+from ctmap.text import size_text
+from db import aside
+from db.connection import Database
+from db.importing import why_not
+from db.journal import Wave
+from db.target import Target
+from planning.pending import Backlog
+from planning.space import PlannedWave, Planner
+from runtime.cluster import Cluster
+from runtime.settings import Settings
+from stages.intent import record_intent
+from stages.one_writer import LACKS_ROOM
+
+if TYPE_CHECKING:
+    from runtime.run import Run
+
+_IMPOSSIBLE = "--load import is not possible. {} Or give --load sql."
+_SLOWER = "Loading by SQL, though an import would be quicker. {}"
+
+
+def plain_obstacle(server: Database | None, settings: Settings) -> str | None:
+    """What rules out an import, as far as can be told without writing."""
+    if settings.engine == "myisam":
+        return "Only InnoDB tables can be imported. Leave --engine out."
+    found = server and why_not(server, settings.mysql_folder, canary=False)
+    return str(found) if found else None
+
+
+def may_import(run: "Run") -> bool:
+    """If not, `--load import` fails, and `auto` says why."""
+    if not (obstacle := _obstacle(run)):
+        return True
+    if run.settings.load == "import":
+        error = IngestError if run.is_writing else Refused
+        raise error(_IMPOSSIBLE.format(obstacle))
+    run.note(_SLOWER.format(obstacle))
+    return False
+
+
+def why_sql(wave: PlannedWave) -> str:
+    """Where the plan could have chosen an import."""
+    if lack := wave.lacks_room_to_import:
+        return f"Loading by SQL: an import would be quicker, with {size_text(lack)} more free."
+    return "Loading by SQL, which is quicker for a wave of this size. --load import overrides that."
+
+
+def plan_notes(planner: Planner, backlogs: Sequence[Backlog], settings: Settings) -> Iterator[str]:
+    """What a dry run says about the ways of its waves. It refuses what the run would."""
+    if planner.obstacle and replace(planner, obstacle=None).imports(backlogs):
+        if settings.load == "import":
+            raise Refused(_IMPOSSIBLE.format(planner.obstacle))
+        yield _SLOWER.format(planner.obstacle)
+    waves = planner.all_waves(backlogs)
+    yield from islice((why_sql(wave) for wave in waves if wave.lacks_room_to_import), 1)
+    if settings.map_server_unit and any(wave.lacks_room_aside for wave in waves):
+        yield f"{LACKS_ROOM} The map server is down for the whole run."
+
+
+def is_imported(run: "Run", wave: Wave) -> bool:
+    """A wave keeps its way after a stop, unless importing has been ruled out since."""
+    if wave.load == "import" and not (run.settings.load != "sql" and may_import(run)):
+        record_intent(run.journal, wave.model_copy(update={"load": "sql"}))
+        aside.discard(run.db)
+        raise ScratchLost(f"The import of {wave} is given up for SQL.")
+    if run.record.load != "import":
+        run.record.load = wave.load
+    return wave.load == "import"
+
+
+def _obstacle(run: "Run") -> str | None:
+    folder, workers = run.settings.mysql_folder, run.hold.workers
+    if found := why_not(run.db, folder):
+        return str(found)
+    if isinstance(workers.executor, Cluster):
+        answers = workers.executor.on_each_worker(_obstacle_here, workers.target, folder)
+        return next((f"On the Dask worker {at}: {why}" for at, why in answers.items() if why), None)
+    return None
+
+
+def _obstacle_here(target: Target, folder: Path | None) -> str | None:
+    with Database(target) as db:
+        found = why_not(db, folder, canary=False)
+    return str(found) if found else None

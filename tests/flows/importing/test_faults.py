@@ -1,0 +1,166 @@
+"""An import that is killed, loses MySQL or fills the disk, at each of its steps."""
+
+import errno
+import re
+import shutil
+
+import pytest
+from pymysql import OperationalError
+
+from ctmap.errors import IngestError
+from db import importing
+from db.process import server_process
+from tests.flows.importing.small import belongings, census_is_true, tangled
+from tests.flows.test_recovery import assert_root_has_its_tree, snapshot
+from tests.support.faults import Fault, FaultIn, killed, lost_connection, steps_of
+from tests.support.logs import Model, write_log
+from tests.support.maps import Maps
+from tests.support.mysql import private_mysql, url_of
+
+BUNDLES = tangled(2, bundles=2)
+RIGHT = Model().run(BUNDLES[0]).run(BUNDLES[1], overwrite=True).fingerprint()
+STRIDE = 8  # 1 tries every step, which takes minutes
+
+
+class Wave:
+    """An overwriting import into a filled map, which changes some parents."""
+
+    def __init__(self, map_, folder):
+        self.map, self.log = map_, write_log(folder / "source", *BUNDLES)
+        map_.run(self.log, limit_bundles=1)
+        self.belongings = belongings(map_)
+
+    def run(self, **options):
+        options = {"on_duplicate": "overwrite", "load": "import", "db_workers": 1} | options
+        return self.map.run(self.log, **options)
+
+    def assert_done(self, context=None):
+        assert self.map.fingerprint() == RIGHT, context
+        assert census_is_true(self.map), context
+        assert (belongings(self.map), self.map.scratch_files()) == (self.belongings, []), context
+
+
+@pytest.fixture
+def wave(map_, tmp_path):
+    return Wave(map_, tmp_path)
+
+
+class AfterExchange(Fault):
+    """Strikes when a partition of this table has just been exchanged."""
+
+    def __init__(self, table, **options):
+        super().__init__(after=True, **options)
+        self._pattern = rf"ALTER TABLE `?{table}`? EXCHANGE"
+
+    def _write(self, original, db, sql, rest):
+        self._sql = str(sql)
+        return super()._write(original, db, sql, rest)
+
+    def _is_due(self):
+        return re.match(self._pattern, self._sql)
+
+
+def test_exchange_that_nothing_recorded_is_counted_once_and_keeps_its_changed_parents(wave):
+    killed(AfterExchange("certs"), wave.run)
+    wave.map.sql("UPDATE certs SET expiration = expiration")  # the guard went with the lock
+    assert wave.run().load == "import"
+    wave.assert_done()
+
+
+def test_wave_goes_on_by_sql_when_it_cannot_be_imported_any_more(wave, monkeypatch, tmp_path):
+    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
+    killed(FaultIn("stages.importing.tree", 2), wave.run)
+    assert wave.run(load="sql").load == "sql"
+    wave.assert_done()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pieces", [False, True])
+def test_next_command_finishes_a_killed_import(wave, monkeypatch, pieces):
+    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0 if pieces else 1 << 40)
+    restore = snapshot(wave.map)
+    # InnoDB rolls the other statements back, and a kill before one is a kill after the last.
+    lasting = re.compile(r"(CREATE|ALTER|DROP|RENAME|COMMIT) .*stages\.importing")
+    steps = [step for step in steps_of(wave.run) if lasting.match(step[0]) and step[1] == 1]
+    assert len(steps) > 30
+    for step in steps[pieces::STRIDE]:
+        restore()
+        killed(Fault(step, after=True), wave.run)
+        assert_root_has_its_tree(wave.map)
+        wave.map.smt()
+        wave.assert_done(step)
+
+
+@pytest.mark.slow
+def test_finished_partitions_are_not_built_again(wave, monkeypatch):
+    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
+    killed(FaultIn("stages.importing.tree", 2), wave.run)
+    record = wave.run()
+    assert [stage.name for stage in record.work if stage.bytes] == ["parse", "tree"]
+    wave.assert_done()
+
+
+@pytest.mark.slow
+def test_import_whose_bundles_are_gone_is_repaired_from_the_tables(wave, tmp_path):
+    killed(AfterExchange("ingest_next_payloads"), wave.run)
+    shutil.move(wave.log, tmp_path / "away")
+    wave.map.smt()
+    assert (wave.map.problems(), belongings(wave.map)) == ({}, wave.belongings)
+    shutil.move(tmp_path / "away", wave.log)
+    wave.run(load="sql")
+    wave.assert_done()
+
+
+def failing(step, table, error):
+    def fail(db, staged, *more, **options):
+        if staged.table == table:
+            raise error
+        return step(db, staged, *more, **options)
+
+    return fail
+
+
+@pytest.mark.slow
+def test_full_disk_gets_its_space_back_and_loses_nothing(wave, monkeypatch):
+    ours, theirs = OSError(errno.ENOSPC, "No space left"), OperationalError(1114, "Table is full")
+    for step, table, error in (
+        ("exchange", "certs", theirs),
+        ("exchange", "domain_certs", ours),
+        ("set_aside", "tree", theirs),
+    ):
+        with monkeypatch.context() as patch, pytest.raises(IngestError, match=r"full|space"):
+            patch.setattr(importing, step, failing(getattr(importing, step), table, error))
+            wave.run()
+        tables, triggers, files = belongings(wave.map)
+        assert [name for name in (*tables, *triggers, *files) if "import" in name] == triggers == []
+    wave.run()
+    wave.assert_done()
+
+
+@pytest.mark.slow
+def test_run_outlasts_kills_of_mysql(tmp_path_factory, tmp_path):
+    with private_mysql(tmp_path_factory.mktemp("mysql")) as server:
+        wave = Wave(Maps(url_of(server)).lend("innodb", tmp_path), tmp_path)
+        statements = ["DISCARD", "IMPORT", "EXCHANGE", "ingest_next_tree`?$"]
+
+        def crash():
+            with wave.map.connect() as db:
+                process = server_process(db)
+            process.kill()
+            process.wait()
+            server.start()
+            return lost_connection()
+
+        class Crashes(AfterExchange):
+            def _write(self, original, db, sql, rest):
+                self.fired = False
+                return super()._write(original, db, sql, rest)
+
+            def _is_due(self):
+                is_ours = statements and "stages.importing" in self.steps[-1][0]
+                return is_ours and re.search(statements[0], self._sql) and statements.pop(0)
+
+        with Crashes("", error=crash).armed():
+            wave.run()
+        assert not statements
+        wave.assert_done()
