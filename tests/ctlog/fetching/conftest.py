@@ -1,0 +1,1 @@
+from tests.support.fetching import lab  # noqa: F401
