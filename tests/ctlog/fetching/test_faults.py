@@ -61,11 +61,11 @@ def test_a_bad_reply_to_any_request_costs_a_retry(lab, kind, fault):
 @both_kinds
 @pytest.mark.parametrize("fault", ["429", "403", "500", "html", "reset", "cut"])
 def test_a_lasting_fault_ends_in_an_error_and_keeps_what_came_before(lab, kind, fault):
-    log = lab.log(kind, 260, page=256)
-    rule = log.fail("start=256|data/001", PASSING[fault], times=None)
-    assert "256" in (error := lab.failure(log)) or "data/001" in error
+    log = lab.log(kind, 1030, page=1024)
+    rule = log.fail("start=1024|data/004", PASSING[fault], times=None)
+    assert "entry 1,024" in (error := lab.failure(log)) or "data/004" in error
     assert 1 < rule.hits < 30
-    assert lab.holds(log, range(256))
+    assert lab.holds(log, range(1024))
 
 
 def test_short_and_empty_pages_lose_no_entry(lab):

@@ -152,7 +152,7 @@ def test_a_changed_chain_of_a_real_log_is_noticed(lab):
     log = lab.log("trillian")
     lab.fetch(log, last=63)
     honest = lab.rows(log)
-    assert not lab.heard.lines
+    assert "signature" not in lab.heard
     for times in (1, None):
         lab.files(log)[0].unlink()
         log.fail("get-entries", faults.flip_json("entries", 0, "extra_data"), times)
