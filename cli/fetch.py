@@ -47,11 +47,15 @@ def fetch(
 ) -> None:
     """Fetch CT logs into the source, and prove each entry. Exits with 1 if a log fails."""
     from ctlog.gaps import Wish
+    from runtime.fetch_record import recorded_fetch
     from runtime.fetching import Fetch, Order
 
-    work = Fetch(settings, Order(names or (), all_logs, Wish(first, last, gaps), key), watcher())
+    order, shown = Order(names or (), all_logs, Wish(first, last, gaps), key), watcher()
+    work = Fetch(settings, order, shown)
     try:
-        _carry_out(work, settings)
+        with recorded_fetch(settings, shown) as record:
+            _carry_out(work, settings)
+            record.error = work.error
     except KeyboardInterrupt:
         if json:
             print_json(work.as_json() | {"status": "interrupted", "error": None})
