@@ -1,5 +1,6 @@
 """Fetching one log into its server folder."""
 
+import errno
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from ctlog.reader import LogReader, Span
 from ctlog.rows import Piece
 from ctlog.store import Store, head_summary
 from ctmap.logs import bundle_folders, folders_named, log_in
-from ctmap.ranges import Range, count_of, merged
+from ctmap.ranges import Range, count_of, merged, without
 from ctmap.text import count_text
 
 _MOST_UNBOUND = 1000  # in one bundle; more are the fault of the server, not of the entries
@@ -53,6 +54,18 @@ def folder_for(log: LogInfo, source: Path) -> Path:
     return source / next(iter(ours or named), log.folder)
 
 
+def _made(folder: Path) -> Path:
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        # exFAT, NTFS and file shares cannot hold the colon, and the log is the same without it.
+        folder = folder.with_name(folder.name.replace(":", "", 1))
+        folder.mkdir(exist_ok=True)
+    return folder
+
+
 def fetch_log(
     reader: LogReader,
     source: Path,
@@ -63,9 +76,9 @@ def fetch_log(
 ) -> None:
     """`need_room` is called before each bundle, and raises if the disk is too full."""
     log = reader.log
-    store = Store(folder := folder_for(log, source))
+    store = Store(folder := _made(folder_for(log, source)))
     result.folder = folder.name
-    if log.names_itself and not store.state and folder.is_dir() and bundle_folders(folder):
+    if log.names_itself and not store.state and bundle_folders(folder):
         raise LogError(
             f"It calls itself {log.url}, and {folder} holds bundles of that log. To add to them, "
             "name it in a --log-list, with both of its URLs."
@@ -152,11 +165,13 @@ class _Fetch:
             self._publisher.begin(index, may_grow=False)
             return lambda piece: self._publisher.write(piece.packed)
 
-        for index in indexes:
+        fetched = self._state.fetched
+        # After a crash, one can be listed whose bundle never appeared. It comes in its turn.
+        for index in (n for n in indexes if not without([(n, n)], fetched)):
             (span,) = self._reader.spans(self._head, index, index, 1, begin)
             if not span.faults:
                 self._publish(span)
-        if left := self._state.unbound:
+        if left := [n for n in self._state.unbound if not without([(n, n)], fetched)]:
             self._warn(f"{count_text(len(left), 'row')} still cannot be bound, as at {left[0]:,}.")
 
     def _publish(self, span: Span) -> None:

@@ -1,6 +1,7 @@
 """What reading a log is like in both protocols: in parallel, in order, and proved."""
 
 import secrets
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -22,6 +23,8 @@ T = TypeVar("T")
 
 SMALL_REPLY = 1 << 20  # a head, a proof or a tile of hashes
 WORTH_PROCESSES = 20_000  # entries
+SECONDS_FOR_A_SPAN = 120  # of a slow log, a stop loses no more
+STRETCH_BYTES = 8 << 20
 _ROWS_AT_ONCE, _TRIES_FOR_A_SPAN, _MOST_DOUBTS = 8192, 3, 10_000
 
 
@@ -103,7 +106,7 @@ class LogReader(ABC):
         every: int,
         begin: Callable[[int], Callable[[Piece], None]],
     ) -> Generator[Span, None, None]:
-        """Proved spans, which end before each multiple of `every`.
+        """Proved spans, which end before each multiple of `every` at the latest.
 
         `begin(first)` gives what takes a span's pieces. They count only once the span is
         yielded: if it is called again before that, they were not the log's own.
@@ -114,10 +117,16 @@ class LogReader(ABC):
             with closing(self._pieces(head, first, last, every)) as pieces:
                 while first <= last:
                     span, take = Span(first, first - 1), begin(first)
+                    end, due = (
+                        min(last, _end_of(first, every)),
+                        time.monotonic() + SECONDS_FOR_A_SPAN,
+                    )
                     try:
-                        while span.last < min(last, _end_of(first, every)):
-                            take(piece := next(pieces))
+                        for piece in pieces:
+                            take(piece)
                             span.add(piece)
+                            if span.last == end or time.monotonic() >= due:
+                                break
                     except LogError:
                         with suppress(LogError):  # what has arrived need not be fetched again
                             if span.last >= first:
@@ -137,26 +146,30 @@ class LogReader(ABC):
         self, head: Head, first: int, last: int, every: int
     ) -> Generator[Piece, None, None]:
         """Threads run ahead by a fixed number of stretches, so that memory is flat."""
-        ahead, waiting = 2 * self._web.connections, deque[Future[list[Piece]]]()
+        ahead, waiting = 2 * self._web.connections, deque[tuple[Future[list[Piece]], int]]()
         threads = ThreadPoolExecutor(ahead, "fetch")
         try:
             while waiting or first <= last:
                 while first <= last and len(waiting) < ahead:
                     end = min(last, self._stretch_end(first), _end_of(first, every))
-                    waiting.append(threads.submit(self._stretch, head, first, end))
+                    waiting.append((threads.submit(self._stretch, head, first, end), end))
                     first = end + 1
-                yield from waiting.popleft().result()
+                future, end = waiting.popleft()
+                if (rest := future.result()[-1].last + 1) <= end:
+                    waiting.appendleft((threads.submit(self._stretch, head, rest, end), end))
+                yield from future.result()
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
     def _stretch(self, head: Head, first: int, last: int) -> list[Piece]:
-        pieces = []
-        while first <= last:
+        """It ends early if the entries are huge."""
+        pieces, size = [], 0
+        while first <= last and size < STRETCH_BYTES:
             piece = self._piece(head, first, last)
             if self._is_worth_asking_again(piece):
                 piece = self._piece(head, first, piece.last)
             pieces.append(piece)
-            first = piece.last + 1
+            first, size = piece.last + 1, size + len(piece.packed)
         return pieces
 
     def _is_worth_asking_again(self, piece: Piece) -> bool:

@@ -98,9 +98,9 @@ class Rfc6962Reader(LogReader):
                 raise NotProved(f"The log proves no entry near {index:,} at its own index.")
             further = index + way * min(step, abs(edge - index))
             first, last = sorted((index + way, further))
-            wider = Span(first, last)
-            for piece in self._stretch(head, first, last):
-                wider.add(piece)
+            wider = Span(first, first - 1)
+            while wider.last < last:
+                wider.add(self._piece(head, wider.last + 1, last))
             known, index, leaf, step = known | wider.nodes, further, wider.ends[way > 0], 2 * step
         return known
 

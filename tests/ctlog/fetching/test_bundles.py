@@ -1,5 +1,6 @@
 """Which bundles a fetch writes, beside which others, and after which stops."""
 
+import errno
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import pytest
 
 from ctlog.store import Store, forget_position, proof_status
 from ctmap.ranges import without
+from tests.support import log_server as faults
 from tests.support.fetching import both_kinds
 
 
@@ -155,3 +157,39 @@ def test_a_state_that_cannot_be_read_is_named(lab, change, words):
     file = lab.source / log.folder / "proofs" / "state.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | change))
     assert words in lab.failure(log)
+
+
+def test_a_slow_log_with_huge_entries_is_published_piece_by_piece(lab, monkeypatch):
+    monkeypatch.setattr("ctlog.reader.SECONDS_FOR_A_SPAN", 0)
+    monkeypatch.setattr("ctlog.reader.STRETCH_BYTES", 1)
+    log = lab.log("rfc6962", 200)
+    log.fail("start=128", faults.status(500), times=None)
+    lab.failure(log)
+    assert lab.names(log) == ["0-127.gz"]
+    log.heal()
+    assert lab.fetch(log).bundles == ["bundled/0-199.gz"]
+    assert lab.holds(log)
+
+
+def test_an_unbound_entry_of_a_bundle_that_never_appeared_leaves_no_gap(lab):
+    log = lab.log("static", 10)
+    lab.fetch(log, last=2)
+    store = Store(lab.source / log.folder)
+    store.state.unbound = [7]
+    store.save()
+    lab.fetch(log)
+    assert lab.holds(log)
+    assert proof_status(lab.source / log.folder)["unbound"] == 0
+
+
+def test_a_disk_that_cannot_hold_a_colon(lab, monkeypatch):
+    log, mkdir = lab.log("rfc6962", 5), os.mkdir
+
+    def picky(path, *arguments):
+        if "http:" in str(path):
+            raise OSError(errno.EINVAL, "Invalid argument")
+        mkdir(path, *arguments)
+
+    monkeypatch.setattr(os, "mkdir", picky)
+    assert lab.fetch(log).folder == log.folder.replace(":", "", 1)
+    assert lab.fetch(log).status == "unchanged"

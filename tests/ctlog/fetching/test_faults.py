@@ -30,7 +30,9 @@ PASSING = {
     "empty": faults.body(b""),
     "null": faults.body(b"null"),
     "nested": faults.body(b"[" * 100_000),
-    "types": faults.body(b'{"entries": [1], "tree_size": "1", "consistency": 1, "leaf_index": 0.5}'),
+    "types": faults.body(
+        b'{"entries": [1], "tree_size": "1", "consistency": 1, "leaf_index": 0.5}'
+    ),
     "brotli": lambda reply: replace(reply, gzip=False, headers={"Content-Encoding": "br"}),
     "no gzip": lambda reply: faults.Reply(b"\x1f\x8bno", headers={"Content-Encoding": "gzip"}),
 }
@@ -167,7 +169,7 @@ def test_a_429_slows_the_whole_host_and_it_recovers(monkeypatch):
     monkeypatch.setattr("ctlog.hosts.time", type("Clock", (), {"monotonic": lambda: 100}))
     waits = []
     host = Host(8, 1, waits.append)
-    with pytest.raises(Throttled), host.turn() as one, host.turn() as other:  # noqa: PT012
+    with pytest.raises(Throttled), host.turn() as one, host.turn() as other:
         one(0)
         other(0)
         raise Throttled
