@@ -3,18 +3,27 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
+from pymysql import MySQLError
 from sqlalchemy import ColumnElement, Table, func, select, update
 
 from ctmap.ids import shard_of
+from ctmap.text import printable
+from db.catalog import stored_procedures
 from db.connection import Database, Row
 from db.descent import KeyRange
+from db.errors import DENIED, code_of
 from db.keys import between, has_rows, in_chunks, matching
 from db.ledger import DISTRUSTED
+from db.procedures import PROCEDURES
 from db.schema import tables
 from db.setup import table_engines
 
 _CERTS, _ISSUERS, _LINKS = tables.certs, tables.ingest_issuers, tables.domain_certs
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_NO_SUCH_PROCEDURE = 1305
+
+INDEXED_TABLES = {"certs", "domains", "domain_certs", "domain_payloads", "tree"}
+INDEXED_TABLES |= {"policies", "domain_policies"}
 
 # For `rows_in` and `first_rows`: a table, its key and the other columns.
 Columns = tuple[str, str, str]
@@ -88,6 +97,28 @@ def count_distrusted(db: Database) -> int:
     if bundles.name not in table_engines(db):
         return 0
     return int(db.value(select(func.count()).where(bundles.c.pruned_at == DISTRUSTED)))
+
+
+def faults_of_table(db: Database, table: str) -> list[str]:
+    rows = db.rows(f"CHECK TABLE {table}")
+    is_sound = rows[-1][2:] == ("status", "OK")
+    return [] if is_sound else [printable(text) for _, _, _, text in rows]
+
+
+def missing_procedures(db: Database) -> list[str] | None:
+    """None for a user who would not see them."""
+    if table_engines(db)["certs"] != "innodb":
+        return []
+    if not (missing := sorted(PROCEDURES.keys() - stored_procedures(db).keys())):
+        return []
+    try:
+        db.rows("CALL ingest_no_such_procedure()")  # MySQL checks the grant first
+    except MySQLError as error:
+        if code_of(error) in DENIED:
+            return None
+        if code_of(error) != _NO_SUCH_PROCEDURE:
+            raise
+    return missing
 
 
 def _is(table: Table, cert: bytes) -> ColumnElement[bool]:

@@ -35,13 +35,13 @@ class Checked:
         found.add("wrong_expiration", self.expiries)
         return found
 
-    def add(self, rows: Sequence[Row]) -> tuple[Records, list[bytes]]:
+    def add(self, rows: Sequence[Row], link_looked_up: bool) -> tuple[Records, list[bytes]]:
         """Gives the links that the sound ones call for, and their names."""
         self.count += len(rows)
         hashes = id_list(digests([row[3] or b"" for row in rows]))
         self.damaged += [row[0] for row, id_ in zip(rows, hashes, strict=True) if row[0] != id_]
         rows = [row for row, id_ in zip(rows, hashes, strict=True) if row[0] == id_]
-        fields = read_fields([row[3] or b"" for row in rows])
+        fields = read_fields([row[3] or b"" for row in rows], link_looked_up=link_looked_up)
         self.damaged += [rows[number][0] for number in fields.faults]
         stored = np.array([row[2] or 0 for row in rows], np.intp)
         for number in fields.live[(stored != fields.expiries)[fields.live]].tolist():
@@ -53,11 +53,13 @@ class Checked:
         return link_records(fields, ids, id_array(parents)), fields.names
 
 
-def check_certificates(db: Database, part: Part, scratch: Path, repair: bool) -> Checked:
+def check_certificates(
+    db: Database, part: Part, scratch: Path, repair: bool, link_looked_up: bool
+) -> Checked:
     checked, links = Checked(), RunWriter(scratch / f"expected{part}", 96 << 20)
     stream = checks.stream_in(db, checks.CERTIFICATES, part.keys)
     while rows := list(islice(stream, _AT_ONCE)):
-        links.add(*checked.add(rows))
+        links.add(*checked.add(rows, link_looked_up))
         advance(len(rows))
     checked.links = links.finish()
     for id_, expiry in checked.expiries.items() if repair else ():

@@ -1,12 +1,10 @@
 """The stored links of a key range against the names in the certificates."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from ctmap.certificate import may_issue, read_expiry, read_names
-from ctmap.der import Unreadable
+from ctmap.certificate import may_issue, names_in
 from ctmap.ids import ID, Ids, Indexes, Mask, among, digest, first_of_each, id_array, id_list, pairs
 from ctmap.runs import Slice
 from ctmap.text import printable
@@ -35,10 +33,7 @@ class Issuers:
 
 def _was_a_leaf(db: Database, cert: bytes, der: bytes) -> bool:
     """Whether one of its own names links to it."""
-    with suppress(Unreadable):
-        domains = sorted(map(digest, read_names(der, *read_expiry(der)[1:])[0]))
-        return checks.is_linked(db, domains, cert)
-    return False
+    return checks.is_linked(db, sorted(map(digest, names_in(der))), cert)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,15 @@ _LOST = (
 KINDS = {
     "unfinished": ("unfinished work", "Run the same command again, or `ingest smt`."),
     "dirty": ("domains in `dirty` that the tree may lack", "Run `ingest smt`."),
+    "damaged_table": (
+        "tables that fail MySQL's own check",
+        "For InnoDB, run `ingest db restore`, or `ingest db reset` and ingest again. For MyISAM, "
+        "run MySQL's REPAIR TABLE and then `ingest verify --bundles --repair`.",
+    ),
+    "missing_procedure": (
+        "procedures that the map server's update needs and that are gone",
+        "Run `ingest db init`. A mysqldump without --routines leaves them out.",
+    ),
     "distrusted_bundle": (
         "bundles that may have lost certificates in a crash",
         "Read their logs again with `ingest run`.",
@@ -51,7 +60,10 @@ KINDS = {
     "wrong_root": ("a root that is not that of the payloads", _REPAIR),
     "missing_tree_row": ("tree rows that are missing", _REPAIR),
     "wrong_tree_row": ("tree rows with a wrong value", _REPAIR),
-    "stray_tree_row": ("tree rows that belong to no root", _REPAIR),
+    "stray_tree_row": (
+        "tree rows that belong to no root",
+        f"They harm no client, and the map server's own prune leaves some. {_REPAIR}",
+    ),
     "wrong_proof": ("domains whose proof does not lead to their payload and the root", _REPAIR),
 }
 # With one of these, the stored certificates would give a wrong root.

@@ -33,11 +33,15 @@ _JOB_BYTES, _JOB_BUNDLES = 100 << 20, 500
 
 
 @dataclass(frozen=True)
-class _Listed:
-    title: str
+class Listed:
+    log: str
     entry: Entry
     paths: list[Path]  # the files that may be this bundle
     cut: int  # a prune may have taken what expired before it, with all descendants
+
+    @property
+    def title(self) -> str:
+        return printable(f"{short_name(self.log)}: {self.entry.bundle.name}")
 
     @property
     def as_of(self) -> int:
@@ -52,6 +56,7 @@ class Reread:
         self.certificates_by_cut = defaultdict[int, list[Run]](list)
         self.links_by_cut = defaultdict[int, list[Run]](list)
         self.problems = Problems()
+        self.unchecked: list[tuple[str, str]] = []  # each bundle's log and name
         self.count = 0
         self.is_whole = False  # they are all of the ledger's
         self.is_everything = False  # and no other program has stored certificates
@@ -71,7 +76,7 @@ def logs_in(
 
 
 def reread(stage: Stage, state: MapState, places: Sequence[Log], only_these: bool) -> Reread:
-    db, read, in_ledger = stage.db, Reread(), ledger.logs_in_ledger(stage.db)
+    in_ledger = ledger.logs_in_ledger(stage.db)
     named = list(dict.fromkeys(log.key for log in places))
     if only_these and (unknown := [key for key in named if key not in in_ledger]):
         raise Refused(f"The ledger has no bundle of {unknown[0]}. `ingest status` lists its logs.")
@@ -80,35 +85,55 @@ def reread(stage: Stage, state: MapState, places: Sequence[Log], only_these: boo
         stage.note(
             f"The bundles of {', '.join(others)} are not checked: no folder of theirs is named."
         )
-    is_shared = has_other_writer(db, state)
+    hint = " Or name the server folders one at a time."
+    read = read_logs(stage, state, places, keys, "The check", hint=hint)
+    read.is_whole = bool(read.count) and not (others or read.problems or state.unfinished)
+    read.is_everything = read.is_whole and not has_other_writer(stage.db, state)
+    return read
+
+
+def read_logs(
+    stage: Stage,
+    state: MapState,
+    places: Sequence[Log],
+    keys: Sequence[str],
+    purpose: str,
+    stem: str = "reread",
+    hint: str = "",
+) -> Reread:
+    """The ledger's bundles of these logs. The `purpose` and `hint` are for a lack of space."""
+    db, read, is_shared = stage.db, Reread(), has_other_writer(stage.db, state)
     # F-PKI's own procedure leaves no stamp, and its cut is local time.
     latest = int((datetime.now(UTC) + timedelta(hours=14)).timestamp())
     cut = latest if is_shared and not census.sees_prunes(db) else NEVER
-    listed = [each for key in keys for each in _listed(db, key, places, cut)]
-    listed.sort(key=lambda each: each.entry.wave)
+    listed = [each for key in keys for each in listed_bundles(db, key, places, cut)]
+    listed.sort(key=lambda each: (each.entry.wave, each.entry.place))
     size = sum(each.entry.bundle.size for each in listed if each.paths)
     sample = sample_of([each.paths[0] for each in listed if each.paths])
     need = size * sample.density(min((each.as_of for each in listed), default=0)).scratch
-    hint = " Or name the server folders one at a time."
-    need_scratch(stage, "The check", round(need) + scratch_for_check(db), Refused, hint)
+    need_scratch(stage, purpose, round(need) + scratch_for_check(db), Refused, hint)
 
     stage.meter.expect(size, BYTES)
     groups = list(_groups(listed, min(_JOB_BYTES, size // (stage.workers.for_parsing * 4))))
-    jobs = [Job(partial(tuple, (g, stage.scratch / f"reread{n}"))) for n, g in enumerate(groups)]
+    jobs = [
+        Job(partial(tuple, (group, stage.scratch / f"{stem}{number}", state.link_looked_up)))
+        for number, group in enumerate(groups)
+    ]
     for group, (parsed, unchecked) in zip(groups, stage.spread(_parse, jobs), strict=True):
         read.certificates += parsed.certificates
         read.certificates_by_cut[group[0].cut] += parsed.certificates
         read.links_by_cut[group[0].cut] += parsed.links
-        read.problems.add("unchecked_bundle", unchecked)
+        read.problems.add("unchecked_bundle", [f"{e.title} {fault}" for e, fault in unchecked])
+        read.unchecked += [(each.log, each.entry.bundle.name) for each, _ in unchecked]
         read.count += len(parsed.bundles)
         stage.meter.record.rows += sum(each.rows for each in parsed.bundles)
     stage.meter.record.bytes = size
-    read.is_whole = bool(listed) and not (others or read.problems or state.unfinished)
-    read.is_everything = read.is_whole and not is_shared
     return read
 
 
-def _listed(db: Database, key: str, places: Sequence[Log], least_cut: int) -> Iterator[_Listed]:
+def listed_bundles(
+    db: Database, key: str, places: Sequence[Log], least_cut: int = NEVER
+) -> Iterator[Listed]:
     files = defaultdict[str, list[Path]](list)
     for log in (log for log in places if log.key == key):
         for bundle in log.bundles:
@@ -120,12 +145,12 @@ def _listed(db: Database, key: str, places: Sequence[Log], least_cut: int) -> It
         # A loose file is deleted once its rows are in a bundle.
         if paths or not (bundle.loose and any(b.first <= bundle.last <= b.last for b in packed)):
             cut = max(least_cut, int(entry.pruned_at.timestamp()) if entry.pruned_at else NEVER)
-            yield _Listed(printable(f"{short_name(key)}: {bundle.name}"), entry, paths, cut)
+            yield Listed(key, entry, paths, cut)
 
 
-def _groups(listed: Sequence[_Listed], most: int) -> Iterator[list[_Listed]]:
+def _groups(listed: Sequence[Listed], most: int) -> Iterator[list[Listed]]:
     for _, alike in groupby(listed, lambda each: (each.as_of, each.cut)):
-        group, size = list[_Listed](), 0
+        group, size = list[Listed](), 0
         for each in alike:
             if group and (size > most or len(group) == _JOB_BUNDLES):
                 yield group
@@ -135,21 +160,25 @@ def _groups(listed: Sequence[_Listed], most: int) -> Iterator[list[_Listed]]:
         yield group
 
 
-def _parse(group: Sequence[_Listed], stem: Path) -> tuple[ParsedBundles, list[str]]:
+def _parse(
+    group: Sequence[Listed], stem: Path, link_looked_up: bool
+) -> tuple[ParsedBundles, list[tuple[Listed, str]]]:
     """Also says which bundles it could not check, and why."""
-    found = {each.title: (each, path) for each in group if (path := _unchanged(each))}
-    faults = [f"{each.title} {_fault(each)}" for each in group if each.title not in found]
-    parsed = parse_bundles([path for _, path in found.values()], group[0].as_of, stem, advance)
+    paths = [(each, _unchanged(each)) for each in group]
+    found = [(each, path) for each, path in paths if path]
+    faults = [(each, _fault(each)) for each, path in paths if not path]
+    files = [path for _, path in found]
+    parsed = parse_bundles(files, group[0].as_of, stem, advance, link_looked_up)
     delete_runs(parsed.issuers)
-    for (each, _), result in zip(found.values(), parsed.bundles, strict=True):
+    for (each, _), result in zip(found, parsed.bundles, strict=True):
         if result.unreadable:
-            faults.append(f"{each.title} is unreadable ({result.unreadable})")
+            faults.append((each, f"is unreadable ({result.unreadable})"))
         elif result.checksum != each.entry.checksum:  # its rows are among the others' now
-            return ParsedBundles(), [f"{e.title} changed, or a neighbour did" for e in group]
+            return ParsedBundles(), [(e, "changed, or a neighbour did") for e in group]
     return parsed, faults
 
 
-def _unchanged(listed: _Listed) -> Path | None:
+def _unchanged(listed: Listed) -> Path | None:
     for path in listed.paths if listed.entry.trusted else ():
         with suppress(OSError):
             if checksum_of(path) == listed.entry.checksum:
@@ -157,7 +186,7 @@ def _unchanged(listed: _Listed) -> Path | None:
     return None
 
 
-def _fault(listed: _Listed) -> str:
+def _fault(listed: Listed) -> str:
     if not listed.entry.trusted:
         return "waits to be read again"
     return "has changed, or cannot be read" if listed.paths else "is not found"

@@ -2,13 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from ctmap.certificate import may_issue, read_expiry, read_names
-from ctmap.der import Unreadable
+from ctmap.certificate import may_issue, names_in
 from ctmap.ids import NO_ID, Ids, among, digest, first_of_each, id_array, id_list
 from ctmap.parse import CERTIFICATE, LINK
 from ctmap.runs import Run, Slice, count_records
@@ -155,7 +153,7 @@ def _right_parent(
 
 def _ids_beside(db: Database, der: bytes) -> set[bytes]:
     """The ids that all payloads with this certificate share. Its parent is among them."""
-    payloads = stored_payloads(db, id_array(sorted(map(digest, _names(der)))))
+    payloads = stored_payloads(db, id_array(sorted(map(digest, names_in(der)))))
     witnesses = [ids_in(each) for each in payloads.cert_ids if digest(der) in each]
     return set.intersection(*witnesses) if witnesses else set()
 
@@ -164,14 +162,8 @@ def _fits(parent: bytes, beside: set[bytes]) -> bool:
     return parent == NO_ID or parent in beside or not beside
 
 
-def _names(der: bytes) -> set[bytes]:
-    with suppress(Unreadable):
-        return read_names(der, *read_expiry(der)[1:])[0]
-    return set()
-
-
 def _named(der: bytes) -> str:
-    names = b", ".join(name[:100] for name in sorted(_names(der))[:3])
+    names = b", ".join(name[:100] for name in sorted(names_in(der))[:3])
     return f"{digest(der).hex()} ({printable(names) or 'no name'})"
 
 

@@ -27,15 +27,17 @@ ROWS_IN_A_SHARD = 64
 
 
 def verify_sample(stage: Stage, state: MapState) -> Problems:
-    problems = open_work(stage.db, state)
-    problems.add_all(stage.each_shard(_check, issuers_of(stage.db, state, [])))
+    problems = open_work(stage, state)
+    problems.add_all(
+        stage.each_shard(_check, issuers_of(stage.db, state, []), state.link_looked_up)
+    )
     stage.meter.record.rows = stage.meter.done
     return problems
 
 
-def _check(db: Database, shard: int, issuers: Issuers) -> Problems:
+def _check(db: Database, shard: int, issuers: Issuers, link_looked_up: bool) -> Problems:
     checked = Checked()
-    links, found = checked.add(_sample(db, shard, checks.CERTIFICATES))
+    links, found = checked.add(_sample(db, shard, checks.CERTIFICATES), link_looked_up)
     names: dict[bytes, set[bytes]] = {}
     for cert, name in zip(id_list(links["cert"]), found, strict=True):
         names.setdefault(cert, set()).add(name)

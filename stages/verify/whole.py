@@ -14,6 +14,7 @@ from db.keys import count_rows
 from db.setup import estimated_rows, table_engines
 from db.tree import read_root
 from stages.job import advance
+from stages.leaves import stored_leaves
 from stages.myisam import rebuild_keys
 from stages.nodes import NODE, compute_tree, difference_from_stored
 from stages.parts import Part
@@ -52,8 +53,11 @@ def issuers_of(db: Database, state: MapState, parents: Sequence[bytes]) -> Issue
     return Issuers(id_array(parents), listed, has_other_writer(db, state))
 
 
-def open_work(db: Database, state: MapState) -> Problems:
-    problems = Problems()
+def open_work(stage: Stage, state: MapState) -> Problems:
+    db, problems = stage.db, Problems()
+    if (missing := checks.missing_procedures(db)) is None:
+        stage.note("The procedures are not checked: this MySQL user needs EXECUTE to see them.")
+    problems.add("missing_procedure", missing or [])
     problems.add("unfinished", [state.unfinished] if state.unfinished else [])
     problems.add("dirty", [], count_rows(db, "dirty"))
     problems.add("distrusted_bundle", [], checks.count_distrusted(db))
@@ -68,7 +72,8 @@ def check_all_certificates(stage: Stage, journal: Journal, repair: bool) -> Chec
         rebuild_keys(stage)
     found.least = census.least_certs(journal)
     stage.meter.expect(estimated_rows(db, "certs"))
-    parts = stage.each_stored_part(check_certificates, "certs", stage.scratch, repair)
+    choices = stage.scratch, repair, journal.state.link_looked_up
+    parts = stage.each_stored_part(check_certificates, "certs", *choices)
     stage.meter.record.rows = found.count = sum(each.count for each in parts)
     found.problems.add("fewer_certificates", [], max(0, (found.least or 0) - found.count))
     found.problems.add_all(each.problems() for each in parts)
@@ -122,7 +127,7 @@ def check_all_domains(stage: Stage, state: MapState, found: Checked, repair: boo
 
 
 def check_tree(stage: Stage, state: MapState, found: Checked) -> Checked:
-    db, problems = stage.db, open_work(stage.db, state)
+    db, problems = stage.db, open_work(stage, state)
     root, nodes = compute_tree(stage, None, found.leaves)
     stage.meter.record.rows = count_records(nodes)
     stage.meter.expect(stage.meter.done + stage.meter.record.rows, "nodes")
@@ -144,6 +149,16 @@ def check_tree(stage: Stage, state: MapState, found: Checked) -> Checked:
     delete_runs([*found.leaves, *found.repaired_leaves, *nodes])
     found.problems.add_all([problems])
     return found
+
+
+def gives_root(stage: Stage, root: bytes | None) -> bool:
+    """Whether this is the stored root, that of the payloads, and has all its tree rows."""
+    leaves = stored_leaves(stage, "domain_payloads")
+    computed, nodes = compute_tree(stage, None, leaves)
+    problems = Problems()
+    problems.add_all(stage.each_part(_compare_rows, nodes))
+    delete_runs([*leaves, *nodes])
+    return root == computed == read_root(stage.db) and not problems.without({"stray_tree_row"})
 
 
 def _committed_root(db: Database, state: MapState) -> bytes | None:
