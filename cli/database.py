@@ -3,25 +3,38 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cli import options
-from cli.outcome import confirmed
+from cli.outcome import confirmed, shown
 from cli.output import out, print_json, watcher
 from ctmap.errors import Refused
-from ctmap.text import printable
+from ctmap.text import printable, size_text
 
 if TYPE_CHECKING:
     from runtime.run import Run
     from runtime.settings import Settings
+    from stages.backup import Backup
 
-app = typer.Typer(no_args_is_help=True, help="Create or empty the map's database.")
+app = typer.Typer(no_args_is_help=True, help="Create, back up, restore or empty the map.")
+
+_LinkLookedUp = Annotated[
+    bool | None,
+    typer.Option(
+        "--link-looked-up/--no-link-looked-up",
+        help="Also link each certificate under its names without `*.` and `www.`.",
+        show_default=False,
+    ),
+]
+# These commands replace what the map has, so a setting that differs from it is no mistake.
+_ANY_MAP = {"engine": None, "link_looked_up": None}
 
 
 @app.command()
-@options.takes(*options.OF_THE_MAP, "engine")
+@options.takes(*options.OF_THE_MAP, "engine", link_looked_up=_LinkLookedUp)
 def init(
     settings: "Settings",
     json: options.Json = False,
@@ -45,7 +58,7 @@ def reset(
     question = "Delete the whole map"
     if not yes and not sys.stdin.isatty() and not confirmed(question):
         raise Refused("Nothing was deleted. Without a terminal, give --yes.")
-    with _opened("db reset", settings.model_copy(update={"engine": None})) as run:
+    with _opened("db reset", settings.model_copy(update=_ANY_MAP)) as run:
         target = run.db.target
         if (
             not yes
@@ -58,13 +71,78 @@ def reset(
     _done(target, "is empty", json)
 
 
+@app.command()
+@options.takes(*options.OF_THE_MAP)
+def backup(
+    settings: "Settings",
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    json: options.Json = False,
+) -> None:
+    """Copy the map consistently into a folder, with mysqldump. The map server goes on serving."""
+    from runtime import backups
+    from runtime.database import explained
+    from stages.backup import check_folder
+
+    with explained(Refused):
+        check_folder(folder)
+    with _opened("db backup", settings, writes=False) as run:
+        made = backups.backup(run, folder)
+    _copied(run, folder, made, json)
+
+
+@app.command()
+@options.takes(*options.OF_THE_WORK)
+def restore(
+    settings: "Settings",
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of `ingest db backup`.")],
+    yes: options.Yes = False,
+    json: options.Json = False,
+) -> None:
+    """Bring a backup back, also on another server, and check its root."""
+    from runtime import backups
+    from stages.backup import read_backup
+
+    with watcher().progress("check the backup"):
+        made = read_backup(folder)
+    with _opened("db restore", settings.model_copy(update=_ANY_MAP)) as run:
+        question = printable(f"Replace the map in {run.db.target} by the backup of {made.made}")
+        backups.restore(run, folder, made, lambda: yes or confirmed(question))
+    _copied(run, folder, made, json)
+
+
+@app.command()
+@options.takes(*options.OF_THE_WORK, link_looked_up=_LinkLookedUp)
+def convert(
+    settings: "Settings",
+    json: options.Json = False,
+) -> None:
+    """Change the map's link_looked_up setting, and with it its links and its root."""
+    from runtime.launch import launch
+
+    if (wanted := settings.link_looked_up) is None:
+        raise Refused("Give --link-looked-up or --no-link-looked-up.")
+    with shown("db convert", settings.model_copy(update=_ANY_MAP), json) as run:
+        launch(run, "convert", "flows.convert:convert", link_looked_up=wanted)
+
+
+def _copied(run: "Run", folder: Path, made: "Backup", json: bool) -> None:
+    if json:
+        places = {"database": str(run.db.target), "folder": str(folder.absolute())}
+        print_json(
+            {"status": "done", **places, **made.model_dump(include={"root", "made", "bytes"})}
+        )
+    else:
+        out.print(printable(f"{run.record.outcome} The backup has {size_text(made.bytes)}."))
+        out.print(f"Root: {made.root or 'none'}")
+
+
 @contextmanager
-def _opened(command: str, settings: "Settings") -> Iterator["Run"]:
+def _opened(command: str, settings: "Settings", writes: bool = True) -> Iterator["Run"]:
     from runtime.database import explained
     from runtime.folder_checks import check_storage
     from runtime.run import Run
 
-    with Run(command, settings, watcher(), creates=True) as run, explained():
+    with Run(command, settings, watcher(), creates=writes, writes=writes) as run, explained():
         check_storage(settings, run.watcher)
         run.open()
         yield run

@@ -1,0 +1,41 @@
+"""`ingest db backup` and `restore`, on a run that holds the map."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ctmap.errors import IngestError, Refused
+from db.install import find_client
+from runtime.run import Run
+from stages.backup import Backup, back_up, finish_restore, holds_a_map, load_tables
+from stages.map_server import stop_map_server
+from stages.verify.whole import gives_root
+
+
+def backup(run: Run, folder: Path) -> Backup:
+    with run.timed("backup") as meter:
+        made = back_up(run.journal, folder, meter, run.watcher.say)
+    run.record.root, run.record.outcome = made.root, f"The map is backed up in {folder}."
+    return made
+
+
+def restore(run: Run, folder: Path, backup: Backup, may_replace: Callable[[], bool]) -> None:
+    journal, say = run.journal, run.watcher.say
+    if not journal.state.restoring and holds_a_map(run.db) and not may_replace():
+        raise Refused(
+            f"{run.db.target} holds a map, and nothing was restored. --yes replaces it without "
+            "asking, or --db names another database."
+        )
+    program = find_client("mysql", say)
+    stop_map_server(journal, run.settings.map_server_unit, say)
+    with run.timed("restore") as meter:
+        load_tables(journal, folder, program, meter)
+    with run.stage("check root") as stage:
+        is_sound = gives_root(stage, bytes.fromhex(backup.root) if backup.root else None)
+    finish_restore(journal, backup, is_sound)
+    if not is_sound:
+        raise IngestError(
+            f"The tables are restored, but they do not give the backup's root, {backup.root}: the "
+            "map was damaged before. Restore another backup, or see `ingest verify --bundles`."
+        )
+    run.record.outcome = f"The map is restored from {folder}, as of {backup.made}."
+    run.wind_up(journal)
