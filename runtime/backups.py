@@ -7,7 +7,7 @@ from ctmap.errors import IngestError, Refused
 from db.install import find_client
 from runtime.run import Run
 from stages.backup import Backup, back_up, finish_restore, holds_a_map, load_tables
-from stages.map_server import stop_map_server
+from stages.one_writer import shut_out_updates
 from stages.verify.whole import gives_root
 
 
@@ -26,7 +26,8 @@ def restore(run: Run, folder: Path, backup: Backup, may_replace: Callable[[], bo
             "asking, or --db names another database."
         )
     program = find_client("mysql", say)
-    stop_map_server(journal, run.settings.map_server_unit, say)
+    run.map_server.keep_down(journal, "a restore replaces its tables.")
+    shut_out_updates(journal, run.map_server)
     with run.timed("restore") as meter:
         load_tables(journal, folder, program, meter)
     with run.stage("check root") as stage:

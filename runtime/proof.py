@@ -3,16 +3,16 @@
 from typing import Any, NamedTuple
 
 from ctmap.errors import Refused
-from ctmap.ids import ID, NO_ID, digest, id_array, id_list
+from ctmap.ids import ID, digest, id_array, id_list
 from ctmap.query import chain_of
 from ctmap.text import printable
-from ctmap.tree.proof import Proof, leads_to, prove
+from ctmap.tree.proof import Proof
 from db.certs import CERTS, POLICIES, Kind
 from db.connection import Database
 from db.domains import stored_payloads
 from db.keys import fetch
 from db.questions import linked_certs
-from db.tree import Batches, read_root
+from db.served import ServedMap
 
 
 class Entry(NamedTuple):
@@ -28,15 +28,10 @@ class Entry(NamedTuple):
 
 def entry_of(db: Database, key: bytes) -> Entry:
     """Begins a snapshot, in which the caller can read the certificates."""
-    db.begin_snapshot()  # or a run that commits meanwhile could delete the rows on our path
-    root, payload = read_root(db), stored_payloads(db, id_array([key]))
-    found = prove(root, key, Batches(db))
-    present = found.key == key
-    (value,) = id_list(payload.hashed()[2])
-    valid = leads_to(root, key, found) and value == (found.value if present else NO_ID)
-    return Entry(
-        root, found, present, valid, _ids(payload.cert_ids[0]), _ids(payload.policy_ids[0])
-    )
+    answer = ServedMap(db).answer(key)
+    certs, policies = _ids(answer.payload.cert_ids[0]), _ids(answer.payload.policy_ids[0])
+    present = answer.proof.key == key
+    return Entry(answer.root, answer.proof, present, answer.is_valid, certs, policies)
 
 
 def proof(db: Database, name: bytes) -> dict[str, Any]:

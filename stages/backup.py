@@ -28,6 +28,7 @@ from stages.meter import Meter
 BACKUP_VERSION = 1
 DUMP, MANIFEST = "map.sql.gz", "backup.json"
 _BLOCK = 1 << 20
+_OF_THIS_SERVER = {"holder", "stopped_unit"}  # and no facts about the map
 
 Say = Callable[[str], None]
 
@@ -86,7 +87,7 @@ def back_up(journal: Journal, folder: Path, meter: Meter, say: Say) -> Backup:
         root=root.hex() if root else None,
         bytes=meter.record.bytes,
         sha256=_sha256(folder / DUMP),
-        journal=journal.state.model_dump(exclude={"holder", "stopped_unit"}),
+        journal=journal.state.model_dump(exclude=_OF_THIS_SERVER),
     )
     text = json.dumps(backup.model_dump(), indent=2, default=datetime.isoformat)
     write_whole(folder / MANIFEST, text.encode())
@@ -121,8 +122,7 @@ def holds_a_map(db: Database) -> bool:
 def load_tables(journal: Journal, folder: Path, program: Path, meter: Meter) -> None:
     """From the first write until `finish_restore`, the journal makes every other writer refuse."""
     db = journal.db
-    journal.note(restoring=True)
-    db.make_durable()
+    _replace_state(journal, {"restoring": True})
     dump.drop_all_but_journal(db)
     db.commit()
     meter.record.bytes = (folder / DUMP).stat().st_size
@@ -142,9 +142,12 @@ def load_tables(journal: Journal, folder: Path, program: Path, meter: Meter) -> 
 
 
 def finish_restore(journal: Journal, backup: Backup, is_sound: bool) -> None:
-    here = journal.state.model_dump(include={"holder", "stopped_unit"})
     doubt = {"myisam_server_start": None, "damage": None if is_sound else "tree"}
-    state = MapState.model_validate(backup.journal | here | doubt)
+    _replace_state(journal, backup.journal | doubt)
+
+
+def _replace_state(journal: Journal, facts: dict[str, Any]) -> None:
+    state = MapState.model_validate(facts | journal.state.model_dump(include=_OF_THIS_SERVER))
     write_journal(journal.db, state)
     journal.db.commit()
     journal.db.make_durable()

@@ -2,16 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from ctmap.bundle_file import checksum_of
 from ctmap.errors import Refused
-from ctmap.logs import Log, read_log, short_name
+from ctmap.grown import is_as_read, may_outgrow, parse_new_parts
+from ctmap.logs import Bundle, Log, read_log, short_name
 from ctmap.parse import ParsedBundles, parse_bundles
 from ctmap.runs import Run, delete_runs
 from ctmap.sample import sample_of
@@ -134,14 +133,20 @@ def read_logs(
 def listed_bundles(
     db: Database, key: str, places: Sequence[Log], least_cut: int = NEVER
 ) -> Iterator[Listed]:
-    files = defaultdict[str, list[Path]](list)
+    files = defaultdict[int, list[tuple[Log, Bundle]]](list)
     for log in (log for log in places if log.key == key):
         for bundle in log.bundles:
-            files[bundle.name].append(Path(log.location, bundle.name))
-    entries = sorted(ledger.entries(db, key).values(), key=lambda entry: entry.bundle)
+            files[bundle.first].append((log, bundle))
+    parts = (part for each in ledger.entries(db, key).values() for part in each.parts or [each])
+    entries = sorted(parts, key=lambda entry: entry.bundle)
     packed = [entry.bundle for entry in entries if not entry.bundle.loose]
     for entry in entries:
-        bundle, paths = entry.bundle, files[entry.bundle.name]
+        bundle = entry.bundle
+        paths = [
+            Path(log.location, bundle.name)
+            for log, file in files[bundle.first]
+            if file.name == bundle.name or may_outgrow(file, bundle)
+        ]
         # A loose file is deleted once its rows are in a bundle.
         if paths or not (bundle.loose and any(b.first <= bundle.last <= b.last for b in packed)):
             cut = max(least_cut, int(entry.pruned_at.timestamp()) if entry.pruned_at else NEVER)
@@ -167,8 +172,10 @@ def _parse(
     paths = [(each, _unchanged(each)) for each in group]
     found = [(each, path) for each, path in paths if path]
     faults = [(each, _fault(each)) for each, path in paths if not path]
-    files = [path for _, path in found]
-    parsed = parse_bundles(files, group[0].as_of, stem, advance, link_looked_up)
+    files, as_of = [(path, each.entry.bundle) for each, path in found], group[0].as_of
+    parsed = parse_new_parts(
+        files, stem, lambda parts: parse_bundles(parts, as_of, stem, advance, link_looked_up)
+    )
     delete_runs(parsed.issuers)
     for (each, _), result in zip(found, parsed.bundles, strict=True):
         if result.unreadable:
@@ -180,9 +187,8 @@ def _parse(
 
 def _unchanged(listed: Listed) -> Path | None:
     for path in listed.paths if listed.entry.trusted else ():
-        with suppress(OSError):
-            if checksum_of(path) == listed.entry.checksum:
-                return path
+        if is_as_read(path, listed.entry.bundle, listed.entry.checksum):
+            return path
     return None
 
 

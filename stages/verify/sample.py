@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ctmap.coalesce import Payloads, coalesce
-from ctmap.ids import NO_ID, digest, id_array, id_list
+from ctmap.ids import ID_SIZE, NO_ID, digest, id_array, id_list
 from ctmap.text import printable
 from ctmap.tree.batch import TreeDamaged
 from ctmap.tree.proof import leads_to, prove
@@ -15,6 +15,7 @@ from db.connection import Database, Row
 from db.domains import stored_links, stored_payloads
 from db.journal import MapState
 from db.keys import shard_range
+from db.served import ServedMap
 from db.tree import Batches, read_root
 from stages.job import advance
 from stages.stage import Stage
@@ -27,10 +28,14 @@ ROWS_IN_A_SHARD = 64
 
 
 def verify_sample(stage: Stage, state: MapState) -> Problems:
-    problems = open_work(stage, state)
-    problems.add_all(
-        stage.each_shard(_check, issuers_of(stage.db, state, []), state.link_looked_up)
-    )
+    if stage.workers.target.lock:
+        problems = open_work(stage, state)
+        rules = issuers_of(stage.db, state, []), state.link_looked_up
+        problems.add_all(stage.each_shard(_check, *rules))
+    else:
+        stage.note("Another command is at work, so the sample has only what clients can get.")
+        problems = Problems()
+        problems.add_all(stage.each_shard(_check_served))
     stage.meter.record.rows = stage.meter.done
     return problems
 
@@ -54,6 +59,27 @@ def _check(db: Database, shard: int, issuers: Issuers, link_looked_up: bool) -> 
         domains.update(sorted(linked)[:1])
     _check_domains(db, sorted(domains), problems)
     advance(checked.count + len(domains))
+    return problems
+
+
+def _check_served(db: Database, shard: int) -> Problems:
+    """Beside a run, links and parents can be ahead of the root. Proofs and certificates hold."""
+    served, checked = ServedMap(db), Checked()
+    checked.add(_sample(db, shard, checks.CERTIFICATES), link_looked_up=False)
+    problems, state = checked.problems(), served.state
+    rows = _sample(db, shard, checks.PAYLOADS) if state.keeps_aside or not state.intent else []
+    named: set[bytes] = set()
+    for domain, *_ in rows:
+        try:
+            answer = served.answer(domain)
+        except TreeDamaged:
+            answer = None
+        if answer and answer.is_valid:
+            named.update(id_list(id_array([answer.payload.cert_ids[0][: 100 * ID_SIZE]])))
+        else:
+            problems.add("wrong_proof", [domain])
+    problems.add("dangling_link", named - stored_parents(db, sorted(named)).keys())
+    advance(checked.count + len(rows))
     return problems
 
 
