@@ -1,0 +1,35 @@
+"""`ingest remove`: the map becomes that of the other logs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from prefect import flow
+
+from ctmap.logs import short_name
+from db.journal import Repair
+from flows.change import change_map
+from flows.recovery import take_over
+from flows.runbook import runbook
+from runtime.removal import log_named
+from runtime.run import current_run
+from stages.removal import known_logs
+from tasks.preparing import open_map, prepare_storage
+from tasks.removing import forget_fetch_position, read_other_logs
+
+
+@flow(name="ingest-remove", persist_result=False)
+@runbook
+def remove(server: str, folders: Sequence[Path] = (), accept_loss: bool = False) -> None:
+    run = current_run()
+    prepare_storage(run)
+    open_map(run)
+    log = log_named(run.db, server)
+    take_over(run)  # this finishes a removal that was cut short
+    if log in known_logs(run.db):
+        plan, read = read_other_logs(run, log, folders, accept_loss)
+        forget_fetch_position(run, log)
+        change_map(run, Repair(removes=plan), others=read)
+    run.record.outcome = (
+        f"{short_name(log)} is out of the map. While its folder is in the source, "
+        "`ingest run --all` takes it in again."
+    )
