@@ -17,6 +17,7 @@ from report.progress import Watcher
 from runtime.database import Server, explained, select_map
 from runtime.doctor import Checkup
 from runtime.folder_checks import check_store
+from runtime.loading import plan_notes
 from runtime.plan import backlogs_for, expired_note, open_request_for, pace_for, planner_for
 from runtime.request import Request
 from runtime.settings import Settings
@@ -64,6 +65,7 @@ def dry_run(
             notes.append(expired_note(1 - live, opened.as_of, f"a sample of {log.name}"))
     waves, pace = planner.all_waves(backlogs), pace_for(settings, backlogs, watcher)
     need, short = planner.total_need(waves), shortfall(planner, backlogs)
+    notes += plan_notes(planner, backlogs, settings)
     unknown = list(_unknown(planner, backlogs))
     day = as_of_that_fits(planner, backlogs) if short and not unknown else None
     return {
@@ -74,6 +76,7 @@ def dry_run(
             for backlog, cost in zip(backlogs, forecast(backlogs, waves, pace), strict=True)
         ],
         "waves": len(waves),
+        "load": max((wave.way for wave in waves), key="import".__eq__, default=None),
         "space": [
             {
                 "use": role,

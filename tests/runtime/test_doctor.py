@@ -8,7 +8,7 @@ from tests.support.accounts import account
 from tests.support.logs import SOON, Model, tangled_bundles, write_log
 from tests.support.receiver import TOKEN, receiving
 
-BUNDLES = tangled_bundles(17, 2)
+BUNDLES = tangled_bundles(17, 3)
 
 
 def details(found, state, name=None):
@@ -35,6 +35,8 @@ def test_one_block_of_grants_is_enough_for_all_that_follows(map_, tmp_path):
         assert (found["ok"], found["grants"]) == (True, [])
         assert "privileges" not in details(found, "warning", "import")
         map_.run(log, db=url, limit_bundles=1, load="sql")
+        if "Nothing keeps" in details(found, "ok", "import"):  # not with MySQL in a container
+            assert map_.run(log, db=url, limit_bundles=2, load="import").load == "import"
         as_admin("ALTER INSTANCE DISABLE INNODB REDO_LOG")  # as the map server does at its start
         map_.run(log, db=url)
         map_.prune(yes=True, db=url, as_of=SOON + 1)
