@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from ctmap.grown import parse_new_parts
 from ctmap.ids import digest
 from ctmap.logs import Bundle, Log
 from ctmap.parse import Parsed, ParsedBundles, parse_bundles
@@ -47,7 +48,7 @@ def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
 
     def arguments(number: int) -> tuple[object, ...]:
         files = [
-            (Path(log.location, bundle.name), copies.failed.get((log.folder, bundle)))
+            (Path(log.location, bundle.name), bundle, copies.failed.get((log.folder, bundle)))
             for log, bundle in groups[number]
         ]
         stem = stage.scratch / f"bundles{number}-{secrets.token_hex(4)}"
@@ -96,11 +97,13 @@ def _groups(wave: Wave, workers: int) -> Iterator[Group]:
 
 
 def _parse(
-    files: Sequence[tuple[Path, str | None]], as_of: int, stem: Path, link_looked_up: bool
+    files: Sequence[tuple[Path, Bundle, str | None]], as_of: int, stem: Path, link_looked_up: bool
 ) -> ParsedBundles:
     """A file comes with the reason why it is not there, if any."""
-    paths = [path for path, fault in files if not fault]
-    found = parse_bundles(paths, as_of, stem, advance, link_looked_up)
+    there = [(path, bundle) for path, bundle, fault in files if not fault]
+    found = parse_new_parts(
+        there, stem, lambda paths: parse_bundles(paths, as_of, stem, advance, link_looked_up)
+    )
     results = iter(found.bundles)
-    found.bundles = [Parsed(unreadable=fault) if fault else next(results) for _, fault in files]
+    found.bundles = [Parsed(unreadable=fault) if fault else next(results) for *_, fault in files]
     return found
