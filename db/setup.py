@@ -12,6 +12,7 @@ from ctmap.errors import Refused
 from db import aside
 from db.catalog import SCHEMATA, TABLES, TABLESPACES, stored_columns, stored_procedures
 from db.connection import Database
+from db.importing import drop_strays
 from db.migration import migrate
 from db.procedures import PROCEDURES
 from db.schema import map_tables, own_tables
@@ -123,6 +124,7 @@ def drop_map(db: Database) -> None:
     """Drop the map and the ledger. Other tables in the database stay."""
     if database_exists(db):
         use_database(db)
+        drop_strays(db)
         # The ledger goes first: it must never list a bundle that the map lacks.
         names = [table.name for table in (*own_tables(), *map_tables("innodb"))]
         db.write(f"DROP TABLE IF EXISTS {', '.join([*names, *aside.TABLES])}")

@@ -6,16 +6,21 @@ from runtime.run import Run
 from stages.coalesce import Leaves
 from stages.parse import ParsedWave
 from stages.verify.problems import Problems
+from stages.verify.reading import Reread
 from tasks.ingesting import coalesce, load, update_tree
 from tasks.policy import whole
+from tasks.removing import withdraw
 from tasks.switching import claim_dirty, commit_without_tree, record_intent, switch, tidy
 from tasks.upkeep import check_certificates, check_domains, prune, survey
 
 
-def change_map(run: Run, intent: Intent, parsed: ParsedWave | None = None) -> Problems:
+def change_map(
+    run: Run, intent: Intent, parsed: ParsedWave | None = None, others: Reread | None = None
+) -> Problems:
     """Each step can be repeated, so this also finishes a change that was cut short.
 
-    Gives what a repair found wrong below the tree.
+    A removal comes with the `others`' bundles, if they are read. Gives what a repair found
+    wrong below the tree.
     """
     wave, loaded, found = whole(parsed.wave) if parsed else None, None, Problems()
 
@@ -35,6 +40,9 @@ def change_map(run: Run, intent: Intent, parsed: ParsedWave | None = None) -> Pr
     elif isinstance(intent, Prune):
         prune(run, intent.cut)
     elif isinstance(intent, Repair):
+        if intent.removes:
+            withdraw(run, intent.removes, others)
+            coalesce(run)  # it deletes page by page what the checks would hold in memory
         found = check_domains(run, check_certificates(run, repair=True), repair=True).problems
         if "missing_parent" in found.counts:
             survey(run)  # to watch for them

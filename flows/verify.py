@@ -40,9 +40,10 @@ def verify(
     if repair and (myisam_tables(run.db) or has_open_work(run.journal)):
         finish_open_work(run)
     read = upkeep.reread_bundles(run, folders) if bundles or folders else None
-    problems = upkeep.check_sample(run) if sample else Problems()
+    problems = upkeep.check_sample(run) if sample else upkeep.check_tables(run)
     verdict = Verdict(problems, Problems())
-    if not sample or (problems and repair):
+    # Nothing that is read from a damaged table can be trusted, least of all for a repair.
+    if (problems and repair) if sample else not problems:
         found = _check(run, read)
         problems = _repair(run, found, read, accept_loss) if repair else found.problems
         verdict = Verdict(problems, found.problems.without(problems.counts))

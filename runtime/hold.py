@@ -29,6 +29,8 @@ from runtime.cluster import Cluster
 from runtime.database import Server, no_map, select_map
 from runtime.pool import LocalPool
 from runtime.settings import Settings
+from stages.importing import clean_up
+from stages.linking import settle_linking
 from stages.stage import Workers
 
 
@@ -64,8 +66,11 @@ class Hold:
             self.workers = stack.enter_context(_workers(settings, target, self.scratch, folders))
             if writes:
                 create_missing(db, settings.engine)
+                clean_up(db, settings.mysql_folder)
             self._settings_of_map = _settings_of_map(db, settings) if writes else {}
             self.journal, self.mysql, self._writes = Journal(db), server_process(db), writes
+            if writes:
+                settle_linking(self.journal, settings.link_looked_up)
             self.clear_scratch(but_ours=True)
             self.close = stack.pop_all().close
 

@@ -76,10 +76,10 @@ def _record(db: Database, parsed: ParsedWave | None) -> dict[str, Any]:
     """Write the ledger. Gives the facts for the journal."""
     if parsed:
         forget_pieces(db)
-    for log, results in parsed.by_log() if parsed else ():
+    for place, (log, results) in enumerate(parsed.by_log() if parsed else ()):
         if parsed and (read := {b: each for b, each in results.items() if not each.unreadable}):
             stored, wave = replace(log, bundles=tuple(read)), parsed.wave
-            ledger.record_log(db, stored, wave.number, wave.as_of, list(read.values()))
+            ledger.record_log(db, stored, wave.number, wave.as_of, list(read.values()), place)
     return _count_of_certs(db)
 
 

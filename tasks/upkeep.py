@@ -10,7 +10,7 @@ import stages.prune
 from db import census
 from runtime.run import Run
 from stages import descendants, myisam
-from stages.verify import reading, rows, sample, whole
+from stages.verify import reading, rows, sample, tables, whole
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
 from stages.verify.whole import Checked
@@ -39,6 +39,12 @@ def repair_tables(run: Run) -> None:
 def check_sample(run: Run) -> Problems:
     with run.stage("check sample") as stage:
         return sample.verify_sample(stage, run.journal.state)
+
+
+@task(name="check tables", **RETRIED)
+def check_tables(run: Run) -> Problems:
+    with run.stage("check tables") as stage:
+        return tables.check_tables(stage, run.journal.state)
 
 
 @task(name="check certificates", **RETRIED)
