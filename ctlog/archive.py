@@ -75,9 +75,10 @@ class Archive:
     def _zip(self, path: Path) -> ZipFile:
         with self._lock:
             try:
-                archive = self._opened[path] = self._opened.pop(path, None) or ZipFile(path)
+                archive = self._opened.pop(path) if path in self._opened else ZipFile(path)
             except (OSError, BadZipFile, RuntimeError, ValueError) as error:
                 raise BadReply(f"{path.name} cannot be opened ({error})") from None
+            self._opened[path] = archive
             if len(self._opened) > _OPEN_ZIPS:  # it closes once its last reader is done
                 del self._opened[next(iter(self._opened))]
             return archive

@@ -1,11 +1,11 @@
 """Unpacking what a log sent, within a limit."""
 
 import io
-from gzip import BadGzipFile
 
 from isal import igzip, isal_zlib
 
 from ctlog.errors import TooMuch
+from ctmap.bundle_file import GZIP_ERRORS
 from ctmap.text import size_text
 
 _GZIP = b"\x1f\x8b"
@@ -21,7 +21,7 @@ def gunzipped(data: bytes, limit: int) -> bytes:
         plain: bytes = unpacker.decompress(data, limit + 1)
         if len(plain) <= limit and (unpacker.unused_data or not unpacker.eof):
             plain = igzip.IGzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
-    except (EOFError, BadGzipFile, isal_zlib.error):
+    except GZIP_ERRORS:
         raise TooMuch("the reply's gzip is cut or damaged") from None
     if len(plain) > limit:
         raise too_large(limit)

@@ -12,7 +12,7 @@ from isal import igzip, isal_zlib
 from xxhash import xxh3_128
 
 _BLOCK = 1 << 18
-_GZIP_ERRORS: tuple[Any, ...] = (EOFError, BadGzipFile, isal_zlib.error, zlib.error)
+GZIP_ERRORS: tuple[Any, ...] = (EOFError, BadGzipFile, isal_zlib.error, zlib.error)
 _OTHER_PACKINGS = (".tar.gz", ".zst", ".xz", ".bz2", ".zip")
 _OTHER_CONTENTS = {
     (b"{", b"["): "it holds JSON",
@@ -80,7 +80,7 @@ def open_bundle(path: Path) -> Iterator[tuple[IO[bytes], xxh3_128]]:
             text = io.BufferedReader(igzip.IGzipFile(fileobj=text), _BLOCK)
         try:
             yield text, checksum
-        except _GZIP_ERRORS as error:
+        except GZIP_ERRORS as error:
             raise UnreadableBundle(f"gzip: {error}") from None
 
 
