@@ -1,6 +1,7 @@
 """Reading the entries of a page or a data tile. This is the work that worker processes do."""
 
 import json
+import struct
 from collections.abc import Mapping
 from functools import lru_cache
 from hashlib import sha256
@@ -19,6 +20,9 @@ LARGEST_PAGE, LARGEST_TILE, LARGEST_CHAIN = 32 << 20, 64 << 20, 256 << 10
 _LONGEST_CHAIN, _CACHED_BYTES = 256, 16 << 20
 _NO_CHAIN = Chain([])
 _number = int.from_bytes
+_LENGTH, _TYPE_AND_LENGTH, _INDEX_EXTENSION = (
+    struct.Struct(form).unpack_from for form in (">BH", ">HBH", ">BHBI")
+)
 
 
 class Context(NamedTuple):
@@ -153,26 +157,32 @@ def _split_tile(
 ) -> tuple[list[bytes], list[tuple[bytes, bytes, bytes, bytes]]]:
     """The leaf hashes, and for each leaf: its DER, its TBS, its issuer's key hash, its chain."""
     hashes, entries, at = [], [], 0
-    for index in range(first, end):
-        start, kind, key_hash = at, tile[at + 8 : at + 10], b""
-        if kind == b"\0\1":
-            key_hash, at = tile[at + 10 : at + 42], at + 32
-        elif len(kind) == 2 and kind != b"\0\0":
-            raise BadReply(f"entry {index} has the unknown type {_number(kind)}, and no length")
-        stop = at + 13 + _number(tile[at + 10 : at + 13])
-        der = logged = tile[at + 13 : stop]
-        at = stop + 2 + _number(tile[stop : stop + 2])
-        if tile[stop + 2 : at] != (5 << 40 | index).to_bytes(8):
-            _check_index(tile[stop + 2 : at], index)
-        hashes.append(sha256(b"\0\0\0" + tile[start:at]).digest())
-        if key_hash:
-            stop = at + 3 + _number(tile[at : at + 3])
-            der, at = tile[at + 3 : stop], stop
-        stop = at + 2 + _number(tile[at : at + 2])
-        if stop > len(tile) or (stop - at - 2) % 32:
-            raise BadReply(f"the tile is cut or malformed at entry {index}")
-        entries.append((der, logged, key_hash, tile[at + 2 : stop]))
-        at = stop
+    try:
+        for index in range(first, end):
+            start, key_hash = at, b""
+            kind, high, low = _TYPE_AND_LENGTH(tile, at + 8)
+            if kind == 1:
+                key_hash, at = tile[at + 10 : at + 42], at + 32
+                high, low = _LENGTH(tile, at + 10)
+            elif kind:
+                raise BadReply(f"entry {index} has the unknown type {kind}, and no length")
+            stop = at + 13 + (high << 16) + low
+            der = logged = tile[at + 13 : stop]
+            at = stop + 2 + (tile[stop] << 8) + tile[stop + 1]
+            if at != stop + 10 or _INDEX_EXTENSION(tile, stop + 2) != (0, 5, 0, index):
+                _check_index(tile[stop + 2 : at], index)
+            hashes.append(sha256(b"\0\0\0" + tile[start:at]).digest())
+            if kind:
+                high, low = _LENGTH(tile, at)
+                stop = at + 3 + (high << 16) + low
+                der, at = tile[at + 3 : stop], stop
+            size = (tile[at] << 8) + tile[at + 1]
+            at += 2 + size
+            if at > len(tile) or size % 32:
+                raise IndexError
+            entries.append((der, logged, key_hash, tile[at - size : at]))
+    except (IndexError, struct.error):
+        raise BadReply(f"the tile is cut or malformed at entry {first + len(entries)}") from None
     return hashes, entries
 
 

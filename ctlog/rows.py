@@ -59,7 +59,7 @@ def piece_of(
     url: str, first: int, ders: Sequence[bytes], chains: Sequence[Chain], faults: dict[int, Fault]
 ) -> Piece:
     """An entry with a fault has an empty certificate, so that readers reject its row."""
-    fields, start = read_fields(ders), url.encode()
+    fields, address = read_fields(ders), url.encode()
     names: list[list[bytes]] = [[] for _ in ders]
     found = fields.names
     if len(joined := b"".join(found)) > _MOST_NAMES or joined.translate(None, _PLAIN):
@@ -71,18 +71,15 @@ def piece_of(
         expiries[number] = 0
     for index, fault in faults.items():
         names[index - first] = re.findall(rb"\w+", fault.reason.encode())
-    rows = [
-        b"%b,%d,%b,%b,%b,%b,%d.0,%d.0\n"
-        % (
-            *(start, index, chain.hash, b64encode(der), chain.text),
-            *(b" ".join(own)[:_MOST_NAMES], _not_before(der), expiry),
-        )
-        for index, der, chain, own, expiry in zip(
-            range(first, first + len(ders)), ders, chains, names, expiries, strict=True
-        )
-    ]
+    text: list[bytes] = []  # the long columns are copied once, when it is joined
+    for index, (der, chain, own, expiry) in enumerate(
+        zip(ders, chains, names, expiries, strict=True), first
+    ):
+        start = b"%b,%d,%b," % (address, index, chain.hash)
+        end = b",%b,%d.0,%d.0\n" % (b" ".join(own)[:_MOST_NAMES], _not_before(der), expiry)
+        text += start, b64encode(der), b",", chain.text, end
     doubts = {chain.hash: (chain.doubt, n) for n, chain in enumerate(chains, first) if chain.doubt}
-    packed = isal_zlib.compress(b"".join(rows), 1, 31)
+    packed = isal_zlib.compress(b"".join(text), 1, 31)
     return Piece(first, first + len(ders) - 1, packed, faults, doubts)
 
 

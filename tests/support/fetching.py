@@ -55,8 +55,9 @@ class Lab:
         return result.error
 
     def files(self, log):
-        found = log_in(self.source / log.folder, loose=False)
-        return [self.source / log.folder / each.name for each in (found.bundles if found else ())]
+        folder = self.source / log.folder
+        found = folder.is_dir() and log_in(folder, loose=False)
+        return [folder / each.name for each in (found.bundles if found else ())]
 
     def names(self, log):
         return [file.name for file in self.files(log)]
