@@ -33,6 +33,11 @@ def shut_out_updates(journal: Journal, server: MapServer) -> None:
     if not _other_writer(journal):  # yet a call from before they were ours can still run
         _wait_for_statements(journal.db, server.say, reads_too=False)
     if reason := _other_writer(journal):
+        if not server.unit and updates.under_way(journal.db):
+            server.note(
+                "An update of the map server's is unfinished, and without map_server_unit this "
+                "run cannot stop it. If it still runs, stop it now, and run `ingest verify` later."
+            )
         server.keep_down(journal, reason)
         _wait_for_statements(journal.db, server.say, reads_too=True)  # they outlive the unit
 
