@@ -24,6 +24,7 @@ from cli import (
     map_server,
     proof,
     queries,
+    remove,
     report,
     run,
     serve,
@@ -47,7 +48,13 @@ bench = typer.Typer(no_args_is_help=True, help="Measure the disks, layouts and t
 
 for panel, commands in {
     "Get started": (demo.demo, doctor.doctor, config.config),
-    "Build the map and keep it current": (fetch.fetch, run.run, serve.serve, maintain.prune),
+    "Build the map and keep it current": (
+        fetch.fetch,
+        run.run,
+        serve.serve,
+        maintain.prune,
+        remove.remove,
+    ),
     "Did it work?": (queries.status, queries.servers, report.report, queries.rejects),
     "What does the map hold?": (lookup.lookup, lookup.cert, proof.proof),
     "Check and mend": (maintain.verify, audit.audit, maintain.coalesce, maintain.smt),
