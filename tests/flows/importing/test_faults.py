@@ -3,6 +3,7 @@
 import errno
 import re
 import shutil
+from itertools import count
 
 import pytest
 from pymysql import OperationalError
@@ -19,7 +20,7 @@ from tests.support.mysql import private_mysql, url_of
 
 BUNDLES = tangled(2, bundles=2)
 RIGHT = Model().run(BUNDLES[0]).run(BUNDLES[1], overwrite=True).fingerprint()
-STRIDE = 8  # 1 tries every step, which takes minutes
+STRIDE = 19  # 1 tries every step, which takes minutes
 
 
 class Wave:
@@ -78,12 +79,16 @@ def test_wave_goes_on_by_sql_when_it_cannot_be_imported_any_more(wave, monkeypat
 @pytest.mark.parametrize("pieces", [False, True])
 def test_next_command_finishes_a_killed_import(wave, monkeypatch, pieces):
     monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0 if pieces else 1 << 40)
+    numbers = count()  # a step is known by its letters, so the tables' names must have no others
+    monkeypatch.setattr(
+        "db.importing.staging_tables.new_name", lambda t: f"ingest_import_{t}_{next(numbers):016}"
+    )
     restore = snapshot(wave.map)
     # InnoDB rolls the other statements back, and a kill before one is a kill after the last.
     lasting = re.compile(r"(CREATE|ALTER|DROP|RENAME|COMMIT) .*stages\.importing")
-    steps = [step for step in steps_of(wave.run) if lasting.match(step[0]) and step[1] == 1]
+    steps = [step for step in steps_of(wave.run) if lasting.match(step[0])]
     assert len(steps) > 30
-    for step in steps[pieces::STRIDE]:
+    for step in steps[pieces * (STRIDE // 2) :: STRIDE]:
         restore()
         killed(Fault(step, after=True), wave.run)
         assert_root_has_its_tree(wave.map)
