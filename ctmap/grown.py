@@ -31,7 +31,7 @@ def begins_with(path: Path, size: int, checksum: str) -> bool:
 
 def is_as_read(path: Path, bundle: Bundle, checksum: str) -> bool:
     """Whether the bundle is at `path`, or inside one that has taken its place."""
-    if (holder := _holder(path, bundle)) != path:
+    if (holder := holder_of(path, bundle)) != path:
         return begins_with(holder, bundle.size, checksum)
     with suppress(OSError):
         return checksum_of(path) == checksum
@@ -69,7 +69,7 @@ def parse_new_parts(
 
 def _new_part(path: Path, bundle: Bundle, folder: Path) -> tuple[Path, str | None]:
     """The file to read. If that is a part, also the checksum of the whole bundle."""
-    holder, old = _holder(path, bundle), bundle.grown_from
+    holder, old = holder_of(path, bundle), bundle.grown_from
     is_skipped = old and old.is_finished and begins_with(holder, old.size, old.checksum)
     skipped = old.size if old and is_skipped else 0
     if not skipped and holder == path:
@@ -87,7 +87,8 @@ def _new_part(path: Path, bundle: Bundle, folder: Path) -> tuple[Path, str | Non
     return part, checksum.hexdigest()
 
 
-def _holder(path: Path, bundle: Bundle) -> Path:
+def holder_of(path: Path, bundle: Bundle) -> Path:
+    """`path`, or if that is gone, a longer bundle beside it that may begin with its bytes."""
     with suppress(OSError):
         for other in () if path.exists() else sorted(path.parent.glob(f"{bundle.first}-*")):
             named = bundle_named(f"{BUNDLE_FOLDER}/{other.name}", 0, 0)
