@@ -25,6 +25,9 @@ def test_sweep_gives_one_root_and_leaves_the_users_database_alone(map_, tmp_path
     swept = result.of_case("empty", "filled")
     assert len({(trial.case, trial.engine, trial.on_duplicate) for trial in swept}) == 8
     assert result.noise_seconds
+    # A MySQL in a container cannot import, and then the result says so.
+    ways = {trial.load for trial in swept}
+    assert ways == ({"sql"} if "left out" in str(result.notes) else {"sql", "import"})
     assert result.same_root
     assert swept[0].root.upper() in Model().run(*bundles[:2]).fingerprint()[-1]
     assert result.of_case("more")[0].root.upper() in Model().run(*bundles).fingerprint()[-1]
