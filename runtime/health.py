@@ -33,7 +33,8 @@ def map_status(db: Database, settings: Settings, asks_other_hosts: bool = True) 
             logs = list_logs(settings.source, settings.loose, needed=())
         except IngestError as refusal:
             error = str(refusal)
-    found = queries.status(db, logs) | {"source": settings.source, "source_error": error}
+    found = queries.status(db, logs)
+    found.update(source=settings.source, source_error=error)
     db.commit()
     places = {log.key: Path(log.location) for log in logs or () if not is_remote(log.location)}
     for log in (*found["servers"], *found["new_servers"]):
