@@ -69,7 +69,8 @@ class MapServer:
 
     def stop(self, journal: Journal) -> None:
         began = monotonic()
-        if stop_map_server(journal, self.unit, self.say):
+        # The run that finishes a switch may lack the setting that began it.
+        if stop_map_server(journal, self.unit or journal.state.stopped_unit, self.say):
             self._outage.stops += 1
             self._outage.stop_seconds += monotonic() - began
             self._stopped_at = self._stopped_at or monotonic()

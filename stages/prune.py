@@ -21,14 +21,19 @@ def prune(stage: Stage, cut: datetime) -> None:
     affect_descendants(stage)
     _stamp_ledger(stage, cut)
     stage.meter.record.rows = count_rows(stage.db, "ingest_affected")
-    # Going by the links also finds those that F-PKI's own pruning left behind.
+    unlink_doomed(stage)
+
+
+def unlink_doomed(stage: Stage) -> None:
+    """Going by the links also finds those whose certificate is gone, as after F-PKI's prune."""
     scan(stage, "domain_certs", _unlink)
 
 
-def delete_pruned(stage: Stage) -> None:
+def delete_pruned(stage: Stage) -> int:
     """After the switch, when no proof names them any more."""
-    scan(stage, "certs", _delete_affected, not myisam_tables(stage.db))
+    deleted = sum(scan(stage, "certs", _delete_affected, not myisam_tables(stage.db)))
     empty(stage.db, "ingest_affected")
+    return deleted
 
 
 def _stamp_ledger(stage: Stage, cut: datetime) -> None:
@@ -39,8 +44,10 @@ def _stamp_ledger(stage: Stage, cut: datetime) -> None:
         stage.db.make_durable()  # after a crash, the deleted rows could not be looked at again
 
 
-def _delete_affected(db: Database, keys: KeyRange, counts: bool) -> None:
-    census.add(db, -delete(db, "certs", "cert_id", descent.affected_in(db, keys)) * counts)
+def _delete_affected(db: Database, keys: KeyRange, counts: bool) -> int:
+    deleted = delete(db, "certs", "cert_id", descent.affected_in(db, keys))
+    census.add(db, -deleted * counts)
+    return deleted
 
 
 def _unlink(db: Database, keys: KeyRange) -> None:

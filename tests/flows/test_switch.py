@@ -128,6 +128,14 @@ def test_half_switched_map_needs_no_bundle_and_fails_the_units_check(map_, log, 
     assert map_.count("ingest_bundles") == 3
 
 
+def test_switch_that_is_finished_without_the_setting_still_stops_the_unit(map_, log, unit):
+    killed(FaultIn("DELETE FROM root"), lambda: wave(map_, log))
+    unit.set("active")
+    del map_.defaults["map_server_unit"]
+    map_.smt()
+    assert (map_.fingerprint(), unit.calls) == (ALL, ["stop", "stop", "start"])
+
+
 def test_unit_that_comes_up_in_mid_switch_is_stopped_again(map_, log, unit):
     with FaultIn("DELETE FROM root", action=lambda: unit.set("active")).armed():
         wave(map_, log)
