@@ -12,7 +12,7 @@ from tests.docs.reference import PAGE, reference
 
 CHECKOUT = Path(__file__).parents[2]
 README = CHECKOUT / "README.md"
-PAGES = [README, *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [README, CHECKOUT / "CHANGELOG.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
 
 def blocks(page, language=""):
