@@ -88,6 +88,9 @@ class Agenda:
         run, planner = self._run, self._planner()
         if not (planned := next(planner.waves(self.backlogs), None)):
             raise IngestError(f"Stopped before a disk fills. {shortfall(planner, self.backlogs)}")
+        if planned.way == "import" and not may_import(run):  # the first plan may have had none
+            self._load = "sql"
+            return self.next_wave()
         self._portions, self._way = planned.portions, planned.way
         if self._load == "auto" and planned.way == "sql" and not self._only_copy:
             run.watcher.say(why_sql(planned))

@@ -160,7 +160,8 @@ def remaining_logs(
                 backlogs.append(backlog_of(log, None, {}, planner.as_of, 0, quiet))
     if not backlogs:
         return []
-    waves = replace(planner, only_copy=False).all_waves(backlogs)
+    planner = replace(planner, only_copy=False, obstacle=plain_obstacle(db, settings))
+    waves = planner.all_waves(backlogs)
     costs = forecast(backlogs, waves, pace_for(settings, backlogs, quiet, record))
     return [
         RemainingLog(

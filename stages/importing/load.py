@@ -105,8 +105,9 @@ def _import_links(db: Database, part: Part, runs: Sequence[Run], site: Site) -> 
             domains.add(domain_columns(ids, names))
             links.add(link_columns(pairs))
             advance(len(piece.records))
-        for table in (domains, links):
-            site.exchange(db, table.finish())
+        both = domains.finish(), links.finish()  # a read left open would hold up other exchanges
+    for staged in both:
+        site.exchange(db, staged)
 
 
 def _mark_dirty(db: Database, part: Part, runs: Sequence[Run]) -> None:

@@ -1,5 +1,6 @@
 """An imported wave gives the map that SQL gives."""
 
+import os
 from concurrent.futures import wait
 from pathlib import Path
 
@@ -134,6 +135,27 @@ def test_where_importing_is_unsafe_import_refuses_and_auto_takes_sql(map_, log, 
     record = map_.run(log, mysql_folder=tmp_path)
     assert record.load == "sql"
     assert ["an import would be quicker" in note for note in record.notes] == [True]
+    assert map_.fingerprint() == Model().run(*BUNDLES).fingerprint()
+
+
+@pytest.mark.slow
+def test_workers_in_other_processes_import_if_they_reach_the_folder(map_, log, tmp_path):
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 2}
+    with (
+        LocalCluster(n_workers=1, local_directory=tmp_path, **options) as cluster,
+        Client(cluster) as client,
+        map_.connect() as db,
+    ):
+        # This folder leads to MySQL's only for a process that works in `tmp_path`.
+        Path("seen").symlink_to(db.variable("datadir"))
+        settings = {"dask": cluster.scheduler_address, "mysql_folder": "/proc/self/cwd/seen"}
+        client.run(os.chdir, "/")
+        with pytest.raises(Refused, match="On the Dask worker"):
+            map_.run(log, load="import", **settings)
+        client.run(os.chdir, tmp_path)
+        assert map_.run(log, load="import", **settings).load == "import"
     assert map_.fingerprint() == Model().run(*BUNDLES).fingerprint()
 
 
