@@ -54,7 +54,8 @@ def remove(
     (out if dry_run else err).print(printable(_cost_text(cost)))
     if dry_run:
         return
-    if (missing := cost["missing_bundles"]) and not (accept_loss or cost["has_begun"]):
+    goes_on = cost["has_begun"] or cost["is_gone"]
+    if (missing := cost["missing_bundles"]) and not (accept_loss or goes_on):
         raise lacking_bundles(len(missing), [f"{e} is not found" for e in missing[:_EXAMPLES]])
     if not yes and not confirmed(f"Remove {printable(cost['server'])}"):
         raise Refused("Nothing was removed. --yes does not ask.")
@@ -64,6 +65,8 @@ def remove(
 
 
 def _cost_text(cost: dict[str, Any]) -> str:
+    if cost["is_gone"]:
+        return f"{cost['server']} is not in the map, but an earlier command has work left."
     own = f"{count_text(cost['rows'], 'row')} of {count_text(cost['bundles'], 'bundle')}"
     read = f"{count_text(cost['bundles_to_read'], 'bundle')} ({size_text(cost['bytes_to_read'])})"
     sentences = [

@@ -8,7 +8,7 @@ from sqlalchemy import delete
 from ctmap.ids import ID_SIZE
 from db import coverage, ledger
 from db.connection import Database, Row
-from db.descent import KeyRange, join_certs
+from db.descent import KeyRange
 from db.keys import between, bounds, in_chunks
 from db.loader import load
 from db.schema import tables
@@ -47,15 +47,6 @@ def unlink(db: Database, certs: Sequence[bytes]) -> None:
 
 def affect(db: Database, ids: Sequence[bytes]) -> None:
     load(db, "ingest_affected", {"cert_id": ids})
-
-
-def domains_with_lost_certs(db: Database, keys: KeyRange) -> list[bytes]:
-    rows = db.rows(
-        "SELECT DISTINCT link.domain_id FROM domain_certs AS link FORCE INDEX (PRIMARY) "
-        f"LEFT JOIN {join_certs('link.cert_id')} "
-        f"WHERE {between('domain_id', *keys, 'link')} AND certs.cert_id IS NULL"
-    )
-    return [domain for (domain,) in rows]
 
 
 def forget_log(db: Database, log: str) -> None:

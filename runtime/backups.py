@@ -33,6 +33,8 @@ def restore(run: Run, folder: Path, backup: Backup, may_replace: Callable[[], bo
     with run.stage("check root") as stage:
         is_sound = gives_root(stage, bytes.fromhex(backup.root) if backup.root else None)
     finish_restore(journal, backup, is_sound)
+    if run.settings.sole_writer is not None:
+        journal.note(sole_writer=run.settings.sole_writer)
     if not is_sound:
         raise IngestError(
             f"The tables are restored, but they do not give the backup's root, {backup.root}: the "

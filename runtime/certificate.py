@@ -12,8 +12,8 @@ from ctmap.text import printable, time_text
 from db import checks
 from db.certs import stored_parents
 from db.connection import Database
-from db.journal import read_journal
 from db.questions import ledger_times, linked_that_expire, stored_ders
+from db.served import ServedMap
 from runtime.proof import answered_names, entry_of
 
 _NAMES_SEARCHED = 3  # for a precertificate, which has them all
@@ -21,13 +21,15 @@ _NAMES_SEARCHED = 3  # for a precertificate, which has them all
 
 def certificate(db: Database, id_: bytes, der: bytes | None = None) -> dict[str, Any]:
     """Without the DER, only a stored certificate can be described."""
-    db.begin_snapshot()
+    served = ServedMap(db)
     stored = stored_ders(db, [id_]).get(id_)
     der = der or stored
     found = (describe(der) if der else {}) | {"id": id_.hex(), "present": stored is not None}
     if stored is None:
         twin = _twin(db, der, found) if der else None
         reason, text = _why_absent(db, found, twin)
+        if reason == "not_ingested" and served.state.unfinished:
+            text += f" It may also come with {served.state.unfinished}, which is unfinished."
         return found | {"reason": reason, "explanation": text, "twin": twin}
     linked, names = checks.domains_of(db, id_), names_in(stored)
     links = sorted(name for name in linked_names(names, True) if digest(name) in linked)
@@ -36,7 +38,7 @@ def certificate(db: Database, id_: bytes, der: bytes | None = None) -> dict[str,
         "chain": _chain(db, id_),
         "linked_to": [printable(name) for name in links],
         "found_by": [printable(name) for name in reached],
-        "in_root": _is_in_root(db, id_, links[0]) if links else None,
+        "in_root": _is_in_root(served, id_, links[0]) if links else None,
     }
 
 
@@ -50,9 +52,9 @@ def _chain(db: Database, id_: bytes) -> list[dict[str, Any]]:
     return chain
 
 
-def _is_in_root(db: Database, id_: bytes, name: bytes) -> bool:
+def _is_in_root(served: ServedMap, id_: bytes, name: bytes) -> bool:
     """A run stores a certificate well before the root covers it."""
-    entry = entry_of(db, digest(name))
+    entry = entry_of(served, digest(name))
     return entry.valid and id_ in entry.certs
 
 
@@ -87,6 +89,4 @@ def _why_absent(
     text = "No row that was ingested holds it, unless a prune took it with an expired issuer."
     if expiry < datetime.now(UTC):
         text += f" {expired}, so the map server's own update may have pruned it."
-    if unfinished := read_journal(db).unfinished:
-        text += f" It may also come with {unfinished}, which is unfinished."
     return "not_ingested", text

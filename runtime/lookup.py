@@ -9,16 +9,19 @@ from ctmap.text import printable
 from db.connection import Database
 from db.keys import key_ranges
 from db.questions import domains_below, linked_certs, stored_ders
+from db.served import ServedMap
 from db.setup import estimated_rows
 from report.progress import Watcher
 from runtime.proof import entry_of
+
+_DOMAINS_AT_ONCE = 100  # in one snapshot, for which a run's switch may have to wait
 
 
 def lookup(
     db: Database, query: bytes, watcher: Watcher, subdomains: bool = False, with_pem: bool = False
 ) -> dict[str, Any]:
     chain = chain_of(query)
-    domains = [_domain(db, digest(name), name, with_pem) for name in chain]
+    domains = _domains(db, [(digest(name), name) for name in chain], with_pem)
     found = {
         "name": printable(query),
         "root": domains[-1]["root"],
@@ -28,12 +31,26 @@ def lookup(
     below = []
     if subdomains:
         listed = _scan(db, query.removeprefix(b"*."), watcher)
-        below = found["subdomains"] = [_domain(db, *each, with_pem) for each in listed]
+        below = found["subdomains"] = _domains(db, listed, with_pem)
     return found | {"valid": all(each["valid"] for each in (*domains, *below))}
 
 
-def _domain(db: Database, key: bytes, name: bytes, with_pem: bool) -> dict[str, Any]:
-    entry = entry_of(db, key)
+def _domains(
+    db: Database, named: list[tuple[bytes, bytes]], with_pem: bool
+) -> list[dict[str, Any]]:
+    found = []
+    for start in range(0, len(named), _DOMAINS_AT_ONCE):
+        served = ServedMap(db)
+        found += [
+            _domain(db, served, *e, with_pem) for e in named[start : start + _DOMAINS_AT_ONCE]
+        ]
+    return found
+
+
+def _domain(
+    db: Database, served: ServedMap, key: bytes, name: bytes, with_pem: bool
+) -> dict[str, Any]:
+    entry = entry_of(served, key)
     ders, linked = stored_ders(db, entry.certs), linked_certs(db, key)
     leaves, issuers = list[dict[str, Any]](), list[dict[str, Any]]()
     for id_, der in ders.items():

@@ -26,9 +26,8 @@ class Entry(NamedTuple):
     policies: list[bytes]
 
 
-def entry_of(db: Database, key: bytes) -> Entry:
-    """Begins a snapshot, in which the caller can read the certificates."""
-    answer = ServedMap(db).answer(key)
+def entry_of(served: ServedMap, key: bytes) -> Entry:
+    answer = served.answer(key)
     certs, policies = _ids(answer.payload.cert_ids[0]), _ids(answer.payload.policy_ids[0])
     present = answer.proof.key == key
     return Entry(answer.root, answer.proof, present, answer.is_valid, certs, policies)
@@ -36,7 +35,7 @@ def entry_of(db: Database, key: bytes) -> Entry:
 
 def proof(db: Database, name: bytes) -> dict[str, Any]:
     key = digest(name)
-    root, found, present, valid, certs, policies = entry_of(db, key)
+    root, found, present, valid, certs, policies = entry_of(ServedMap(db), key)
     return {
         "name": printable(name),
         "domain_id": key.hex(),

@@ -8,7 +8,7 @@ from ctmap.errors import Refused, suggestion
 from ctmap.logs import folders_named, short_name
 from db import ledger
 from db.connection import Database
-from db.journal import Repair, Wave, read_journal
+from db.journal import Phase, Repair, Wave, read_journal
 from db.setup import estimated_rows
 from report.progress import Watcher
 from runtime.settings import Settings
@@ -18,7 +18,8 @@ from stages.verify.reading import listed_bundles, logs_in
 
 def log_named(db: Database, name: str) -> str:
     """The key of a log that is in the map, or on its way in or out."""
-    known, intent = set(known_logs(db)), read_journal(db).intent
+    state = read_journal(db)
+    known, intent = set(known_logs(db)), state.intent
     if isinstance(intent, Wave):
         known |= {log.key for log in intent.logs}
     elif isinstance(intent, Repair) and intent.removes:
@@ -27,6 +28,8 @@ def log_named(db: Database, name: str) -> str:
     if len(fitting) > 1:
         listed = ", ".join(fitting)
         raise Refused(f"{name} fits {len(fitting)} logs: {listed}. Give the whole folder name.")
+    if not fitting and (state.phase == Phase.COMMITTED or state.stopped_unit):
+        return name  # a removal that was killed near its end has left no trace of its log
     if not fitting:
         hint = suggestion(name, map(short_name, known))
         raise Refused(f"The map has no log named {name}.{hint} `ingest status` lists them.")
@@ -52,4 +55,5 @@ def removal_cost(
         "missing_bundles": [each.title for each in needed if not each.paths],
         "certificates": estimated_rows(db, "certs"),
         "has_begun": isinstance(intent, Repair) and bool(intent.removes),
+        "is_gone": log not in known_logs(db) and not isinstance(intent, Wave),
     }

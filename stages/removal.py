@@ -19,15 +19,14 @@ from ctmap.text import count_text
 from db import census, checks, descent, ledger, removal
 from db.certs import parent_or_none, stored_parents
 from db.connection import Database
-from db.descent import KeyRange
-from db.domains import mark_dirty
 from db.journal import Journal, Removal
 from db.keys import count_rows, delete, empty
 from db.myisam import myisam_tables
 from db.setup import estimated_rows
-from stages.descendants import affect_descendants, scan
+from stages.descendants import affect_descendants
 from stages.job import advance
 from stages.parts import Part
+from stages.prune import delete_pruned, unlink_doomed
 from stages.stage import Stage
 from stages.verify.reading import Reread, read_logs
 from stages.verify.rows import check_rows
@@ -146,6 +145,7 @@ class _Kept:
 
 def _keep_only(stage: Stage, read: Reread) -> None:
     db, counts = stage.db, not myisam_tables(stage.db)
+    empty(db, "ingest_affected")  # an earlier try may have left some
     stage.meter.expect(estimated_rows(db, "certs"))
     parts = stage.each_part(_keep_part, read.certificates, counts, shards=range(SHARDS))
     deleted = sum(each.deleted for each in parts)
@@ -161,9 +161,9 @@ def _keep_only(stage: Stage, read: Reread) -> None:
         check_rows(stage, read, Checked(), repair=True)
         parents = sorted(set().union(*(each.parents for each in parts)) - {NO_ID})
         orphaning = sorted(set(parents) - stored_parents(db, parents).keys())
-        deleted += _delete_below(stage, orphaning, counts) if orphaning else 0
+        deleted += _delete_below(stage, orphaning) if orphaning else 0
 
-    scan(stage, "domain_certs", _dirty_domains_that_lost_one)
+    unlink_doomed(stage)
     stage.meter.record.rows = deleted
 
 
@@ -177,7 +177,9 @@ def _keep_part(db: Database, part: Part, runs: Sequence[Run], counts: bool) -> _
         for rows in removal.stored_pages(db, keys):
             ids = id_array(row[0] for row in rows)
             stays = among(ids, wanted)
-            kept.deleted += _delete(db, id_list(ids[~stays]), counts)
+            deleted = delete(db, "certs", "cert_id", id_list(ids[~stays]))
+            census.add(db, -deleted * counts)
+            kept.deleted += deleted
             parents = firsts["parent"][np.searchsorted(wanted, ids[stays])]
             differs = parents != id_array(parent_or_none(row[1]) for row in rows)[stays]
             changed = id_list(ids[stays][differs]), id_list(parents[differs])
@@ -202,24 +204,7 @@ def _logged_among(_: Database, part: Part, runs: Sequence[Run], issuers: Ids) ->
     return found
 
 
-def _delete_below(stage: Stage, parents: Sequence[bytes], counts: bool) -> int:
-    empty(stage.db, "ingest_affected")
+def _delete_below(stage: Stage, parents: Sequence[bytes]) -> int:
     removal.affect(stage.db, parents)
     affect_descendants(stage)
-    deleted = sum(scan(stage, "certs", _delete_affected, counts))
-    empty(stage.db, "ingest_affected")
-    return deleted
-
-
-def _delete_affected(db: Database, keys: KeyRange, counts: bool) -> int:
-    return _delete(db, descent.affected_in(db, keys), counts)
-
-
-def _delete(db: Database, ids: Sequence[bytes], counts: bool) -> int:
-    deleted = delete(db, "certs", "cert_id", ids)
-    census.add(db, -deleted * counts)
-    return deleted
-
-
-def _dirty_domains_that_lost_one(db: Database, keys: KeyRange) -> None:
-    mark_dirty(db, removal.domains_with_lost_certs(db, keys))
+    return delete_pruned(stage)

@@ -106,10 +106,10 @@ def test_certificates_of_another_writer_refuse_until_the_loss_is_accepted(map_, 
     assert positions(map_) == dict.fromkeys(url_hashes(B), 2)
 
 
-@pytest.mark.parametrize("place", ["UPDATE certs", "DELETE FROM ingest_bundles", "stages.tree"])
+@pytest.mark.parametrize("place", ["UPDATE certs", "DELETE FROM ingest_bundles", "DELETE tree"])
 def test_any_writer_finishes_a_removal_that_was_killed(map_, source, place):
     killed(FaultIn(place), lambda: take_out(map_, source))
-    take_out(map_, source) if place == "stages.tree" else map_.smt()
+    take_out(map_, source) if place == "DELETE tree" else map_.smt()
     assert map_.fingerprint() == Model().run(ROWS_B).fingerprint()
     assert not map_.problems()
 
