@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from contextvars import copy_context
 from dataclasses import asdict, dataclass
@@ -97,13 +97,15 @@ class Fetch:
 
         with ThreadPoolExecutor(_LOGS_AT_ONCE, "log") as threads:
             try:
-                for each in [threads.submit(copy_context().run, apart, url) for url in self._logs]:
-                    each.exception()
-                    self._exit.callback(each.result)  # a fault of ours waits for the other logs
+                wait(
+                    calls := [threads.submit(copy_context().run, apart, url) for url in self._logs]
+                )
             except BaseException:
                 threads.shutdown(wait=False, cancel_futures=True)
                 self._web.close()
                 raise
+        for call in calls:
+            call.result()  # even a fault of ours lets the other logs finish
 
     def take(self, url: str) -> None:
         log, result = self._logs[url]
@@ -116,7 +118,7 @@ class Fetch:
             result.status, result.error = "skipped", str(busy)
         except OSError as error:
             place = error.filename or self.source
-            raise LogError(f"Cannot write to {place}: {error.strerror}.") from None
+            raise LogError(f"Cannot use {place}: {error.strerror}.") from None
         except BrokenExecutor:
             raise LogError("A worker process died. Is memory short? Fetch again.") from None
 
