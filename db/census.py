@@ -24,18 +24,19 @@ def add(db: Database, certs: int) -> None:
 
 
 def expect(db: Database, certs: int, witness: bytes) -> None:
-    """Before an exchange, which no transaction covers. `witness` is the first one that it adds."""
+    """Before an exchange, which no transaction covers. `witness` comes or goes with it."""
     db.write(insert(_CENSUS).values(certs=certs, witness=witness))
 
 
 def settle(db: Database) -> None:
-    """Count what the exchanges that happened have added. The caller commits."""
+    """Count the exchanges that happened. The caller commits."""
     c = _CENSUS.c
     # A job's repeat or twin has the same witness, and may have found some of them stored.
     rows = select(c.witness, func.max(c.certs)).where(c.witness.is_not(None)).group_by(c.witness)
     expected: dict[bytes, int] = dict(db.rows(rows))
     if expected:
-        add(db, sum(expected[witness] for witness in stored_parents(db, sorted(expected))))
+        stored = stored_parents(db, sorted(expected))
+        add(db, sum(certs for id_, certs in expected.items() if (id_ in stored) == (certs > 0)))
         db.write(_CENSUS.delete().where(c.witness.is_not(None)))
 
 
@@ -57,7 +58,8 @@ def least_certs(journal: Journal) -> int | None:
         return None if state.unfinished else state.myisam_certs
     if not (sees_prunes(db) and stored_columns(db, _CENSUS.name)):
         return None
-    return int(db.value(select(func.sum(_CENSUS.c.certs)).where(_CENSUS.c.witness.is_(None))) or 0)
+    c = _CENSUS.c
+    return int(db.value(select(func.sum(c.certs)).where(c.witness.is_(None) | (c.certs < 0))) or 0)
 
 
 def correct(journal: Journal, least: int | None, counted: int) -> None:

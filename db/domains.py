@@ -8,7 +8,7 @@ from ctmap.coalesce import Lineages, Links, Payloads, coalesce, domain_labels
 from ctmap.columns import id_column, take
 from ctmap.ids import ID, NO_ID, Ids, Mask, id_array, id_list, shard_of
 from db import aside
-from db.certs import Kind, parent_or_none
+from db.certs import CERTS, POLICIES, Kind, parent_or_none
 from db.connection import Database
 from db.keys import between, delete, fetch, matching, shard_range, shards_with_rows
 from db.loader import Columns, load
@@ -129,6 +129,14 @@ def recomputed(db: Database, kind: Kind, domains: Sequence[bytes], known: Lineag
     links, dangling = stored_links(db, kind, domains)
     delete_links(db, kind, shard_of(domains[0]), dangling)
     return coalesce(len(domains), links, known)
+
+
+def recomputed_payloads(
+    db: Database, domains: Sequence[bytes], known: tuple[Lineages, Lineages]
+) -> Payloads:
+    """`known` are the lineages of certificates and of policies."""
+    certs = recomputed(db, CERTS, domains, known[0])
+    return Payloads(id_array(domains), certs, recomputed(db, POLICIES, domains, known[1]))
 
 
 def delete_links(

@@ -7,7 +7,7 @@ from stages.coalesce import Leaves
 from stages.parse import ParsedWave
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
-from tasks.ingesting import coalesce, load, update_tree
+from tasks.ingesting import coalesce, coalesce_for_switch, load, update_tree
 from tasks.policy import whole
 from tasks.removing import withdraw
 from tasks.switching import claim_dirty, commit_without_tree, record_intent, switch, tidy
@@ -56,8 +56,10 @@ def change_map(
 
     # A crash here leaves new payloads aside. Coalescing them again gives the same.
     leaves = Leaves()
-    if loaded or has_rows(run.db, "dirty", "NOT coalesced"):
+    if loaded:
         leaves = coalesce(run, wave, loaded)
+    elif run.journal.state.damage or has_rows(run.db, "dirty", "NOT coalesced"):
+        leaves = coalesce_for_switch(run)
 
     # A crash here leaves marks in `dirty`. They tell our domains from any that another writer adds.
     if has_rows(run.db, "dirty"):

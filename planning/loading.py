@@ -17,6 +17,8 @@ _CERTS, _LINKS, _PAYLOADS, _TREE, _TREE_RUNS = 0.47, 0.25, 0.15, 0.13, 0.13
 _LINK_RUNS = 0.28
 # In bytes of bundles that would take as long by SQL, in an empty map.
 _WORK_PER_WAVE, _WORK_PER_NEW_BYTE, _WORK_PER_STORED_BYTE = 80_000_000, 0.45, 0.14
+# A prune or a repair imports if it changes this share of the map's rows, and this many bytes.
+_UPKEEP_SHARE, _UPKEEP_BYTES = 0.15, 200_000_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,15 @@ def by_sql(size: MapSize, packed: int, runs: int, work: float, binary_log: bool)
     changed_payloads = round(min(size.size * _PAYLOADS, work))
     total = size.work(work, packed)
     return Cost("sql", total, size.after(packed), growth, scratch, for_serving=changed_payloads)
+
+
+def upkeep_is_cheaper_by_import(size: int, share: float) -> bool:
+    return share >= _UPKEEP_SHARE and size * share >= _UPKEEP_BYTES
+
+
+def room_for_upkeep(size: int) -> int:
+    """The payloads and the tree stand twice on disk, and so do a few partitions."""
+    return round(size * (_PAYLOADS + _TREE + _CERTS * PARTITIONS_AT_ONCE / SHARDS))
 
 
 def by_import(size: MapSize, packed: int, runs: int, work: float, one_disk: bool) -> Cost:

@@ -1,5 +1,6 @@
 """Whether a run may import, and what it tells the operator when it does not."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -13,19 +14,26 @@ from db import aside
 from db.connection import Database
 from db.importing import why_not
 from db.journal import Wave
+from db.keys import count_rows
+from db.setup import database_bytes, estimated_rows
 from db.target import Target
+from planning.loading import room_for_upkeep, upkeep_is_cheaper_by_import
 from planning.pending import Backlog
 from planning.space import PlannedWave, Planner
 from runtime.cluster import Cluster
 from runtime.settings import Settings
+from stages.importing.partitions import Site
 from stages.intent import record_intent
 from stages.one_writer import LACKS_ROOM
+from stages.room import scratch_for_tree
+from stages.stage import Stage
 
 if TYPE_CHECKING:
     from runtime.run import Run
 
 _IMPOSSIBLE = "--load import is not possible. {} Or give --load sql."
 _SLOWER = "Loading by SQL, though an import would be quicker. {}"
+_MORE_FREE = "Loading by SQL: an import would be quicker, with {} more free."
 
 
 def plain_obstacle(server: Database | None, settings: Settings) -> str | None:
@@ -50,7 +58,7 @@ def may_import(run: "Run") -> bool:
 def why_sql(wave: PlannedWave) -> str:
     """Where the plan could have chosen an import."""
     if lack := wave.lacks_room_to_import:
-        return f"Loading by SQL: an import would be quicker, with {size_text(lack)} more free."
+        return _MORE_FREE.format(size_text(lack))
     return "Loading by SQL, which is quicker for a wave of this size. --load import overrides that."
 
 
@@ -75,6 +83,28 @@ def is_imported(run: "Run", wave: Wave) -> bool:
     if run.record.load != "import":
         run.record.load = wave.load
     return wave.load == "import"
+
+
+def share_of(db: Database, part: str, whole: str) -> float:
+    """One table's rows over another's."""
+    return count_rows(db, part) / max(1, estimated_rows(db, whole))
+
+
+def site_for_upkeep(run: "Run", stage: Stage, share: float) -> Site | None:
+    """Where a prune or a repair of this share of the map builds its files, if it imports."""
+    way, folder = run.settings.load, run.settings.mysql_folder
+    if way == "sql" or not share:
+        return None
+    size = database_bytes(run.db)
+    if not ((way == "import" or upkeep_is_cheaper_by_import(size, share)) and may_import(run)):
+        return None
+    needed = room_for_upkeep(size) + scratch_for_tree(run.db) + stage.keep_free
+    disks = folder or run.db.variable("datadir"), stage.scratch
+    if (lack := needed - min(shutil.disk_usage(disk).free for disk in disks)) > 0:
+        run.note(_MORE_FREE.format(size_text(lack)))
+        return None
+    run.record.load = "import"
+    return Site(stage.scratch, folder)
 
 
 def _obstacle(run: "Run") -> str | None:

@@ -17,7 +17,7 @@ from db.domains import (
     domain_pages,
     latest_payloads,
     mark_coalesced,
-    recomputed,
+    recomputed_payloads,
     store_payloads,
 )
 from db.keys import shards_with_rows
@@ -106,10 +106,9 @@ def _parents(db: Database, links: Records, corrections: NDArray[np.uint64]) -> I
 
 
 def _recompute(db: Database, part: Part) -> None:
-    known = {kind: lineages(db, kind) for kind in (CERTS, POLICIES)}
+    known = lineages(db, CERTS), lineages(db, POLICIES)
     for domains in domain_pages(db, "dirty", part.shard, "NOT coalesced", part.keys):
-        certs, policies = (recomputed(db, kind, domains, known[kind]) for kind in known)
-        store_payloads(db, Payloads(id_array(domains), certs, policies))
+        store_payloads(db, recomputed_payloads(db, domains, known))
         mark_coalesced(db, domains)
         db.commit()
         advance(len(domains))

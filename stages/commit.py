@@ -9,6 +9,8 @@ from db.connection import Database
 from db.journal import Journal, Phase, Prune
 from db.keys import count_rows, empty, has_rows, shards_with_rows
 from db.pieces import forget_pieces
+from stages.importing import upkeep
+from stages.importing.partitions import Site
 from stages.job import advance
 from stages.map_server import MapServer
 from stages.parse import ParsedWave
@@ -87,8 +89,8 @@ def _count_of_certs(db: Database) -> dict[str, Any]:
     return {"myisam_certs": count_rows(db, "certs")} if myisam.myisam_tables(db) else {}
 
 
-def tidy(stage: Stage, journal: Journal, server: MapServer) -> None:
-    """Delete what only the old root needed."""
+def tidy(stage: Stage, journal: Journal, server: MapServer, site: Site | None) -> None:
+    """Delete what only the old root needed. With a `site`, pruned certificates go by import."""
     db = stage.db
     if journal.state.phase == Phase.IDLE:
         return
@@ -104,7 +106,10 @@ def tidy(stage: Stage, journal: Journal, server: MapServer) -> None:
     if journal.state.cut and has_rows(db, "ingest_affected"):
         db.commit()
         server.let_clients_fetch()
-        delete_pruned(stage)
+        if site:
+            upkeep.delete_pruned(stage, site)
+        else:
+            delete_pruned(stage)
     surveyed = journal.state.surveyed and not has_rows(db, "dirty", "NOT coalesced")
     journal.move(
         Phase.IDLE, cut=None, dirty_is_ours=False, surveyed=surveyed, **_count_of_certs(db)

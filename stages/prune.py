@@ -15,13 +15,12 @@ from stages.descendants import affect_descendants, scan
 from stages.stage import Stage
 
 
-def prune(stage: Stage, cut: datetime) -> None:
-    """List them in `ingest_affected`, and unlink them. No other has one of them as an ancestor."""
+def list_doomed(stage: Stage, cut: datetime) -> None:
+    """In `ingest_affected`. No other certificate has one of them as an ancestor."""
     scan(stage, "certs", descent.affect_expired, cut)
     affect_descendants(stage)
     _stamp_ledger(stage, cut)
     stage.meter.record.rows = count_rows(stage.db, "ingest_affected")
-    unlink_doomed(stage)
 
 
 def unlink_doomed(stage: Stage) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -43,6 +43,10 @@ class Job:
     is_final: Callable[[Any], bool] = lambda _: True  # or its result is not worth keeping
     spent: tuple[Sequence[Run], bytes, bytes] | None = None  # the input to free then
 
+    @classmethod
+    def of(cls, *arguments: Any) -> Self:
+        return cls(partial(tuple, arguments))
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -64,7 +68,7 @@ class Stage:
 
     def spread_connected(self, work: Callable[..., T], jobs: Iterable[Sequence[Any]]) -> list[T]:
         """The same, with a connection as the first argument. It is committed at the end."""
-        listed = [Job(partial(tuple, arguments)) for arguments in jobs]
+        listed = [Job.of(*arguments) for arguments in jobs]
         return self._spread(work, listed, self.workers.target, self.workers.for_database)
 
     def spread_mixed(self, jobs: Sequence[Job], most: int | None = None) -> list[Any]:

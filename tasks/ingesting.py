@@ -7,11 +7,12 @@ import stages.copy
 import stages.importing.coalesce
 import stages.importing.load
 import stages.importing.tree
+import stages.importing.upkeep
 import stages.load
 import stages.parse
 import stages.tree
 from db.journal import Wave
-from runtime.loading import is_imported
+from runtime.loading import is_imported, share_of, site_for_upkeep
 from runtime.run import Run
 from stages.coalesce import Leaves
 from stages.copy import Copies
@@ -46,6 +47,16 @@ def coalesce(run: Run, wave: Wave | None = None, loaded: Loaded | None = None) -
         if isinstance(loaded, stages.importing.load.Imported):
             return stages.importing.coalesce.coalesce(stage, loaded)
         return stages.coalesce.coalesce(stage, loaded)
+
+
+@task(name="coalesce", **RETRIED)
+def coalesce_for_switch(run: Run) -> Leaves:
+    """Without a wave. If much has changed, or the tree is built again anyway, it imports."""
+    with run.stage("coalesce") as stage:
+        share = 1 if run.journal.state.damage else share_of(run.db, "dirty", "domain_payloads")
+        if site := site_for_upkeep(run, stage, share):
+            return stages.importing.upkeep.coalesce(stage, site)
+        return stages.coalesce.coalesce(stage)
 
 
 @task(name="tree", **RETRIED)

@@ -7,6 +7,7 @@ import stages.intent
 from db import aside, domains
 from db.journal import Intent, Wave
 from runtime.agenda import report_findings
+from runtime.loading import share_of, site_for_upkeep
 from runtime.retries import StartOver
 from runtime.run import Run
 from stages.one_writer import reason_to_stop
@@ -55,7 +56,8 @@ def commit_without_tree(run: Run, wave: Wave, parsed: ParsedWave) -> None:
 @task(name="tidy", **RETRIED)
 def tidy(run: Run, wave: Wave | None = None) -> None:
     with run.stage("tidy", wave) as stage:
-        stages.commit.tidy(stage, run.journal, run.map_server)
+        pruned = share_of(run.db, "ingest_affected", "certs") if run.journal.state.cut else 0
+        stages.commit.tidy(stage, run.journal, run.map_server, site_for_upkeep(run, stage, pruned))
 
 
 @task(name="take back", **RETRIED)

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from prefect import task
 
+import stages.importing.upkeep
 import stages.prune
 from db import census
+from runtime.loading import share_of, site_for_upkeep
 from runtime.run import Run
 from stages import descendants, myisam
 from stages.verify import reading, rows, sample, tables, whole
@@ -26,7 +28,11 @@ def survey(run: Run) -> None:
 @task(name="prune", **RETRIED)
 def prune(run: Run, cut: datetime) -> None:
     with run.stage("prune") as stage:
-        stages.prune.prune(stage, cut)
+        stages.prune.list_doomed(stage, cut)
+        if site := site_for_upkeep(run, stage, share_of(run.db, "ingest_affected", "certs")):
+            stages.importing.upkeep.unlink_doomed(stage, site)
+        else:
+            stages.prune.unlink_doomed(stage)
 
 
 @task(name="repair tables", **RETRIED)

@@ -1,7 +1,6 @@
 """Tree: built from all leaves into a table aside, which is cheaper than reading the stored one."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def update_tree(stage: Stage, journal: Journal, leaves: AllLeaves) -> bytes | No
         importing_tree = []
         if aside.NEXT_TREE not in built:
             staged = _write_file(stage, nodes, site)
-            importing_tree = [Job(partial(tuple, (_import_file, staged)))]
+            importing_tree = [Job.of(_import_file, staged)]
         # MySQL imports a file with one thread, so the other workers store the links meanwhile.
         spread_links(stage, links, site, frees=True, beside=importing_tree)
     analyze_tables(db, aside.NEXT_TREE)

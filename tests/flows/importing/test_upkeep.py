@@ -1,0 +1,73 @@
+"""A prune or a repair by import gives the map that SQL gives, also after a kill."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled
+from tests.flows.importing.test_faults import AfterExchange
+from tests.flows.test_recovery import CUT
+from tests.support.clients import Clients
+from tests.support.faults import FaultIn, killed
+from tests.support.logs import Model, sha, write_log
+from tests.support.systemctl import Unit
+
+BUNDLES = tangled(3)
+WHOLE, PRUNED = Model().run(*BUNDLES).fingerprint(), Model().run(*BUNDLES).prune(CUT).fingerprint()
+
+
+@pytest.fixture(autouse=True)
+def _filled(map_, tmp_path):
+    map_.defaults["db_workers"] = 1
+    map_.run(write_log(tmp_path / "source", *BUNDLES))
+
+
+def test_prune_is_imported_while_clients_ask(map_, tmp_path, monkeypatch):
+    before, unit = belongings(map_), Unit(tmp_path / "bin", monkeypatch)
+    with closing(Clients(map_, unit, NAMES[:4])) as clients, clients.asking():
+        record = map_.prune(as_of=CUT, load="import", map_server_unit=unit.name)
+    assert (record.load, map_.fingerprint(), belongings(map_)) == ("import", PRUNED, before)
+    assert census_is_true(map_)
+    assert "RENAME TABLE domain_payloads" in clients.writes_while_down
+
+
+@pytest.mark.parametrize(
+    ("table", "way"),
+    [
+        ("domain_certs", "sql"),
+        ("ingest_next_payloads", "sql"),
+        ("certs", "sql"),
+        pytest.param("ingest_next_payloads", "import", marks=pytest.mark.slow),
+        pytest.param("certs", "import", marks=pytest.mark.slow),
+    ],
+)
+def test_killed_prune_is_finished_either_way(map_, table, way):
+    before = belongings(map_)
+    killed(AfterExchange(table), lambda: map_.prune(as_of=CUT, load="import"))
+    map_.prune(as_of=CUT, load=way)
+    assert (map_.fingerprint(), belongings(map_)) == (PRUNED, before)
+    assert census_is_true(map_)
+
+
+def test_exchange_that_never_happened_is_not_counted(map_):
+    prune = FaultIn("ALTER TABLE certs")
+    killed(prune, lambda: map_.prune(as_of=CUT, load="import"))
+    map_.smt()
+    assert (map_.fingerprint(), census_is_true(map_)) == (PRUNED, True)
+
+
+def test_large_repair_is_imported_by_default(map_, monkeypatch):
+    monkeypatch.setattr("planning.loading._UPKEEP_BYTES", 0)
+    map_.sql("DELETE FROM tree ORDER BY id LIMIT 1")
+    map_.sql("DELETE FROM domain_payloads ORDER BY domain_id LIMIT 1")
+    map_.sql("UPDATE domain_payloads SET cert_ids = 'torn' ORDER BY domain_id LIMIT 1")
+    map_.sql("INSERT INTO domain_payloads (domain_id, cert_ids) VALUES (%s, %s)", *[sha(b"x")] * 2)
+    with FaultIn("RENAME TABLE domain_payloads", action=list).armed() as switch:
+        assert not map_.verify(repair=True).problems
+    assert (switch.fired, map_.fingerprint()) == (True, WHOLE)
+
+
+def test_prune_without_room_goes_by_sql_and_says_so(map_):
+    assert map_.prune(as_of=CUT, load="import", keep_free="1PB").load is None
+    assert "an import would be quicker, with" in map_.heard
+    assert map_.fingerprint() == PRUNED
