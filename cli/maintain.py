@@ -25,7 +25,7 @@ def coalesce(
     _run_flow("coalesce", "flows.upkeep:coalesce_dirty", settings, json)
 
 
-@options.takes(*options.OF_THE_WORK)
+@options.takes(*options.OF_THE_WORK, "load")
 def smt(
     settings: "Settings",
     json: options.Json = False,
@@ -34,7 +34,7 @@ def smt(
     _run_flow("smt", "flows.upkeep:smt", settings, json)
 
 
-@options.takes(*options.OF_THE_WORK, as_of=options.PruneAsOf)
+@options.takes(*options.OF_THE_WORK, "load", as_of=options.PruneAsOf)
 def prune(
     settings: "Settings",
     dry_run: Annotated[
@@ -84,7 +84,7 @@ def _run_flow(command: str, flow: str, settings: "Settings", json: bool, **more:
         launch(run, command, flow, **more)
 
 
-@options.takes(*options.OF_THE_WORK, "source")
+@options.takes(*options.OF_THE_WORK, "load", "source")
 def verify(
     settings: "Settings",
     folders: Annotated[
