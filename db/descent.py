@@ -97,6 +97,15 @@ def affected_in(db: Database, keys: KeyRange) -> list[bytes]:
     return [id_ for (id_,) in db.rows(within.order_by(ids))]
 
 
+def domains_with_lost_certs(db: Database, keys: KeyRange) -> list[bytes]:
+    rows = db.rows(
+        "SELECT DISTINCT link.domain_id FROM domain_certs AS link FORCE INDEX (PRIMARY) "
+        f"LEFT JOIN {join_certs('link.cert_id')} "
+        f"WHERE {between('domain_id', *keys, 'link')} AND certs.cert_id IS NULL"
+    )
+    return [domain for (domain,) in rows]
+
+
 def doomed_links(db: Database, keys: KeyRange) -> list[tuple[bytes, bytes]]:
     """The links to certificates that are affected, or not stored."""
     rows = db.rows(

@@ -41,6 +41,10 @@ class Recorder:
         self._next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
         self._alive: ExitStack | None = None
 
+    def say(self, text: str) -> None:
+        """To the watcher of the moment: a flow run puts its own in place."""
+        self.watcher.say(text)
+
     def note(self, text: str) -> None:
         """Tell the operator now, once, and keep it for the report."""
         if text not in self.record.notes:

@@ -64,7 +64,7 @@ class Run(Recorder):
         self.storage_token, self._shares = storage_token, shares
         self.folders: Sequence[Path] = ()  # where workers read bundles
         self.is_writing = False  # other writers are shut out, and accounted for
-        self.map_server = MapServer(settings.map_server_unit, self.record, watcher.say, self.note)
+        self.map_server = MapServer(settings.map_server_unit, self.record, self.say, self.note)
         self._is_open, self._failures, self._milestones_at_failure = False, 0, 0
         self._lost: Exception | None = None  # says which scratch file
         self._scratch_name = new_scratch_name()

@@ -105,7 +105,7 @@ class Problems:
                 "count": self.counts[kind],
                 "description": description,
                 "examples": self.examples[kind],
-                "advice": repair if advice == _REPAIR else advice,
+                "advice": advice.replace(_REPAIR, repair),
             }
             for kind, (description, advice) in KINDS.items()
             if kind in self.counts

@@ -118,7 +118,7 @@ def test_repair_keeps_the_root_and_its_advice_brings_back_the_loss(map_, log, st
     root, verdict = root_of(map_), map_.verify(repair=True)
     assert kind in verdict.problems.counts
     assert root_of(map_) == root
-    assert all("--bundles" in each["advice"] for each in verdict.problems.listed())
+    assert [each for each in verdict.problems.listed() if "--bundles" not in each["advice"]] == []
     follow(map_, log, verdict, kind)
     assert_right(map_, log)
 
@@ -132,6 +132,7 @@ def test_advice_of_the_check_with_bundles(map_, log, kind):
 
 def test_every_advice_is_followed_by_a_test():
     own = {"unfinished", "dirty", "distrusted_bundle", "unchecked_bundle", "wrong_proof"}
+    own |= {"damaged_table", "missing_procedure"}  # in test_verify_tables.py
     repaired = set(DAMAGE.values())
     assert {kind for _, kind in LOST.values()} == LOSSES
     assert KINDS.keys() == LOSSES | WITH_BUNDLES.keys() | own | repaired
