@@ -13,6 +13,7 @@ from db.connection import Database
 from db.errors import code_of, is_contention
 from db.importing.building import Staged
 from db.importing.layouts import LAYOUTS
+from db.importing.snapshots import outlast_snapshots
 from db.importing.staging_tables import ImportFailed, naming_faults, space_of
 
 _DISCARDED = 1814
@@ -107,6 +108,7 @@ def _move(db: Database, staged: Staged, to: str, sql: str, patience: float) -> N
     with _alone_with(db, staged) as is_waiting:
         if is_waiting:
             _attach(db, staged)
+            outlast_snapshots(db, patience)
             _between_readers(db, sql, to, patience)
         elif not is_exchanged(db, staged, to):
             raise ImportFailed(f"The table {staged.name} is gone. Run the same command again.")

@@ -1,6 +1,8 @@
 """Seeded rows for the five tables, and a database in which to import and compare them."""
 
+import re
 import secrets
+import time
 from contextlib import contextmanager
 
 from db.connection import Database
@@ -135,6 +137,18 @@ def assert_sound(db, table):
     assert [each[2:] for each in db.rows(f"CHECK TABLE {table}")] == [("status", "OK")]
 
 
+def await_purge(db):
+    """Until InnoDB's purge is past an import, undoing a change of an indexed column crashes it."""
+
+    def number_after(words):
+        return int(re.search(rf"{words} (\d+)", db.rows("SHOW ENGINE INNODB STATUS")[0][2])[1])
+
+    now = number_after("Trx id counter")
+    db.write("CREATE TABLE passing (id INT)"), db.write("DROP TABLE passing")
+    while number_after("Purge done for trx's n:o <") <= now:
+        time.sleep(0.02)
+
+
 def assert_like_sql(db, random, table, rows, sizes=(0, 40, 300, 3000, 9000, 70_000)):
     """The table holds these rows, and goes on to change as one that LOAD DATA filled."""
     db.write(f"CREATE TABLE twin {LAYOUTS[table].definition()}")
@@ -150,6 +164,8 @@ def assert_like_sql(db, random, table, rows, sizes=(0, 40, 300, 3000, 9000, 70_0
         db.write(f"DELETE FROM {name} WHERE {first} BETWEEN %s AND %s", low, high)
         db.write(f"DELETE FROM {name} WHERE CRC32({first}) % 5 = 0")
         db.commit()
+        if name == table and last == LAYOUTS[table].secondary:
+            await_purge(db)
         db.write(f"UPDATE IGNORE {name} SET {last} = 'undone' WHERE CRC32({first}) % 3 = 0")
         db.write("ROLLBACK")
         db.write(f"UPDATE IGNORE {name} SET {last} = 'short' WHERE CRC32({first}) % 7 = 0")

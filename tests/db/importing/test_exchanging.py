@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 from random import Random
+from threading import Timer
 
 import pytest
 
@@ -72,6 +73,22 @@ def test_an_open_reader_or_a_lost_lock_holds_an_exchange_back(db, tmp_path):
     assert not is_exchanged(db, staged)
     assert db.variable("lock_wait_timeout") == usual
     drop(db, staged.name)
+
+
+def test_rows_stay_hidden_from_a_snapshot_that_is_older_than_their_import(server, tmp_path):
+    rows = rows_for(Random(1), "domains", 300)
+    by_name = "SELECT domain_name FROM domains FORCE INDEX (domain_name)"
+    with database_on(server) as db, Database(db.target) as old, Database(db.target) as new:
+        staged = build(db, "domains", rows, tmp_path)
+        old.begin_snapshot()
+        with pytest.raises(ImportFailed, match=f"connection {old.value('SELECT CONNECTION_ID()')}"):
+            exchange(db, staged, patience=1)
+        assert old.rows(by_name) == ()  # of the imported rows, this would crash MySQL
+        ending = Timer(1, old.commit)
+        ending.start()
+        exchange(db, staged, patience=60)
+        ending.join()
+        assert len(new.rows(by_name)) == len(rows)
 
 
 def test_strays_go_and_nothing_else(db, tmp_path):

@@ -87,6 +87,7 @@ def test_next_command_finishes_a_killed_import(wave, monkeypatch, pieces):
     # InnoDB rolls the other statements back, and a kill before one is a kill after the last.
     lasting = re.compile(r"(CREATE|ALTER|DROP|RENAME|COMMIT) .*stages\.importing")
     steps = [step for step in steps_of(wave.run) if lasting.match(step[0])]
+    steps = [step for step in steps if "runtime.hold" not in step[0]]  # before the wave began
     assert len(steps) > 30
     for step in steps[pieces * (STRIDE // 2) :: STRIDE]:
         restore()
