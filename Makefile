@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 PYTHON ?= python3
 PIP_ZIPAPP ?= https://bootstrap.pypa.io/pip/pip.pyz
-# Each process of the tests starts a MySQL and a Prefect server of its own.
+# Each process of the tests starts servers of its own.
 PARALLEL ?= -n auto --maxprocesses 4 --dist loadfile
 PYTEST_ARGS ?=
 
@@ -27,7 +27,7 @@ help:
 	@echo "make demo          ingest a synthetic log and show the result"
 	@echo "make install       install the ingest command as $(BIN)/ingest"
 	@echo "make test          the tests, against a real MySQL and Prefect server"
-	@echo "make test-slow     the tests that need a browser, a cluster or minutes"
+	@echo "make test-slow     the tests that need a browser, a cluster or many runs"
 	@echo "make test-storage  the storage tests, in a QEMU guest"
 	@echo "make lint          ruff, mypy, the import rules, rustfmt and clippy"
 	@echo "make reference     write docs/reference.md from the commands and settings"

@@ -83,6 +83,7 @@ def test_bad_input_and_damage_have_their_exit_statuses(map_):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_stopped_run_leaves_no_worker_and_is_finished_by_the_next(map_, stop):
     with blocked(map_, "tree") as writer_waits, started(map_, "run", CASES / "chains") as run:
         writer_waits()

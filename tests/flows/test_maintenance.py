@@ -9,6 +9,8 @@ from runtime import queries
 from tests.support.fingerprint import expected
 from tests.support.logs import SOON, Model, ca, cert, sha, tangled_bundles, write_log
 
+pytestmark = pytest.mark.slow
+
 CHAINS = Path(__file__).parents[1] / "cases" / "chains"
 ROOT, ISSUER = ca("Root"), ca("Issuer")
 LEAF, OTHER = cert("a.example", "www.a.example"), cert("b.example")

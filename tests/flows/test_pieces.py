@@ -11,6 +11,8 @@ from tasks.switching import take_back_tree_rows
 from tests.support.faults import FaultIn, killed, lost_connection
 from tests.support.logs import NOW, Model, tangled_bundles, write_log
 
+pytestmark = pytest.mark.slow
+
 BUNDLES = tangled_bundles(51, 3)
 RIGHT = Model().run(*BUNDLES).fingerprint()
 

@@ -217,6 +217,7 @@ def test_killed_repair_is_finished_by_the_next_command(map_, log):
 
 @pytest.mark.parametrize("place", ["stages.load", "stages.coalesce", "stages.tree"])
 @pytest.mark.parametrize("nth", [2, 4])
+@pytest.mark.slow
 def test_wave_whose_bundles_are_gone_is_repaired_from_the_tables(map_, log, tmp_path, place, nth):
     map_.run(log, limit_bundles=1)
     fault = FaultIn(place, nth + 5 * (place == "stages.load"), after=True)

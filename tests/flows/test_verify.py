@@ -50,6 +50,7 @@ def log(tmp_path):
 
 
 @pytest.mark.parametrize(("statement", "kind"), DAMAGE.items(), ids=list(DAMAGE.values()))
+@pytest.mark.slow
 def test_verify_names_the_damage_and_repair_undoes_it(map_, log, statement, kind):
     map_.run(log)
     map_.sql(statement)

@@ -25,6 +25,8 @@ from tests.support.logs import (
     write_log,
 )
 
+pytestmark = pytest.mark.slow
+
 ROOT, ISSUER, CROSS, LOGGED = map(ca, ("Root", "Issuer", "Cross", "Logged"))
 LEAF, OTHER, BARE = cert("a.example", "www.a.example"), cert("b.example"), cert("c.example")
 TWINS = [cert("twins.example", seed=seed) for seed in range(3)]

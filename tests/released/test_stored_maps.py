@@ -50,6 +50,7 @@ def assert_finished(map_, model):
 
 
 @pytest.mark.parametrize("name", STORIES)
+@pytest.mark.slow
 def test_same_command_ends_on_the_exact_map(released_map, name):
     map_, story = released_map(name), STORIES[name]
     story.command(map_)

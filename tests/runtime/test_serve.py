@@ -28,6 +28,7 @@ def source(tmp_path):
     return tmp_path / "source"
 
 
+@pytest.mark.slow
 def test_serve_runs_a_deployment_and_nothing_outlives_kill_9(map_, source):
     data = map_.folder / "data"
     with Serve(map_, "--source", source, "--db", map_.url, INGEST_DB="") as serve:
