@@ -8,6 +8,7 @@ import secrets
 import time
 from contextlib import suppress
 from datetime import datetime
+from itertools import chain, repeat
 
 from pymysql import MySQLError
 
@@ -25,8 +26,8 @@ def outlast_snapshots(db: Database, patience: float) -> None:
     if "\n0 read views open" in db.rows("SHOW ENGINE INNODB STATUS")[0][2]:
         return
     deadline, older = time.monotonic() + patience, None
-    while True:
-        if (found := _open_snapshots(db)) is not None:
+    for rest in chain([0.0], repeat(_REST)):
+        if (found := _open_snapshots(db, rest)) is not None:
             older = found if older is None else older & found
             if not older:
                 return
@@ -39,12 +40,12 @@ def outlast_snapshots(db: Database, patience: float) -> None:
             )
 
 
-def _open_snapshots(db: Database) -> Snapshots | None:
+def _open_snapshots(db: Database, rest: float) -> Snapshots | None:
     """None if the list is out of date. A current one has this very query."""
     mark = secrets.token_hex(8)
     db.value("SELECT GET_LOCK(%s, -1)", _LOCK)
     try:
-        time.sleep(_REST)
+        time.sleep(rest)
         db.rows("START TRANSACTION WITH CONSISTENT SNAPSHOT")  # puts it on the list
         rows = db.rows(
             "SELECT trx_query LIKE %s, trx_isolation_level, trx_mysql_thread_id, trx_started "
