@@ -60,7 +60,7 @@ services:
         - -c
         - import urllib.request as web; web.urlopen("http://127.0.0.1:4200/api/health")
       interval: 5s
-      start_period: 2m
+      start_period: 10m
     restart: unless-stopped
 
   ingest:
