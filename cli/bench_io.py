@@ -7,7 +7,7 @@ import typer
 
 from cli import options
 from cli.output import err, out, print_json
-from cli.storage_options import Method, size_in_bytes
+from cli.storage_options import Method
 from ctmap.errors import Refused
 from ctmap.text import count_text, size_text
 
@@ -45,7 +45,7 @@ def io(
             source=settings.source,
             store=settings.store,
             read_only=read_only,
-            size=size_in_bytes(size),
+            size=options.size_in_bytes("--size", size),
             seconds=seconds,
             method=method,
             dd=dd,

@@ -15,7 +15,6 @@ from cli.storage_options import (
     Token,
     Wipe,
     protected_folders,
-    size_in_bytes,
 )
 from cli.storage_output import consent, preview, print_rows, say
 from ctmap.errors import Refused
@@ -59,7 +58,7 @@ def storage(
         encryptions=encryption or (),
         filesystems=filesystem or (),
     )
-    effort = Effort(size_in_bytes(size), seconds, files, method)
+    effort = Effort(options.size_in_bytes("--size", size), seconds, files, method)
     protected = protected_folders(source)
     if markdown and not _writable(markdown):
         raise Refused(f"--markdown: cannot write {markdown}. Name a file in a folder of yours.")

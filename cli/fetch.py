@@ -10,6 +10,7 @@ from cli.output import err, out, print_json, print_table, watcher
 from ctmap.text import printable
 
 if TYPE_CHECKING:
+    from runtime.fetch_run import FetchRun
     from runtime.fetching import Fetch
     from runtime.settings import Settings
 
@@ -47,15 +48,16 @@ def fetch(
 ) -> None:
     """Fetch CT logs into the source, and prove each entry. Exits with 1 if a log fails."""
     from ctlog.gaps import Wish
-    from runtime.fetch_record import recorded_fetch
+    from runtime.fetch_run import FetchRun
     from runtime.fetching import Fetch, Order
 
     order, shown = Order(names or (), all_logs, Wish(first, last, gaps), key), watcher()
     work = Fetch(settings, order, shown)
     try:
-        with recorded_fetch(settings, shown) as record:
-            _carry_out(work, settings)
-            record.error = work.error
+        with FetchRun(settings, shown) as run:
+            run.fetch = work
+            _carry_out(run)
+            run.record.error = work.error
     except KeyboardInterrupt:
         if json:
             print_json(work.as_json() | {"status": "interrupted", "error": None})
@@ -71,20 +73,20 @@ def fetch(
         raise typer.Exit(1)
 
 
-def _carry_out(work: "Fetch", settings: "Settings") -> None:
+def _carry_out(run: "FetchRun") -> None:
     from runtime.fetching import Fetch
     from runtime.prefect_client import configured_api, pointed_at
     from runtime.prefect_server import served_api
 
-    if url := configured_api() or served_api(settings.data_folder):
-        with pointed_at(url, settings.data_folder):
-            from flows.fetch import FetchRun, fetch
+    folder = run.settings.data_folder
+    if url := configured_api() or served_api(folder):
+        with pointed_at(url, folder):
+            from flows.fetch import fetch
             from runtime.flow_run import run_flow
 
-            with FetchRun(settings, work) as run:
-                run_flow(run, fetch, "fetch", {})
+            run_flow(run, fetch, "fetch", {})
     else:  # with no server to show it, importing Prefect would only cost seconds
-        with work:
+        with run.fetch as work:
             work.choose_logs()
             work.each_log(Fetch.take)
 

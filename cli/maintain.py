@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cli import options
+from cli.existing_map import existing_map
 from cli.outcome import confirmed, shown
 from cli.output import out, print_json, watcher
 from ctmap.text import duration_text, printable, time_text
@@ -59,12 +60,9 @@ def prune(
 
 def _show_prune(settings: "Settings", json: bool) -> None:
     from db.pruning import count_prune
-    from runtime.database import map_if_any, no_map
 
     cut = settings.as_of or datetime.now(UTC)
-    with map_if_any(settings, watcher()) as db:
-        if not db:
-            raise no_map(settings)
+    with existing_map(settings) as db:
         count = count_prune(db, cut)
     if json:
         figures = {name: getattr(count, name) for name in ("expired", "descendants", "deleted")}

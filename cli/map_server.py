@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from cli import options
+from cli.existing_map import existing_map
 from cli.output import err, out, print_json, watcher
 from ctmap.text import printable
 
@@ -16,12 +17,9 @@ if TYPE_CHECKING:
 def ready(settings: "Settings", json: options.Json = False) -> None:
     """Exit with 1 if a map server that starts now would give wrong proofs. For its unit."""
     from db.journal import read_journal
-    from runtime.database import map_if_any, no_map
     from stages.map_server import why_unfit
 
-    with map_if_any(settings, watcher()) as db:
-        if not db:
-            raise no_map(settings)
+    with existing_map(settings) as db:
         reason = why_unfit(db, read_journal(db))
     if json:
         print_json({"ready": not reason, "reason": reason})

@@ -7,6 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+from ctmap.errors import Refused
+from ctmap.text import printable
+
 _PLACES, _WORK = "Places", "Work"
 
 
@@ -129,3 +132,16 @@ def takes(*names: str, **special: object) -> Callable[[Command], Command]:
         return with_options
 
     return decorate
+
+
+def size_in_bytes(flag: str, size: str) -> int:
+    from pydantic import TypeAdapter, ValidationError
+
+    from runtime.setting_types import Size
+
+    try:
+        return int(TypeAdapter(Size).validate_python(size))
+    except ValidationError:
+        raise Refused(
+            f"{flag}: '{printable(size)}' is not a size. Write it as 512MB, 4GiB or 8TB."
+        ) from None

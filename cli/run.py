@@ -67,7 +67,7 @@ def run(
     if dry_run:
         import runtime.dry_run
 
-        free = None if assume_free is None else _size(assume_free)
+        free = None if assume_free is None else options.size_in_bytes("--assume-free", assume_free)
         request = make_request(settings, *choice, watcher().warn)
         plan = runtime.dry_run.dry_run(request, settings, watcher(), free)
         (print_json if json else _print_plan)(plan)
@@ -77,17 +77,6 @@ def run(
     with shown("run", settings, json, creates=True, storage_token=storage_token) as this:
         this.take(make_request(settings, *choice, this.note))
         launch(this, f"run {this.request.title}", "flows.ingest:ingest")
-
-
-def _size(text: str) -> int:
-    from pydantic import TypeAdapter, ValidationError
-
-    from runtime.setting_types import Size
-
-    try:
-        return int(TypeAdapter(Size).validate_python(text))
-    except ValidationError:
-        raise Refused(f"--assume-free is '{printable(text)}': give a size such as 8TB.") from None
 
 
 def _print_plan(plan: dict[str, Any]) -> None:

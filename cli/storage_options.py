@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from ctmap.errors import Refused
-from ctmap.text import printable
 
 if TYPE_CHECKING:
     from storage.prepare.layout import Layout
@@ -105,23 +104,6 @@ def _layout(flags: dict[str, Any]) -> "Layout":
 
 
 def protected_folders(source: str | None) -> list[Path]:
-    """The source, unless it is on another machine: no disk below it is ever written."""
-    from runtime.settings import load_settings
-    from storage.source import is_remote
+    from runtime import folder_checks  # late, which keeps --help quick
 
-    # A flag adds to the configured source, so that it cannot lift that one's protection.
-    sources = filter(None, dict.fromkeys([load_settings().source, source]))
-    return [Path(each).expanduser().absolute() for each in sources if not is_remote(each)]
-
-
-def size_in_bytes(size: str) -> int:
-    from pydantic import TypeAdapter, ValidationError
-
-    from runtime.setting_types import Size
-
-    try:
-        return int(TypeAdapter(Size).validate_python(size))
-    except ValidationError:
-        raise Refused(
-            f"--size: '{printable(size)}' is not a size. Write it as 512MB or 4GiB."
-        ) from None
+    return folder_checks.protected_folders(source)

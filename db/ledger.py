@@ -102,6 +102,11 @@ def logs_with_findings(db: Database) -> list[str]:
     return sorted(set(stored_logs(db, _FINDINGS).values()))
 
 
+def known_logs(db: Database) -> list[str]:
+    """Also those of which only unreadable bundles were seen."""
+    return sorted({*logs_in_ledger(db), *logs_with_findings(db)})
+
+
 def stored_logs(db: Database, table: Table) -> dict[bytes, str]:
     """Each value of the table's `log` column, with the key of the log that it stands for."""
     found, log = {}, b""

@@ -4,22 +4,11 @@ from typing import Any
 
 from prefect import State, flow
 
+from runtime.fetch_run import FetchRun
 from runtime.fetching import Fetch
 from runtime.flow_run import reported
-from runtime.run import Run, current_run
-from runtime.settings import Settings
+from runtime.run import current_run
 from tasks.fetching import choose_logs, fetch_log
-
-
-class FetchRun(Run):
-    """It holds no map, and keeps no record among those of the map's runs."""
-
-    def __init__(self, settings: Settings, fetch: Fetch) -> None:
-        super().__init__("fetch", settings, fetch.watcher, writes=False)
-        self.fetch = fetch
-
-    def save(self) -> None:
-        pass
 
 
 @flow(name="ingest-fetch", persist_result=False)

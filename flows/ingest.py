@@ -9,7 +9,7 @@ from db.keys import has_rows
 from flows.change import change_map
 from flows.recovery import coalesce_only, finish_open_work, finish_tree, take_over
 from flows.runbook import runbook
-from runtime.agenda import report_findings
+from runtime.findings import report_findings
 from runtime.run import Run, current_run
 from stages.copy import Copies
 from stages.intent import has_open_work

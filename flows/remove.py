@@ -7,12 +7,12 @@ from prefect import flow
 
 from ctmap.logs import short_name
 from db.journal import Repair
+from db.ledger import known_logs
 from flows.change import change_map
 from flows.recovery import take_over
 from flows.runbook import runbook
 from runtime.removal import log_named
 from runtime.run import current_run
-from stages.removal import known_logs
 from tasks.preparing import open_map, prepare_storage
 from tasks.removing import forget_fetch_position, read_other_logs
 

@@ -1,15 +1,13 @@
 """The latest runs, each with what became of it. A killed run cannot say so in its record."""
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ctmap.errors import IngestError, Refused
-from ctmap.text import printable
+from ctmap.errors import IngestError
 from report.record import RunRecord
-from report.store import read_run
+from report.store import read_run, run_files
 
 RUNS_LOOKED_AT = 2_000  # a schedule leaves a record every few minutes, for years
 
@@ -34,19 +32,10 @@ def latest_runs(*folders: Path) -> list[RunRecord]:
 
 
 def _latest_in(folder: Path) -> list[RunRecord]:
-    try:
-        names = sorted(name for name in os.listdir(folder) if name.endswith(".json"))  # noqa: PTH208
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise Refused(
-            f"Cannot read the runs in {printable(str(folder))}: {error.strerror}. "
-            "Check --data-dir, and that this user may read it."
-        ) from None
     records = []
-    for name in names[-RUNS_LOOKED_AT:]:  # an id begins with its time
+    for file in run_files(folder)[-RUNS_LOOKED_AT:]:
         with suppress(IngestError):  # `ingest report --list` names the damaged ones
-            records.append(_with_its_fate(folder / name))
+            records.append(_with_its_fate(file))
     return records
 
 

@@ -37,10 +37,10 @@ def save_run(folder: Path, record: RunRecord) -> Path:
     return file
 
 
-def load_runs(folder: Path, say: Callable[[str], None] = _log.warning) -> list[RunRecord]:
-    """The stored runs, oldest first. `say` is told of each file that is left out."""
+def run_files(folder: Path) -> list[Path]:
+    """Oldest first, since an id begins with its time."""
     try:
-        files = sorted(file for file in folder.iterdir() if file.suffix == ".json")
+        return sorted(file for file in folder.iterdir() if file.suffix == ".json")
     except FileNotFoundError:
         return []
     except OSError as error:
@@ -48,8 +48,12 @@ def load_runs(folder: Path, say: Callable[[str], None] = _log.warning) -> list[R
             f"Cannot read the runs in {printable(str(folder))}: {error.strerror}. "
             "Check --data-dir, and that this user may read it."
         ) from None
+
+
+def load_runs(folder: Path, say: Callable[[str], None] = _log.warning) -> list[RunRecord]:
+    """The stored runs, oldest first. `say` is told of each file that is left out."""
     records = []
-    for file in files:
+    for file in run_files(folder):
         try:
             records.append(read_run(file))
         except IngestError as error:

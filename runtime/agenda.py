@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ctmap.errors import IngestError, Refused
 from ctmap.grown import may_outgrow
-from ctmap.logs import Bundle, Log, bundle_named, short_name
+from ctmap.logs import Bundle, Log, bundle_named
 from db import ledger
 from db.journal import OpenRequest, Wave
 from db.keys import empty
@@ -16,6 +16,7 @@ from planning.advice import shortfall
 from planning.pending import Backlog
 from planning.space import Planner
 from report.record import DiskLimits, ServerStatus
+from runtime.findings import report_unreadable
 from runtime.loading import may_import, why_sql
 from runtime.plan import (
     backlogs_for,
@@ -27,8 +28,6 @@ from runtime.plan import (
 )
 from runtime.run import Run
 from stages.copy import Copies
-from stages.findings import bundle_notes
-from stages.parse import ParsedWave
 from storage.copying import delete_copies
 from storage.iobench import recent_or_measure, stored_limits
 
@@ -224,23 +223,3 @@ def _is_gone(name: str, log: Log) -> bool:
     """A bundle that went missing stays on record, unless a longer one has taken its place."""
     old = bundle_named(name, 0, 0)
     return not old or any(may_outgrow(bundle, old) for bundle in log.bundles)
-
-
-def report_findings(run: Run, parsed: ParsedWave) -> None:
-    has_begun = run.journal.state.intent == parsed.wave  # then its unreadable ones are on record
-    for log, results in parsed.by_log():
-        for bundle, each in results.items():
-            if each.unreadable and not has_begun:
-                report_unreadable(run, log.folder, bundle.name, each.unreadable)
-        readable = {bundle: each for bundle, each in results.items() if not each.unreadable}
-        for note in bundle_notes(log, readable, ledger.entries(run.db, log.folder)):
-            run.note(note)
-        run.tally.add_parsed(log.folder, readable)
-
-
-def report_unreadable(run: Run, folder: str, name: str, reason: str) -> None:
-    if name not in run.tally.unreadable(folder):
-        ledger.record_unreadable(run.db, folder, name, reason)
-        run.db.commit()
-        run.tally.unreadable(folder).add(name)
-        run.note(f"{short_name(folder)}: {name} is unreadable ({reason}). It stays pending.")

@@ -140,7 +140,7 @@ class Checkup:
     def _source_to_fetch_into(self, source: str) -> None:
         if is_remote(source):
             raise Refused("The setting fetch needs a source on this machine.")
-        if not (folder := Path(source).expanduser()).is_dir():
+        if not (folder := Path(source)).is_dir():
             raise Refused(f"The source {source} does not exist. Mount its disk, or create it.")
         _check_writable(folder)
         self.add("source", "ok", f"Logs are fetched into {source}.")

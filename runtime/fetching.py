@@ -22,6 +22,7 @@ from ctmap.errors import IngestError, Refused
 from ctmap.text import count_text, printable, size_text, time_text
 from report.progress import Watcher
 from runtime.pool import LocalPool
+from runtime.request import source_of
 from runtime.settings import Settings
 from storage.source import is_remote
 
@@ -45,7 +46,7 @@ class Fetch:
         """Refuses what is wrong before any log is asked."""
         self._settings, self._order, self.watcher = settings, order, watcher
         self._names, self._all_logs = _names_in(order, settings)
-        self.source = _source_of(settings, order)
+        self.source = _folder_to_fill(settings, order)
         self.results: list[Fetched] = []
         self._logs: dict[str, tuple[LogInfo, Fetched]] = {}
         self._began, self._exit = time.monotonic(), ExitStack()
@@ -192,12 +193,10 @@ def _names_in(order: Order, settings: Settings) -> tuple[Sequence[str], bool]:
     return [name for name in settings.fetch if name != ALL], ALL in settings.fetch
 
 
-def _source_of(settings: Settings, order: Order) -> Path:
-    if not settings.source:
-        raise Refused("No source is set. Give --source DIR, or put source in ingest.toml.")
-    if is_remote(settings.source):
+def _folder_to_fill(settings: Settings, order: Order) -> Path:
+    if is_remote(place := source_of(settings)):
         raise Refused("A fetch writes into the source, so that must be on this machine.")
-    source = Path(settings.source).expanduser().absolute()
+    source = Path(place).absolute()
     if order.is_scheduled and not source.is_dir():
         raise Refused(
             f"The source {source} does not exist. If its disk is mounted, create the folder: "

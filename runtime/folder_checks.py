@@ -7,7 +7,7 @@ from pathlib import Path
 from ctmap.errors import Refused
 from ctmap.text import printable
 from report.progress import Watcher
-from runtime.settings import Settings
+from runtime.settings import Settings, load_settings
 from storage.source import is_remote
 
 
@@ -16,8 +16,7 @@ def check_storage(settings: Settings, watcher: Watcher, token: str | None = None
     if settings.storage:
         from storage.prepare.ensure import ensure_layout, mount_point
 
-        source = settings.source
-        protected = [Path(source)] if source and not is_remote(source) else []
+        protected = protected_folders(settings.source)
         ensure_layout(settings.storage, token=token, protected=protected, say=watcher.say)
         if (
             token
@@ -28,6 +27,13 @@ def check_storage(settings: Settings, watcher: Watcher, token: str | None = None
     elif token:
         raise Refused("--storage-token needs a [storage] table in ingest.toml.")
     check_store(settings)
+
+
+def protected_folders(source: str | None) -> list[Path]:
+    """The source, unless it is on another machine: no disk below it is ever written."""
+    # A flag adds to the configured source, so that it cannot lift that one's protection.
+    sources = filter(None, dict.fromkeys([load_settings().source, source]))
+    return [Path(each).expanduser().absolute() for each in sources if not is_remote(each)]
 
 
 def check_store(settings: Settings) -> None:

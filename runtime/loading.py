@@ -17,7 +17,7 @@ from db.journal import Wave
 from db.keys import count_rows
 from db.setup import database_bytes, estimated_rows
 from db.target import Target
-from planning.loading import room_for_upkeep, upkeep_is_cheaper_by_import
+from planning.loading import Way, room_for_upkeep, upkeep_is_cheaper_by_import
 from planning.pending import Backlog
 from planning.space import PlannedWave, Planner
 from runtime.cluster import Cluster
@@ -74,7 +74,7 @@ def plan_notes(planner: Planner, backlogs: Sequence[Backlog], settings: Settings
         yield f"{LACKS_ROOM} The map server is down for the whole run."
 
 
-def is_imported(run: "Run", wave: Wave) -> bool:
+def settle_way(run: "Run", wave: Wave) -> Way:
     """A wave keeps its way after a stop, unless importing has been ruled out since."""
     if wave.load == "import" and not (run.settings.load != "sql" and may_import(run)):
         record_intent(run.journal, wave.model_copy(update={"load": "sql"}))
@@ -82,7 +82,7 @@ def is_imported(run: "Run", wave: Wave) -> bool:
         raise ScratchLost(f"The import of {wave} is given up for SQL.")
     if run.record.load != "import":
         run.record.load = wave.load
-    return wave.load == "import"
+    return wave.load
 
 
 def share_of(db: Database, part: str, whole: str) -> float:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ctmap.errors import Refused, suggestion
-from ctmap.logs import Log, bundle_named, coverage, log_key, short_name
+from ctmap.logs import Log, bundle_named, coverage, folders_named, short_name
 from ctmap.text import time_text
 from db import ledger, updates
 from db.connection import Database
@@ -28,7 +28,7 @@ _WORTH_COUNTING = 200_000
 def status(db: Database, source: Sequence[Log] | None = None) -> dict[str, Any]:
     """With the logs of the `source`, it says how far the map is behind them."""
     state, root, engines = read_journal(db), read_root(db), table_engines(db)
-    sizes, known = table_sizes(db), _known_logs(db)
+    sizes, known = table_sizes(db), ledger.known_logs(db)
     new = sorted({log.key for log in source or () if log.bundles}.difference(known))
     return {
         "database": str(db.target),
@@ -54,10 +54,6 @@ def _table(db: Database, name: str, estimate: int, size: int) -> dict[str, int]:
     db.commit()  # or a run could not swap this table while we count the next
     exact = rows < _WORTH_COUNTING
     return {"rows": rows if exact else max(rows, estimate), "exact": exact, "bytes": size}
-
-
-def _known_logs(db: Database) -> list[str]:
-    return sorted({*ledger.logs_in_ledger(db), *ledger.logs_with_findings(db)})
 
 
 def _log_status(db: Database, folder: str, source: Sequence[Log] | None) -> dict[str, Any]:
@@ -119,7 +115,7 @@ def servers(db: Database | None, settings: Settings) -> dict[str, Any]:
             }
         )
     present = {log.key for log in logs}
-    for folder in _known_logs(db) if db else ():
+    for folder in ledger.known_logs(db) if db else ():
         if db and folder not in present:
             in_map = _log_status(db, folder, logs)
             found.append(
@@ -130,10 +126,9 @@ def servers(db: Database | None, settings: Settings) -> dict[str, Any]:
 
 
 def rejects(db: Database, server: str | None, warnings: bool) -> Iterator[dict[str, object]]:
-    logs = _known_logs(db)
+    logs = ledger.known_logs(db)
     if server:
-        wanted = log_key(server.replace("/", "_")).rstrip("_")
-        known, logs = logs, [log for log in logs if wanted in (log.rstrip("_"), short_name(log))]
+        known, logs = logs, folders_named(logs, server)
         if not logs:
             hint = suggestion(server, map(short_name, known))
             raise Refused(f"The map has no log named {server}.{hint} `ingest status` lists them.")

@@ -9,10 +9,10 @@ from ctmap.logs import folders_named, short_name
 from db import ledger
 from db.connection import Database
 from db.journal import Phase, Repair, Wave, read_journal
+from db.ledger import known_logs
 from db.setup import estimated_rows
 from report.progress import Watcher
 from runtime.settings import Settings
-from stages.removal import known_logs
 from stages.verify.reading import listed_bundles, logs_in
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import socket
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
@@ -60,7 +60,9 @@ class Run(Recorder):
     ) -> None:
         """`wait` for another run's lock, or read beside that run if this one `shares`."""
         super().__init__(command, settings, watcher)
-        self.creates, self.writes, self._wait = creates, writes, wait
+        self.creates, self.writes = creates, writes
+        self.keeps_waiting: Callable[[], bool] = lambda: wait  # asked about once a second
+        self.has_waited = False
         self.storage_token, self._shares = storage_token, shares
         self.folders: Sequence[Path] = ()  # where workers read bundles
         self.is_writing = False  # other writers are shut out, and accounted for
@@ -177,16 +179,15 @@ class Run(Recorder):
         return is_as_left
 
     def _wait_for_turn(self) -> None:
-        told = False
         while not self._is_open:
             try:
                 self._take_hold()
             except Busy as busy:
-                if not self._wait:
+                if not self.keeps_waiting():
                     raise
-                if not told:
+                if not self.has_waited:
                     self.watcher.say(f"Waiting for its turn. {busy}")
-                told = True
+                self.has_waited = True
 
     def _reopen(self) -> None:
         """Waiting for a server that is starting uses up no retry."""

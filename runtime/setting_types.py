@@ -1,5 +1,6 @@
 """Times, sizes and choices, in the ways that people type them."""
 
+import os
 import re
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -89,6 +90,7 @@ TimeOrNow = Annotated[datetime | None, BeforeValidator(_fixed_time)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Size = Annotated[ByteSize, BeforeValidator(_size_with_unit)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Place = Annotated[str, AfterValidator(os.path.expanduser)]  # it may be on another host
 Engine = Annotated[Literal["innodb", "myisam"], BeforeValidator(_lower)]
 Load = Annotated[Literal["auto", "sql", "import"], BeforeValidator(_lower)]
 OnDuplicate = Annotated[Literal["keep", "overwrite"], BeforeValidator(_lower)]

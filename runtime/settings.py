@@ -28,6 +28,7 @@ from runtime.setting_types import (
     Load,
     Names,
     OnDuplicate,
+    Place,
     Size,
     TimeOrNow,
 )
@@ -45,7 +46,7 @@ def cores() -> int:
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
-    source: str | None = Field(None, description="Folder of server folders, or host:path.")
+    source: Place | None = Field(None, description="Folder of server folders, or host:path.")
     store: Folder | None = Field(None, description="Folder that receives the copies.")
     scratch: Folder | None = Field(
         None, description="Folder for sorted runs. Default: scratch in the data folder."
@@ -70,7 +71,10 @@ class Settings(BaseModel):
         None, ge=1, description="Processes that parse bundles. Default: one for each core."
     )
     db_workers: int | None = Field(
-        None, ge=1, description="Processes that talk to MySQL. Default: cores + 1, at most 128."
+        None,
+        ge=1,
+        description="Processes that talk to MySQL. Default: cores + 1, at most 128. "
+        "A number above both is lowered.",
     )
     engine: Engine | None = Field(
         None, description="Table engine of a new map: innodb (default) or myisam."
@@ -167,7 +171,7 @@ class Settings(BaseModel):
     @property
     def db_processes(self) -> int:
         # One more than the cores keeps them busy while a worker waits for a reply.
-        # MySQL allows 151 connections by default, so more than 128 must be asked for.
+        # MySQL allows 151 connections by default. More than 128 help only with as many cores.
         most = max(128, cores() + 1) if self.db_workers else 128
         return min(most, self.db_workers or cores() + 1)
 

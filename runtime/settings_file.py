@@ -46,11 +46,11 @@ def _shown(line: str) -> str:
 def read_settings_file(file: Path) -> dict[str, Any]:
     table = parse_toml(file, read_text(file, "utf-8-sig"))
     values = {name.replace("-", "_"): value for name, value in table.items()}
-    for name in ("store", "scratch", "data_dir", "metrics_file"):
+    for name in ("store", "scratch", "data_dir", "mysql_folder", "metrics_file"):
         if isinstance(values.get(name), str):
             values[name] = file.parent / Path(values[name]).expanduser()
-    if "source" in values:
-        values["source"] = _beside(file, values["source"])
+    for name in values.keys() & {"source", "log_list"}:
+        values[name] = _beside(file, values[name])
     storage = values.get("storage")
     if isinstance(storage, dict) and isinstance(devices := storage.get("devices"), list):
         storage["devices"] = [_beside(file, each) for each in devices]

@@ -35,10 +35,6 @@ from stages.verify.whole import Checked, has_other_writer
 _ACCEPT = "--accept-loss drops those too"
 
 
-def known_logs(db: Database) -> list[str]:
-    return sorted({*ledger.logs_in_ledger(db), *ledger.logs_with_findings(db)})
-
-
 def lacking_bundles(count: int, examples: Sequence[str]) -> Refused:
     return Refused(
         f"The map is rebuilt from the other logs' bundles, and {count:,} of them cannot be used: "
@@ -65,7 +61,7 @@ def prepare(
 def withdraw(stage: Stage, journal: Journal, plan: Removal, read: Reread | None) -> None:
     """It can be repeated until its last commit, which takes the log out of the ledger."""
     db = stage.db
-    if plan.log not in known_logs(db):
+    if plan.log not in ledger.known_logs(db):
         return
     if not read:
         read = _read_others(stage, journal, plan.log, list(_logs_at(plan.folders)))

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -24,6 +23,7 @@ from stages.parts import cut_into_parts, parts_in_a_shard
 from stages.pieces import Pieces
 
 T = TypeVar("T")
+Spent = tuple[Sequence[Run], bytes, bytes]  # sorted runs, and a key range in them
 _LOOK_AHEAD = 256  # jobs that may pass one that is not ready
 
 
@@ -41,11 +41,11 @@ class Job:
     is_ready: Callable[[], bool] = lambda: True
     piece: str | None = None  # the name under which its result is kept
     is_final: Callable[[Any], bool] = lambda _: True  # or its result is not worth keeping
-    spent: tuple[Sequence[Run], bytes, bytes] | None = None  # the input to free then
+    spent: Spent | None = None  # the input to free then
 
     @classmethod
-    def of(cls, *arguments: Any) -> Self:
-        return cls(partial(tuple, arguments))
+    def of(cls, *arguments: Any, piece: str | None = None, spent: Spent | None = None) -> Self:
+        return cls(lambda: arguments, piece=piece, spent=spent)
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,10 @@ class Stage:
             (count,) = self.pieces.find(name) or [count]
             self.pieces.keep(name, count)
         jobs = [
-            Job(
-                partial(tuple, (part, runs, *arguments)),
+            Job.of(
+                part,
+                runs,
+                *arguments,
                 piece=f"{name} {count} {part}",
                 spent=(runs, *part.keys) if frees else None,
             )

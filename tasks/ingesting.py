@@ -12,7 +12,7 @@ import stages.load
 import stages.parse
 import stages.tree
 from db.journal import Wave
-from runtime.loading import is_imported, share_of, site_for_upkeep
+from runtime.loading import settle_way, share_of, site_for_upkeep
 from runtime.run import Run
 from stages.coalesce import Leaves
 from stages.copy import Copies
@@ -36,7 +36,7 @@ def parse(run: Run, wave: Wave, copies: Copies) -> ParsedWave:
 @task(name="load", **RETRIED)
 def load(run: Run, wave: Wave, parsed: ParsedWave) -> Loaded:
     with run.stage("load", wave) as stage:
-        if is_imported(run, parsed.wave):
+        if settle_way(run, parsed.wave) == "import":
             return stages.importing.load.load(stage, parsed, run.settings.mysql_folder)
         return stages.load.load(stage, parsed)
 

@@ -27,7 +27,7 @@ def read_other_logs(
 @task(name="forget fetch position", **ONCE)
 def forget_fetch_position(run: Run, log: str) -> None:
     if (source := run.settings.source) and not is_remote(source):
-        for folder in Path(source).expanduser().glob("*"):
+        for folder in Path(source).glob("*"):
             if log_key(folder.name) == log:
                 forget_position(folder)
 

@@ -6,7 +6,7 @@ import stages.commit
 import stages.intent
 from db import aside, domains
 from db.journal import Intent, Wave
-from runtime.agenda import report_findings
+from runtime.findings import report_findings
 from runtime.loading import share_of, site_for_upkeep
 from runtime.retries import StartOver
 from runtime.run import Run

@@ -1,6 +1,5 @@
 """The deployments that ingest logs."""
 
-import time
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -27,6 +26,7 @@ from report.progress import Watcher
 from runtime.flow_run import flow_context
 from runtime.folder_checks import check_storage
 from runtime.request import Until, make_request
+from runtime.run import Run
 from runtime.settings import Settings, load_settings
 
 Count = Annotated[int, Field(ge=0)]
@@ -94,26 +94,21 @@ def pick_up() -> State[Any]:
         check_storage(run.settings, Watcher())
         if run.settings.fetch:
             fetch_first(run)
-        told = False
-        while True:
-            # Listed anew each time, since bundles arrive during the wait.
-            request = make_request(run.settings, all_logs=True, warn=run.note)
-            run.take(replace(request, leaves_pruned=True))
-            try:
-                run.open()
-                break
-            except Busy as busy:
-                if _newer_run_has_started():
-                    run.record.idle, run.record.outcome = (
-                        True,
-                        "A newer pick-up waits in its place.",
-                    )
-                    return Completed(name="Skipped", message=run.record.outcome)
-                if not told:
-                    run.watcher.say(f"Waiting for its turn. {busy}")
-                told = True
-                time.sleep(5)
+        _take_all_logs(run)
+        run.keeps_waiting = lambda: not _newer_run_has_started()
+        try:
+            run.open()
+        except Busy:
+            run.record.idle, run.record.outcome = True, "A newer pick-up waits in its place."
+            return Completed(name="Skipped", message=run.record.outcome)
+        if run.has_waited:  # bundles have arrived meanwhile
+            _take_all_logs(run)
         return ingest.fn()
+
+
+def _take_all_logs(run: Run) -> None:
+    request = make_request(run.settings, all_logs=True, warn=run.note)
+    run.take(replace(request, leaves_pruned=True))
 
 
 def _ingest(

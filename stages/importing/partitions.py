@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +47,11 @@ def partition_jobs(
 ) -> list[Job]:
     """For `work(db, part, runs, *arguments)` on each of the runs' shards, and on these."""
     return [
-        Job(
-            partial(tuple, (work, part, runs, *arguments)),
+        Job.of(
+            work,
+            part,
+            runs,
+            *arguments,
             piece=f"{piece} {part}",
             spent=(runs, *part.keys) if frees else None,
         )

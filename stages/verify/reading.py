@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -115,7 +114,7 @@ def read_logs(
     stage.meter.expect(size, BYTES)
     groups = list(_groups(listed, min(_JOB_BYTES, size // (stage.workers.for_parsing * 4))))
     jobs = [
-        Job(partial(tuple, (group, stage.scratch / f"{stem}{number}", state.link_looked_up)))
+        Job.of(group, stage.scratch / f"{stem}{number}", state.link_looked_up)
         for number, group in enumerate(groups)
     ]
     for group, (parsed, unchecked) in zip(groups, stage.spread(_parse, jobs), strict=True):

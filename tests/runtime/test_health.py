@@ -18,7 +18,7 @@ from ctlog.store import State, Store
 from ctmap.errors import Refused
 from report.record import RunRecord, ServerRecord
 from report.store import save_run
-from runtime.fetch_record import recorded_fetch
+from runtime.fetch_run import FetchRun
 from runtime.health import health
 from runtime.monitor import Monitor
 from runtime.settings import load_settings
@@ -166,10 +166,10 @@ def test_serve_offers_metrics_and_notices_broken_settings(map_, tmp_path):
 def test_a_failed_fetch_counts_until_one_succeeds(tmp_path, monkeypatch):
     with receiving(monkeypatch) as receiver:
         settings = load_settings({"data_dir": tmp_path, "notify": receiver.url})
-        with recorded_fetch(settings, Heard()) as record:
-            record.error = "The log is away."
+        with FetchRun(settings, Heard()) as run:
+            run.record.error = "The log is away."
         assert kinds(health(settings, {})) == ["fetch_failed"]
-        with recorded_fetch(settings, Heard()):
+        with FetchRun(settings, Heard()):
             pass
     assert health(settings, {})["healthy"]
     assert ["The log is away." in each["message"] for each in receiver.messages] == [True]

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from ctmap.errors import Refused
+from runtime.folder_checks import refuse_writing_into
 from runtime.settings import Settings, load_settings
 
 
@@ -65,13 +66,32 @@ def test_usual_ways_to_write_a_size(text, size):
     assert load_settings({"keep_free": text}).keep_free == size
 
 
-def test_paths_are_relative_to_the_file(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "name",
+    ["source", "log_list", *(n for n, f in Settings.model_fields.items() if "Path" in str(f))],
+)
+def test_each_path_is_relative_to_the_file(tmp_path, monkeypatch, name):
     file = tmp_path / "elsewhere" / "ingest.toml"
     file.parent.mkdir()
-    file.write_text('source = "logs"\n[storage]\ndevices = ["a.img", "/dev/sdx", "serial:7"]')
+    file.write_text(f'{name} = "here"')
+    monkeypatch.setenv("INGEST_CONFIG", str(file))
+    assert str(getattr(load_settings(), name)) == str(file.parent / "here")
+
+
+def test_a_source_below_the_home_folder_is_guarded(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    settings = load_settings({"source": "~/logs", "scratch": "~/logs/scratch"})
+    with pytest.raises(Refused, match="lies in the source"):
+        refuse_writing_into([settings.source], settings)
+
+
+def test_only_paths_are_relative_to_the_file(tmp_path, monkeypatch):
+    file = tmp_path / "elsewhere" / "ingest.toml"
+    file.parent.mkdir()
+    file.write_text('source = "nas:logs"\n[storage]\ndevices = ["a.img", "/dev/sdx", "serial:7"]')
     monkeypatch.setenv("INGEST_CONFIG", str(file))
     settings = load_settings()
-    assert settings.source == str(file.parent / "logs")
+    assert settings.source == "nas:logs"
     assert settings.storage["devices"] == [str(file.parent / "a.img"), "/dev/sdx", "serial:7"]
 
 

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import time
 from contextlib import contextmanager
 
 from db.connection import Database
@@ -10,6 +9,7 @@ from db.importing import Staging, drop, exchange
 from db.importing.layouts import LAYOUTS
 from db.loader import load
 from db.private_server import PrivateServer, Tuning
+from tests.support.prefect import eventually
 
 SHARD = 1
 _AWKWARD_NAMES = [b"", b" ", b"a", b"a ", b"a\t", b"a\0", b"a!", b"a \t", b"a  b", b"\x7f" * 300]
@@ -145,8 +145,7 @@ def await_purge(db):
 
     now = number_after("Trx id counter")
     db.write("CREATE TABLE passing (id INT)"), db.write("DROP TABLE passing")
-    while number_after("Purge done for trx's n:o <") <= now:
-        time.sleep(0.02)
+    eventually(lambda: number_after("Purge done for trx's n:o <") > now)
 
 
 def assert_like_sql(db, random, table, rows, sizes=(0, 40, 300, 3000, 9000, 70_000)):
