@@ -19,7 +19,7 @@ from ctmap.logs import Log, choose_folders, read_log
 from ctmap.text import count_text, printable
 
 if TYPE_CHECKING:
-    from ctlog.audit_findings import Finding
+    from ctlog.audit.findings import Finding
     from runtime.settings import Settings
 
 _LogList = Annotated[
@@ -57,7 +57,7 @@ def audit(
     json: options.Json = False,
 ) -> None:
     """Check bundles for gaps, repeats and conflicts, and on request against their log."""
-    from ctlog.audit import Auditor
+    from ctlog.audit.auditor import Auditor
     from ctlog.finding import Finder, open_log
     from ctlog.reader import LogReader
     from ctlog.web import Web
@@ -68,7 +68,9 @@ def audit(
     logs, shown = _chosen(settings, folders or (), server or ()), watcher()
     with ExitStack() as stack:
         pool = stack.enter_context(LocalPool(settings.parse_processes))
-        auditor = Auditor(pool, settings.parse_processes, shown.progress, shown.warn)
+        auditor = Auditor(
+            pool, settings.parse_processes, shown.progress, shown.warn, settings.loose
+        )
         readers: Sequence[LogReader | None] = [None] * len(logs)
         if sample or whole or flags["log_list"] or key or log:
             web = stack.enter_context(
@@ -124,7 +126,7 @@ def _print_json(summary: dict[str, Any], spool: IO[str]) -> None:
 
 
 def _print_finding(log: Log, finding: "Finding") -> None:
-    from ctlog.audit_findings import KINDS
+    from ctlog.audit.findings import KINDS
 
     kind, bundle, first, last, line, detail = finding
     rows = first is not None and (f"row {first}" if first == last else f"rows {first}-{last}")
@@ -134,7 +136,7 @@ def _print_finding(log: Log, finding: "Finding") -> None:
 
 
 def _print_result(result: dict[str, Any]) -> None:
-    from ctlog.audit_findings import KINDS
+    from ctlog.audit.findings import KINDS
 
     found = {kind: count for kind, count in result["counts"].items() if count}
     lines = [

@@ -9,7 +9,7 @@ from cli import options
 from cli.output import err, out, print_json
 from cli.storage_options import Method
 from ctmap.errors import Refused
-from ctmap.text import count_text, size_text
+from ctmap.text import count_text, rate_text, size_text
 
 
 def io(
@@ -78,7 +78,7 @@ def copy(
 
     from ctmap.logs import read_log
     from report import terminal
-    from report.tables import Table, rate_text
+    from report.tables import Table
     from runtime.settings import load_settings
     from storage.copying.benchmark import benchmark_copy
     from storage.source import is_remote

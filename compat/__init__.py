@@ -11,7 +11,10 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MOVED = {
+    "ctmap.regular": "compat.regular",
     "ctmap.tether": "db.tether",
+    "ctmap.tree.build": "compat.tree",
+    "ctmap.tree.items": "compat.tree",
     "db.floor": "db.load_benchmark",
     "db.state": "compat.state",
     "flows.launch": "compat.session",

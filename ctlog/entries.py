@@ -12,7 +12,7 @@ from pybase64 import b64decode
 from ctlog.binding import why_unbound
 from ctlog.chains import Chain
 from ctlog.errors import BadReply, Mismatch, TooMuch
-from ctlog.merkle import nodes_over, root_of
+from ctlog.merkle import leaf_hash, nodes_over, root_of
 from ctlog.packing import plain
 from ctlog.rows import Fault, Piece, piece_of
 
@@ -73,7 +73,7 @@ def read_page(context: Context, body: bytes, first: int, last: int) -> Piece:
             faults[index] = fault
         ders.append(der)
         chains.append(chain)
-    hashes = [sha256(b"\0" + leaf).digest() for leaf in leaves]
+    hashes = [leaf_hash(leaf) for leaf in leaves]
     piece = piece_of(context.url, first, ders, chains, faults)
     piece.nodes, piece.ends = list(nodes_over(first, hashes)), (hashes[0], hashes[-1])
     return piece

@@ -17,7 +17,7 @@ from ctlog.reader import LogReader, Span
 from ctlog.rows import Piece
 from ctlog.store import Store, head_summary
 from ctmap.logs import bundle_folders, folders_named, log_in
-from ctmap.ranges import Range, count_of, merged, without
+from ctmap.ranges import Range, count_of, merged
 from ctmap.text import count_text
 
 _MOST_UNBOUND = 1000  # in one bundle; more are the fault of the server, not of the entries
@@ -165,13 +165,12 @@ class _Fetch:
             self._publisher.begin(index, may_grow=False)
             return lambda piece: self._publisher.write(piece.packed)
 
-        fetched = self._state.fetched
         # After a crash, one can be listed whose bundle never appeared. It comes in its turn.
-        for index in (n for n in indexes if not without([(n, n)], fetched)):
+        for index in self._state.in_bundles(indexes):
             (span,) = self._reader.spans(self._head, index, index, 1, begin)
             if not span.faults:
                 self._publish(span)
-        if left := [n for n in self._state.unbound if not without([(n, n)], fetched)]:
+        if left := self._state.in_bundles(self._state.unbound):
             self._warn(f"{count_text(len(left), 'row')} still cannot be bound, as at {left[0]:,}.")
 
     def _publish(self, span: Span) -> None:

@@ -116,8 +116,7 @@ class Finder:
 
 def open_log(log: LogInfo, web: Web, pool: Executor | None = None) -> LogReader:
     """`pool` has processes for the work on large ranges."""
-    is_static = log.monitoring_url or log.archive
-    return (StaticReader if is_static else Rfc6962Reader)(log, web, pool)
+    return (StaticReader if log.is_static else Rfc6962Reader)(log, web, pool)
 
 
 def read_key(path: Path) -> bytes:

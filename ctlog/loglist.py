@@ -55,8 +55,8 @@ class LogInfo:
         return self.url.partition("://")[2]
 
     @property
-    def log_id(self) -> bytes:
-        return sha256(self.key).digest()
+    def is_static(self) -> bool:
+        return bool(self.monitoring_url or self.archive)
 
 
 def is_url(text: str) -> bool:

@@ -3,14 +3,14 @@
 import fcntl
 import json
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ctlog.audit_record import with_audits
+from ctlog.audit.record import with_audits
 from ctlog.errors import Conflict, LogError, NotProved
 from ctlog.heads import Head
 from ctlog.loglist import LogInfo
@@ -47,6 +47,10 @@ class State:
         unbound = ((index, index) for index in self.unbound)
         return without(self.fetched, unbound)
 
+    def in_bundles(self, indexes: Iterable[int]) -> list[int]:
+        fetched = self.fetched
+        return [n for n in indexes if not without([(n, n)], fetched)]
+
 
 class Store:
     def __init__(self, server_folder: Path) -> None:
@@ -66,7 +70,7 @@ class Store:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise Busy(f"Another command is at work in {self.server_folder}.") from None
+                raise FolderBusy(f"Another command is at work in {self.server_folder}.") from None
             for leftover in self.folder.glob("*.tmp"):
                 leftover.unlink()
             self.state = self._read()
@@ -148,7 +152,7 @@ class Store:
         return state
 
 
-class Busy(LogError):
+class FolderBusy(LogError):
     pass
 
 
@@ -186,5 +190,5 @@ def forget_position(server_folder: Path) -> None:
             assert state
             ours = state.bundles.items()
             state.bundles = {name: each for name, each in ours if (server_folder / name).exists()}
-            state.unbound = [n for n in state.unbound if not without([(n, n)], state.fetched)]
+            state.unbound = state.in_bundles(state.unbound)
             store.save()

@@ -17,6 +17,10 @@ def size_text(size: float) -> str:
     return humanize.naturalsize(size)
 
 
+def rate_text(bytes_per_second: float) -> str:
+    return f"{size_text(bytes_per_second)}/s"
+
+
 def duration_text(seconds: float) -> str:
     if seconds < 60:
         return f"{seconds:.1f}s"

@@ -44,11 +44,15 @@ def create_next_payloads(db: Database) -> None:
 def discard(db: Database) -> None:
     """Give up all that is aside. The dirty domains' payloads may be among it."""
     if found := present(db):
-        db.write("UPDATE dirty SET coalesced = FALSE WHERE coalesced")
-        db.commit()
+        forget_coalescing(db)
         if CHANGED_PAYLOADS in found:
             db.write(f"TRUNCATE TABLE {CHANGED_PAYLOADS}")
         _drop(db, found - {CHANGED_PAYLOADS})
+
+
+def forget_coalescing(db: Database) -> None:
+    db.write("UPDATE dirty SET coalesced = FALSE WHERE coalesced")
+    db.commit()
 
 
 def drop_all(db: Database) -> None:
@@ -92,7 +96,7 @@ def outwait_readers(db: Database, whole: Sequence[str]) -> None:
     """Wait until no long reader has a table open that the switch will rename."""
     if live := [_LIVE[table] for table in whole]:
         try:
-            without_holding_up(db, f"LOCK TABLES {' WRITE, '.join(live)} WRITE")
+            without_holding_up(db, f"LOCK TABLES {' WRITE, '.join(live)} WRITE", " or ".join(live))
         except OperationalError as error:
             if code_of(error) not in DENIED:  # without that privilege, the RENAME waits
                 raise
@@ -102,4 +106,5 @@ def outwait_readers(db: Database, whole: Sequence[str]) -> None:
 def put_in_place(db: Database, whole: Sequence[str]) -> None:
     if whole:
         moves = (f"{_LIVE[new]} TO {_OLD[new]}, {new} TO {_LIVE[new]}" for new in whole)
-        without_holding_up(db, f"RENAME TABLE {', '.join(moves)}")
+        live = " or ".join(_LIVE[new] for new in whole)
+        without_holding_up(db, f"RENAME TABLE {', '.join(moves)}", live)

@@ -130,12 +130,6 @@ class Database:
         holder: int | None = self.value("SELECT IS_USED_LOCK(%s)", name)
         return holder
 
-    def begin_snapshot(self) -> None:
-        """Until the next commit, reads see the database as it is now."""
-        self.write("COMMIT")
-        self.write("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        self.write("START TRANSACTION WITH CONSISTENT SNAPSHOT")
-
     def make_durable(self) -> None:
         """Have all commits so far on disk, whatever innodb_flush_log_at_trx_commit is."""
         if self.variable("innodb_flush_log_at_trx_commit") != 1:

@@ -22,11 +22,12 @@ def raise_guard(db: Database, tables: Iterable[str], lock: str | None) -> None:
                 f"CREATE TRIGGER {_PREFIX}{table}_{event} BEFORE {event} ON {table} FOR EACH ROW "
                 f"IF IS_USED_LOCK('{lock}') THEN "
                 f"SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = '{_REFUSAL}'; END IF",
+                table,
             )
 
 
 def drop_guard(db: Database) -> None:
-    sql = "SELECT trigger_name FROM information_schema.triggers WHERE trigger_schema = DATABASE()"
-    for (name,) in db.rows(sql):
+    sql = "SELECT trigger_name, event_object_table FROM information_schema.triggers"
+    for name, table in db.rows(f"{sql} WHERE trigger_schema = DATABASE()"):
         if name.startswith(_PREFIX):
-            without_holding_up(db, f"DROP TRIGGER {name}")
+            without_holding_up(db, f"DROP TRIGGER {name}", table)

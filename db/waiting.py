@@ -1,24 +1,37 @@
 """Statements that need a table to themselves, on a map that is being served."""
 
 import time
+from contextlib import suppress
 
 from pymysql import MySQLError
 
+from ctmap.errors import IngestError
 from db.connection import Database
 from db.errors import is_contention
 
-_MOST_TRIES, _PAUSE_SECONDS = 300, 1
+PATIENCE = 600  # seconds
+_PAUSE = 0.2  # lets the readers through that queued behind a try
 
 
-def without_holding_up(db: Database, sql: str) -> None:
+def without_holding_up(db: Database, sql: str, table: str, patience: float = PATIENCE) -> None:
     """While it waits for one reader, all later ones wait too. The map server allows them 5 s."""
+    usual, deadline = db.variable("lock_wait_timeout"), time.monotonic() + patience
     db.rows("SET SESSION lock_wait_timeout = 1")
-    for tries_left in reversed(range(_MOST_TRIES)):
-        try:
-            db.write(sql)
-            break
-        except MySQLError as error:
-            if not (is_contention(error) and tries_left):
-                raise
-            time.sleep(_PAUSE_SECONDS)
-    db.rows("SET SESSION lock_wait_timeout = DEFAULT")
+    try:
+        while True:
+            db.commit()  # fails if the run has lost its lock
+            try:
+                db.write(sql)
+                return
+            except MySQLError as error:
+                if not is_contention(error):
+                    raise
+            if time.monotonic() > deadline:
+                raise IngestError(
+                    f"Another connection has kept {table} in use for {patience:.0f} s. End its "
+                    "query or transaction (see SHOW PROCESSLIST), and run the same command again."
+                )
+            time.sleep(_PAUSE)
+    finally:
+        with suppress(MySQLError):
+            db.rows(f"SET SESSION lock_wait_timeout = {usual}")

@@ -3,15 +3,17 @@
 import json
 import logging
 import os
-import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
 from ctmap.errors import IngestError, Refused, suggestion
+from ctmap.scratch import write_whole
 from ctmap.text import printable
 from report.record import RECORD_VERSION, RunRecord
 
+IDLE_KEPT, _THINNED_AT_ONCE = 500, 50
 _log = logging.getLogger(__name__)
 
 
@@ -22,13 +24,7 @@ def save_run(folder: Path, record: RunRecord) -> Path:
     text = json.dumps(record.model_dump(mode="json"), indent=2)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".new-") as staging:
-            new = Path(staging, "record")
-            with new.open("w", encoding="ascii") as writer:
-                writer.write(text + "\n")
-                writer.flush()
-                os.fsync(writer.fileno())
-            new.replace(file)
+        write_whole(file, f"{text}\n".encode())
     except OSError as error:
         raise IngestError(
             f"Cannot store the run's record in {printable(str(folder))}: {error.strerror}. "
@@ -59,6 +55,15 @@ def load_runs(folder: Path, say: Callable[[str], None] = _log.warning) -> list[R
         except IngestError as error:
             say(f"Left out {printable(str(file))}: {error}")
     return sorted(records, key=lambda record: record.started.timestamp())
+
+
+def thin_out(folder: Path) -> None:
+    """A schedule leaves a record every few minutes. Only the latest idle ones are worth keeping."""
+    with suppress(IngestError, OSError):
+        for file in run_files(folder)[-IDLE_KEPT - _THINNED_AT_ONCE : -IDLE_KEPT]:
+            with suppress(IngestError):
+                if read_run(file).idle:
+                    file.unlink()
 
 
 def choose_run(records: Sequence[RunRecord], name: str) -> RunRecord:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ctmap.text import count_text, duration_text, size_text, time_text
+from ctmap.text import count_text, duration_text, rate_text, size_text, time_text
 from report import analysis
 from report.analysis import StageTotal
 from report.record import OVERHEAD, RunRecord
@@ -21,10 +21,6 @@ class Table:
     rows: Sequence[Sequence[str]]
     words: Sequence[int] = (0,)  # the columns that hold words; the others hold figures
     note: str = ""
-
-
-def rate_text(bytes_per_second: float) -> str:
-    return f"{size_text(bytes_per_second)}/s"
 
 
 def share_text(share: float) -> str:

@@ -16,7 +16,7 @@ from ctlog.fetching import Fetched, fetch_log
 from ctlog.finding import Finder, open_log
 from ctlog.gaps import Wish
 from ctlog.loglist import LogInfo
-from ctlog.store import Busy
+from ctlog.store import FolderBusy
 from ctlog.web import Web
 from ctmap.errors import IngestError, Refused
 from ctmap.text import count_text, printable, size_text, time_text
@@ -113,7 +113,7 @@ class Fetch:
         try:
             reader = open_log(log, self._web, self._pool)
             fetch_log(reader, self.source, self._order.wish, result, self.watcher, self._need_room)
-        except Busy as busy:
+        except FolderBusy as busy:
             if not self._order.is_scheduled:
                 raise
             result.status, result.error = "skipped", str(busy)

@@ -13,6 +13,7 @@ from ctmap.text import size_text
 from db import aside
 from db.connection import Database
 from db.importing import why_not
+from db.importing.staging_tables import folder_as_seen
 from db.journal import Wave
 from db.keys import count_rows
 from db.setup import database_bytes, estimated_rows
@@ -99,7 +100,7 @@ def site_for_upkeep(run: "Run", stage: Stage, share: float) -> Site | None:
     if not ((way == "import" or upkeep_is_cheaper_by_import(size, share)) and may_import(run)):
         return None
     needed = room_for_upkeep(size) + scratch_for_tree(run.db) + stage.keep_free
-    disks = folder or run.db.variable("datadir"), stage.scratch
+    disks = folder_as_seen(run.db, folder), stage.scratch
     if (lack := needed - min(shutil.disk_usage(disk).free for disk in disks)) > 0:
         run.note(_MORE_FREE.format(size_text(lack)))
         return None

@@ -17,7 +17,7 @@ from db.tree import read_root
 from report.history import sign_of_life
 from report.progress import Watcher
 from report.record import OVERHEAD, RunRecord, StageRecord
-from report.store import save_run
+from report.store import save_run, thin_out
 from runtime.folder_checks import may_keep_records
 from runtime.settings import Settings, cores
 from runtime.tally import Tally
@@ -110,6 +110,8 @@ class Recorder:
         self.save()
         if self._alive:
             self._alive.close()
+            if record.idle and record.servers:  # it has looked, so it stands for the older ones
+                thin_out(self.settings.data_folder / self.records)
 
     def save(self) -> None:
         self.record.seconds, self._next_save = self._elapsed(), time.monotonic()

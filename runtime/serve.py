@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NoReturn
 from uuid import UUID
 
 from ctmap.errors import IngestError, Refused
+from ctmap.scratch import write_whole
 from ctmap.text import printable
 from report.progress import Watcher
 from runtime.database import Server, explained
@@ -119,11 +120,8 @@ def _only_one_on(folder: Path) -> Iterator[None]:
 @contextmanager
 def _announced(folder: Path, url: str) -> Iterator[None]:
     file = folder / SERVE_FILE
-    unfinished = file.with_suffix(".new")
-    unfinished.write_text(
-        json.dumps({"version": SERVE_VERSION, "api_url": url, "pid": os.getpid()})
-    )
-    unfinished.replace(file)
+    served = {"version": SERVE_VERSION, "api_url": url, "pid": os.getpid()}
+    write_whole(file, json.dumps(served).encode())
     try:
         yield
     finally:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import time
+from pathlib import Path
 
 from ctmap.errors import Refused
 from ctmap.text import printable, size_text
@@ -73,7 +74,9 @@ def keep_down_if_unfit(journal: Journal, server: MapServer) -> None:
         server.keep_down(journal, "the map's payloads or tree do not match its root.")
 
 
-def reason_to_stop(db: Database, intent: Intent, keep_free: int) -> str | None:
+def reason_to_stop(
+    db: Database, intent: Intent, keep_free: int, mysql_folder: Path | None
+) -> str | None:
     """Why this change cannot be made while the map server answers."""
     if isinstance(intent, Repair) and intent.removes:
         return "a removal deletes certificates that the old root names."
@@ -81,7 +84,8 @@ def reason_to_stop(db: Database, intent: Intent, keep_free: int) -> str | None:
         return "--until leaves the tree behind the tables."
     if isinstance(intent, Wave):
         return LACKS_ROOM if intent.lacks_room_aside else None
-    folder, needed = data_folder(db), table_sizes(db)["domain_payloads"][1] + keep_free
+    folder = mysql_folder or data_folder(db)
+    needed = table_sizes(db)["domain_payloads"][1] + keep_free
     if folder and os.access(folder, os.F_OK) and shutil.disk_usage(folder).free < needed:
         return f"{LACKS_ROOM} It needs {size_text(needed)} free."
     return None

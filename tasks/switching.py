@@ -21,7 +21,8 @@ def record_intent(run: Run, intent: Intent, parsed: ParsedWave | None) -> None:
         _start_over_if_crossed(run)
         if parsed:
             report_findings(run, parsed)
-        if reason := reason_to_stop(run.db, intent, int(run.settings.keep_free)):
+        room = int(run.settings.keep_free), run.settings.mysql_folder
+        if reason := reason_to_stop(run.db, intent, *room):
             run.map_server.keep_down(run.journal, reason)
         stages.intent.record_intent(run.journal, intent, not run.map_server.stays_down)
 

@@ -12,11 +12,13 @@ from ctmap.ids import ID, NO_ID, Indexes
 
 LEVELS = 4
 SLOTS = 31  # slot 0 is the batch's own node
-FIRST_BOTTOM_SLOT = 15
 INTERIOR, LEAF, LEAF_PART = 0, 1, 2
 EMPTY = b"\0"  # the hash of a subtree with no key
 
 ENTRY = np.dtype([("hash", ID), ("kind", "u1")])
+# A leaf has a key and a value, and finds its depth when the tree is built.
+# A closed subtree has its path (padded with zeros) as key, its hash as value, and a depth.
+ITEM = np.dtype([("key", ID), ("value", ID), ("depth", "<i2"), ("kind", "u1")])
 _OWN_LEAF = NO_ID + bytes([LEAF])
 Entries = NDArray[np.void]
 Fetch = Callable[[Sequence[bytes]], Mapping[bytes, bytes]]

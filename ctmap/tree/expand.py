@@ -6,8 +6,7 @@ import numpy as np
 
 from ctmap import _native
 from ctmap.ids import ID, Ids, Records
-from ctmap.tree.batch import Fetch
-from ctmap.tree.items import ITEM
+from ctmap.tree.batch import ITEM, Fetch
 
 
 @dataclass(frozen=True)

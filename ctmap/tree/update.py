@@ -7,8 +7,7 @@ import numpy as np
 
 from ctmap import _native
 from ctmap.ids import ID, Ids, Records
-from ctmap.tree.batch import Fetch
-from ctmap.tree.items import ITEM
+from ctmap.tree.batch import ITEM, Fetch
 
 SPLIT_DEPTH = 16
 

@@ -15,7 +15,7 @@ from db.errors import is_passing
 from db.grants import read_grants
 from db.importing.canary import fly_once
 from db.importing.layouts import LAYOUTS
-from db.importing.staging_tables import ImportFailed, data_folder, database_folder, is_folder_of
+from db.importing.staging_tables import ImportFailed, database_folder, folder_as_seen, is_folder_of
 
 # Each series that the tests have passed on, with the first release that is allowed.
 TESTED = {(8, 0): 33, (8, 4): 0, (9, 6): 0}
@@ -97,7 +97,7 @@ def _privileges(db: Database) -> Iterator[Obstacle]:
 
 
 def _folder(db: Database, folder: Path | None) -> Iterator[Obstacle]:
-    data = data_folder(db, folder)
+    data = folder_as_seen(db, folder)
     shown, as_owner = printable(str(data)), "Run as root or as MySQL's user"
     if os.access(data, os.F_OK) and not os.access(data, os.R_OK | os.X_OK):
         yield Obstacle(f"This user may not read MySQL's data folder, {shown}", as_owner)

@@ -1,6 +1,5 @@
 """Handing a built file to MySQL, and putting it in place. Each step can be repeated."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,14 +9,14 @@ from pymysql import MySQLError
 from ctmap import _native
 from ctmap.scratch import sync
 from db.connection import Database
-from db.errors import code_of, is_contention
+from db.errors import code_of
 from db.importing.building import Staged
 from db.importing.layouts import LAYOUTS
 from db.importing.snapshots import outlast_snapshots
 from db.importing.staging_tables import ImportFailed, naming_faults, space_of
+from db.waiting import PATIENCE, without_holding_up
 
 _DISCARDED = 1814
-_PAUSE = 0.2  # lets the readers through that queued behind a try
 
 
 def attach(db: Database, staged: Staged) -> None:
@@ -27,7 +26,9 @@ def attach(db: Database, staged: Staged) -> None:
             _attach(db, staged)
 
 
-def exchange(db: Database, staged: Staged, into: str | None = None, patience: float = 600) -> None:
+def exchange(
+    db: Database, staged: Staged, into: str | None = None, patience: float = PATIENCE
+) -> None:
     """Swap with the live partition or table, or with that of `into`, unless that has happened.
 
     The staging table then holds the old rows. Rows that were stored since they were read are there.
@@ -42,7 +43,7 @@ def exchange(db: Database, staged: Staged, into: str | None = None, patience: fl
     _move(db, staged, live, sql, patience)
 
 
-def set_aside(db: Database, staged: Staged, name: str, patience: float = 600) -> None:
+def set_aside(db: Database, staged: Staged, name: str, patience: float = PATIENCE) -> None:
     """Give a whole table a name that is free, unless that has happened."""
     _move(db, staged, name, f"RENAME TABLE {staged.name} TO {name}", patience)
 
@@ -109,30 +110,6 @@ def _move(db: Database, staged: Staged, to: str, sql: str, patience: float) -> N
         if is_waiting:
             _attach(db, staged)
             outlast_snapshots(db, patience)
-            _between_readers(db, sql, to, patience)
+            without_holding_up(db, sql, to, patience)
         elif not is_exchanged(db, staged, to):
             raise ImportFailed(f"The table {staged.name} is gone. Run the same command again.")
-
-
-def _between_readers(db: Database, sql: str, table: str, patience: float) -> None:
-    """New readers queue behind a statement that waits for an old one, so each try is short."""
-    usual, deadline = db.variable("lock_wait_timeout"), time.monotonic() + patience
-    db.write("SET SESSION lock_wait_timeout = 1")
-    try:
-        while True:
-            db.commit()  # fails if the run has lost its lock
-            try:
-                db.write(sql)
-                return
-            except MySQLError as error:
-                if not is_contention(error):
-                    raise
-            if time.monotonic() > deadline:
-                raise ImportFailed(
-                    f"Another connection has kept {table} in use for {patience:.0f} s. End its "
-                    "query or transaction (see SHOW PROCESSLIST), and run the same command again."
-                )
-            time.sleep(_PAUSE)
-    finally:
-        with suppress(MySQLError):
-            db.write(f"SET SESSION lock_wait_timeout = {usual}")

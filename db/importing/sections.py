@@ -27,7 +27,6 @@ from db.importing.staging_tables import (
     make_blank,
     naming_faults,
 )
-from db.importing.stored import stored_rows
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,6 @@ class Shared:
 @dataclass(frozen=True)
 class Built:
     rows: int
-    stored: int
     digest: int
     last_id: int
     pointers: Path  # a scratch file that lists its extents and leaves
@@ -77,42 +75,31 @@ def begin_shared(db: Database, table: str, folder: Path | None = None) -> Shared
 
 
 class Section(Filling):
-    """The rows with low <= key < high. Their ids start at `first_id`, above all earlier rows'."""
+    """The rows of a range of keys. Their ids start at `first_id`, above all earlier rows'."""
 
-    def __init__(
-        self,
-        db: Database,
-        shared: Shared,
-        low: bytes,
-        high: bytes,
-        first_id: int,
-        scratch: Path,
-        merge: bool = False,
-    ) -> None:
+    def __init__(self, db: Database, shared: Shared, first_id: int, scratch: Path) -> None:
         super().__init__(db, shared.table, scratch)
         self._shared, self._first_id = shared, first_id
-        self._live = stored_rows(db, shared.table, low, high) if merge else None
 
     def __enter__(self) -> Self:
         shared = self._shared
         try:
             if not self._cleanup.enter_context(shared.locked(fcntl.LOCK_SH)):
                 raise ImportFailed(f"{shared.name} is complete, and takes no more rows.")
-            self._start(shared.blank, self._live, self._first_id, shared.counter)
+            self._start(shared.blank, None, self._first_id, shared.counter)
         except BaseException:
             self._cleanup.close()
             raise
         return self
 
     def finish(self) -> Built:
-        self._write_last_stored()
         with naming_faults(self._table):
             data = pickle.dumps(self._writer.finish())
         file = temporary_beside(self._scratch / "section")
         file.write_bytes(data)
         last_id = self._meant and self._first_id + self._meant - 1
         checksum = sha256(data).hexdigest()
-        return Built(self._meant, self._stored, self._digest, last_id, file, checksum)
+        return Built(self._meant, self._digest, last_id, file, checksum)
 
 
 def stitch(shared: Shared, sections: Sequence[Built]) -> Staged:
@@ -128,7 +115,7 @@ def stitch(shared: Shared, sections: Sequence[Built]) -> Staged:
             shared.counter.unlink()
     for section in sections:
         section.pointers.unlink(missing_ok=True)
-    counts = sum(each.rows for each in sections), sum(each.stored for each in sections)
+    counts = sum(each.rows for each in sections), 0
     digest = sum(each.digest for each in sections) % DIGESTS
     last_id = max((each.last_id for each in sections), default=0)
     return staged_from(blank, shared.table, None, counts, digest, last_id)

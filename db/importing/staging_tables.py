@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,14 +50,15 @@ def new_name(table: str) -> str:
     return f"ingest_import_{table}_{secrets.token_hex(8)}"
 
 
-def data_folder(db: Database, folder: Path | None) -> Path:
+def folder_as_seen(db: Database, folder: Path | None) -> Path:
+    """MySQL's data folder: where the settings say that we see it, else where MySQL says."""
     return folder or Path(db.variable("datadir"))
 
 
 def database_folder(db: Database, folder: Path | None) -> Path:
     """MySQL writes a name's other characters by their codes."""
     name = re.sub(r"\W", lambda found: f"@{ord(found[0]):04x}", _stored_name(db))
-    return data_folder(db, folder) / name
+    return folder_as_seen(db, folder) / name
 
 
 def _stored_name(db: Database) -> str:
@@ -131,11 +132,11 @@ def drop(db: Database, name: str, folder: Path | None = None) -> None:
             file.unlink(missing_ok=True)
 
 
-def drop_strays(db: Database, keep: Collection[str] = (), folder: Path | None = None) -> None:
-    """Drop all staging tables and their files, but for those that are named."""
+def drop_strays(db: Database, folder: Path | None = None) -> None:
+    """Drop all staging tables and their files."""
     tables = {name for (name,) in db.rows(r"SHOW TABLES LIKE 'ingest\_import\_%'")}
     names = tables | set(map(_table_of, _our_files(db, folder)))
-    for name in sorted(filter(_OUR_NAME.fullmatch, names - set(keep))):
+    for name in sorted(filter(_OUR_NAME.fullmatch, names)):
         drop(db, name, folder)
 
 
@@ -145,7 +146,7 @@ def _table_of(file: Path) -> str:
 
 def _our_files(db: Database, folder: Path | None) -> list[Path]:
     """None in a folder that is out of reach, or is another server's."""
-    if not is_folder_of(db, data_folder(db, folder)):
+    if not is_folder_of(db, folder_as_seen(db, folder)):
         return []
     return list(database_folder(db, folder).glob("ingest_import_*"))
 

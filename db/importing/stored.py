@@ -30,9 +30,6 @@ def stored_rows(
     """Those with low <= key < high, with their keys and these columns or else all."""
     layout = LAYOUTS[table]
     condition = f"{bounds(layout.order[0], low, high)} AND ({where or 'TRUE'})"
-    if not layout.is_sharded:
-        yield from slices_of(db, table, None, condition, names)
-        return
     for shard in range(shard_of(low or b"\0"), shard_of(high) + 1):
         yield from slices_of(db, table, shard, condition, names)
 

@@ -17,7 +17,7 @@ from db.keys import shards_with_rows
 from db.pieces import has_pieces
 from db.setup import analyze_tables
 from stages.coalesce import Leaves, count_waiting, extended, recompute_waiting
-from stages.importing.load import Imported, store_links
+from stages.importing.load import Imported, import_links
 from stages.importing.partitions import Site, building, partition_jobs
 from stages.job import advance
 from stages.leaves import leaf_records
@@ -55,7 +55,7 @@ def coalesce(stage: Stage, loaded: Imported) -> AllLeaves:
     analyze_tables(db, aside.NEXT_PAYLOADS)
     if waiting := count_waiting(stage):
         if loaded.links_wait:  # a dirty domain is computed from the stored links
-            store_links(stage, links, site, frees=True)
+            import_links(stage, links, site, frees=True)
         stage.meter.expect_more(waiting)
         recompute_waiting(stage)
     stage.meter.record.rows = waiting + count_records(leaves)
@@ -72,6 +72,8 @@ def _begin_table(db: Database) -> None:
         aside.create_next_payloads(db)
     elif aside.NEXT_PAYLOADS not in aside.present(db):
         raise ScratchLost(f"The table {aside.NEXT_PAYLOADS} of the open wave is gone.")
+    else:  # a partition that is built again loses its dirty domains' new payloads
+        aside.forget_coalescing(db)
 
 
 def _import_payloads(

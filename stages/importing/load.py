@@ -48,13 +48,13 @@ def load(stage: Stage, parsed: ParsedWave, mysql_folder: Path | None) -> Importe
     with building(stage, site, "certs"):
         found = stage.spread_mixed(jobs, at_once(stage, "certs", runs))
     if links_now := rules.mark_dirty or has_rows(stage.db, "ingest_watched"):
-        store_links(stage, parsed.links, site, frees=False)
+        import_links(stage, parsed.links, site, frees=False)
     if rules.mark_dirty:
         stage.each_part(_mark_dirty, parsed.links)
     return Imported(parsed.links, end_loading(stage, parsed, found), site, not links_now)
 
 
-def store_links(stage: Stage, runs: Sequence[Run], site: Site, frees: bool) -> None:
+def import_links(stage: Stage, runs: Sequence[Run], site: Site, frees: bool) -> None:
     with building(stage, site, *LINK_TABLES):
         spread_links(stage, runs, site, frees)
 
@@ -64,7 +64,7 @@ def spread_links(
 ) -> None:
     """The jobs `beside` start first."""
     piece = f"links {stage.meter.record.wave}"  # the same in whichever stage it comes to this
-    jobs = partition_jobs(_import_links, runs, site, piece=piece, frees=frees)
+    jobs = partition_jobs(_import_links_of, runs, site, piece=piece, frees=frees)
     most = at_once(stage, "domain_certs", runs)
     stage.meter.expect_more(count_records(runs))
     stage.spread_mixed([*beside, *jobs], most and most + len(beside))
@@ -95,7 +95,7 @@ def _import_certs(
     return np.unique(np.concatenate(corrections))
 
 
-def _import_links(db: Database, part: Part, runs: Sequence[Run], site: Site) -> None:
+def _import_links_of(db: Database, part: Part, runs: Sequence[Run], site: Site) -> None:
     with (
         site.staging(db, "domains", part.shard, merge=True) as domains,
         site.staging(db, "domain_certs", part.shard, merge=True) as links,

@@ -69,7 +69,7 @@ def _write_section(
     first_id: int,
     site: Site,
 ) -> Built:
-    with Section(db, shared, parts[0].low, parts[-1].high, first_id, site.scratch) as section:
+    with Section(db, shared, first_id, site.scratch) as section:
         for part in parts:
             for piece in part.merge(nodes, NODE, split_prefixes=True):
                 values = piece.column(np.arange(len(piece.records)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from ctmap.columns import id_column
 from ctmap.ids import NO_ID, id_array, id_list
-from db import aside, census, descent
+from db import aside, census, descent, importing
 from db.certs import CERTS, POLICIES, lineages
 from db.connection import Database
 from db.domains import (
@@ -14,6 +14,7 @@ from db.domains import (
     payload_columns,
     recomputed_payloads,
 )
+from db.importing.staging_tables import space_of
 from db.keys import delete, empty, key_ranges, shards_with_rows
 from db.setup import analyze_tables, estimated_rows
 from planning.loading import PARTITIONS_AT_ONCE
@@ -58,6 +59,8 @@ def delete_pruned(stage: Stage, site: Site) -> None:
 
 
 def _unlink(db: Database, shard: int, rows: int, site: Site) -> None:
+    partition = f"domain_certs#p#p{shard}"
+    file_at_start = space_of(db, partition)
     with site.staging(db, "domain_certs", shard, merge=True) as table:
         for keys in key_ranges(shard, rows):
             if links := sorted(descent.doomed_links(db, keys)):
@@ -69,6 +72,10 @@ def _unlink(db: Database, shard: int, rows: int, site: Site) -> None:
             db.commit()  # or its reads would hold up the other jobs' exchanges
             advance(0)
         staged = table.finish()
+    if space_of(db, partition) != file_at_start:
+        # A twin of this job has finished, and so hid doomed links that we had already read.
+        importing.drop(db, staged.name, site.mysql_folder)
+        return
     db.make_durable()  # without their marks, nothing would tell that the links were there
     site.exchange(db, staged)
 

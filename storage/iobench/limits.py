@@ -1,7 +1,6 @@
 """Stored results, and the disk limits that a run is held against."""
 
 import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -10,6 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from ctmap.errors import IngestError
+from ctmap.scratch import write_whole
 from ctmap.text import printable
 from storage.filesystem import identity
 from storage.iobench.result import RESULT_VERSION, IoResult
@@ -28,10 +28,7 @@ def store_result(results_folder: Path, result: IoResult) -> Path:
     """Keep the result in place of the last one of its kind for that filesystem."""
     results_folder.mkdir(parents=True, exist_ok=True)
     file = _file(results_folder, result.filesystem, result.read_only)
-    with tempfile.TemporaryDirectory(dir=results_folder, prefix=".new-") as staging:
-        new = Path(staging, file.name)
-        new.write_text(result.model_dump_json(indent=2), encoding="utf-8")
-        new.replace(file)
+    write_whole(file, result.model_dump_json(indent=2).encode())
     return file
 
 

@@ -1,6 +1,6 @@
 """A disk benchmark's result as plain text, for a terminal's table or an artifact."""
 
-from ctmap.text import size_text
+from ctmap.text import rate_text, size_text
 from storage.iobench.result import IoResult
 
 
@@ -39,5 +39,5 @@ def result_caption(result: IoResult) -> list[str]:
 def _row(
     test: str, speed: float, block: str = "-", streams: str = "-", requests: str = "-"
 ) -> dict[str, str]:
-    rate = f"{size_text(speed)}/s"
+    rate = rate_text(speed)
     return {"Test": test, "Block": block, "Streams": streams, "Rate": rate, "IOPS": requests}

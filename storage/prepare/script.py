@@ -39,8 +39,9 @@ def shell_script(plan: Plan) -> str:
     settles = udev_runs()
     for step in plan.steps:
         lines += ["", _comment(step.title)]
-        for command in step.commands:
-            lines += [command.text, *["udevadm settle"] * (settles and not step.change)]
+        settle = ["udevadm settle"] * (settles and not step.change)
+        commands = [line for command in step.commands for line in (command.text, *settle)]
+        lines += [f"{' && '.join(commands)} || true"] if step.optional else commands
     if plan.continues:
         lines += ["", _comment("Plan again now, to see what lies on the layer that was stopped.")]
     return "\n".join(lines) + "\n"

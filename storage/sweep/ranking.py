@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 from pydantic import BaseModel
 
-from ctmap.text import size_text
+from ctmap.text import rate_text
 from storage.iobench.result import IoResult
 from storage.sweep.small_files import SmallFiles
 
@@ -56,11 +56,11 @@ class SweepResult(BaseModel):
             if not trial.io or not trial.small_files:
                 continue
             *rates, files = trial.speeds()
-            row = [trial.layout, f"{trial.score:.0f}", *map(_rate, rates), f"{files:,.0f}"]
+            row = [trial.layout, f"{trial.score:.0f}", *map(rate_text, rates), f"{files:,.0f}"]
             tables["Ranking"].append(row)
             for operation in ("read", "write"):
                 by_block = {
-                    f"{each.block // 1024} KiB": _rate(each.bytes_per_second)
+                    f"{each.block // 1024} KiB": rate_text(each.bytes_per_second)
                     for each in trial.io.figures
                     if (each.pattern, each.operation) == ("random", operation)
                 }
@@ -95,7 +95,3 @@ def ranked(trials: Sequence[Trial]) -> list[Trial]:
 
 def _mean(values: Sequence[float]) -> float:
     return geometric_mean(values) if values and all(values) else 0
-
-
-def _rate(bytes_per_second: float) -> str:
-    return f"{size_text(bytes_per_second)}/s"

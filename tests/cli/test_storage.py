@@ -67,6 +67,12 @@ def test_a_script_stops_at_a_disk_that_has_changed(ingest, images, layout):
     assert "Add --wipe" in ingest("storage", "plan", *layout, "--script", status=2)
 
 
+def test_a_script_goes_on_where_the_notes_cannot_be_written(ingest, layout):
+    script = ingest("storage", "plan", *layout, "--no-persist", "--script")
+    notes = [line for line in script.splitlines() if line.startswith("install -D")]
+    assert notes and all(line.endswith(" || true") for line in notes)
+
+
 def test_wrong_usage_exits_with_2(ingest, images, layout):
     for message, words in {
         "No layout is set": ["plan"],

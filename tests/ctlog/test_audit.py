@@ -1,5 +1,6 @@
 """`ingest audit`, on bundles as another downloader writes them."""
 
+import gzip
 import json
 import os
 import random
@@ -10,8 +11,11 @@ import typer
 from typer.testing import CliRunner
 
 from cli.audit import audit as command
+from ctlog.audit.auditor import Auditor
 from ctlog.store import proof_status
 from ctmap.errors import Refused
+from ctmap.logs import read_log
+from report.progress import Watcher
 from tests.support.live_logs import KINDS, LiveLog, write_log_list
 from tests.support.log_entries import unbound_entry, unknown_entry
 
@@ -248,3 +252,15 @@ def test_an_archive_without_issuers_checks_the_leaves(tmp_path):
 def test_wrong_usage_is_refused(arguments, message):
     with pytest.raises(Refused, match=message):
         invoke(*arguments)
+
+
+def test_bundles_are_listed_when_their_turn_comes(unasked, tmp_path):
+    folder = tmp_path / unasked.folder
+    (folder / "bundled").mkdir(parents=True)
+    (old := folder / "bundled" / "0-4.gz").write_bytes(b"")
+    listed = read_log(folder)
+    old.unlink()  # as a fetch does when the bundle grows
+    (folder / "bundled" / "0-9.gz").write_bytes(gzip.compress(b"".join(rows(unasked, 0, 9))))
+    with ThreadPoolExecutor() as pool:
+        result = Auditor(pool, 1, Watcher().progress, print).audit(listed, print)
+    assert (result["ok"], result["rows"]) == (True, 10)

@@ -33,6 +33,13 @@ def test_log_shows_as_running_with_its_rows_before_its_wave_ends(map_, log, monk
     ]
 
 
+def test_only_old_idle_records_are_deleted(map_, log, monkeypatch):
+    monkeypatch.setattr("report.store.IDLE_KEPT", 1)
+    busy, *_ = (map_.run(log) for _ in range(4))
+    assert busy.id in [each.id for each in stored(map_)]
+    assert sum(each.idle for each in stored(map_)) == 1
+
+
 def test_refused_interrupted_and_idle_runs_each_have_a_record(map_, log):
     killed(FaultIn("stages.load"), lambda: map_.run(log))
     map_.run(log)

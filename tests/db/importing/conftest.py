@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from db.connection import Database
-from db.importing.staging_tables import data_folder, is_folder_of
+from db.importing.staging_tables import folder_as_seen, is_folder_of
 from db.target import target_from_url
 from tests.support.importing import Server, database_on
 
@@ -19,7 +19,7 @@ def server(mysql):
     """The tests' usual server, unless that keeps its files in a container."""
     target = target_from_url(mysql.format("none"))
     with Database(target, select=False) as db:
-        is_near = is_folder_of(db, data_folder(db, None))
+        is_near = is_folder_of(db, folder_as_seen(db, None))
     if is_near:
         yield target
         return

@@ -8,6 +8,7 @@ from threading import Timer
 
 import pytest
 
+from ctmap.errors import IngestError
 from db.connection import Database
 from db.errors import LockLost
 from db.importing import (
@@ -66,7 +67,7 @@ def test_an_open_reader_or_a_lost_lock_holds_an_exchange_back(db, tmp_path):
     staged, usual = build(db, "domains", [], tmp_path), db.variable("lock_wait_timeout")
     with Database(db.target) as reader:
         reader.rows("SELECT * FROM domains")
-        with pytest.raises(ImportFailed, match="kept domains in use"):
+        with pytest.raises(IngestError, match="kept domains in use"):
             exchange(db, staged, patience=0)
     with Database(replace(db.target, lock="held by nobody")) as late, pytest.raises(LockLost):
         exchange(late, staged)
@@ -80,7 +81,8 @@ def test_rows_stay_hidden_from_a_snapshot_that_is_older_than_their_import(server
     by_name = "SELECT domain_name FROM domains FORCE INDEX (domain_name)"
     with database_on(server) as db, Database(db.target) as old, Database(db.target) as new:
         staged = build(db, "domains", rows, tmp_path)
-        old.begin_snapshot()
+        old.write("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        old.write("START TRANSACTION WITH CONSISTENT SNAPSHOT")
         with pytest.raises(ImportFailed, match=f"connection {old.value('SELECT CONNECTION_ID()')}"):
             exchange(db, staged, patience=1)
         assert old.rows(by_name) == ()  # of the imported rows, this would crash MySQL
@@ -96,13 +98,13 @@ def test_strays_go_and_nothing_else(db, tmp_path):
     with pytest.raises(KeyError), Staging(db, "certs", 1, tmp_path):
         raise KeyError
     assert not staging_names(db)
-    built, attached, kept, orphan = (build(db, "certs", [], tmp_path) for _ in range(4))
+    built, attached, orphan = (build(db, "certs", [], tmp_path) for _ in range(3))
     attach(db, attached), begin_shared(db, "tree")
     db.write(f"DROP TABLE {orphan.name}")
     db.write("CREATE TABLE ingest_import_notes (note INT)")
     assert {built.name, orphan.name} < staging_names(db)
-    drop_strays(db, keep=[kept.name])
-    assert staging_names(db) == {kept.name, "ingest_import_notes"}
+    drop_strays(db)
+    assert staging_names(db) == {"ingest_import_notes"}
     with pytest.raises(ValueError, match="no staging table"):
         drop(db, "certs")
     db.write("DROP TABLE ingest_import_notes")

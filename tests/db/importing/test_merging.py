@@ -80,8 +80,8 @@ def test_a_range_of_stored_rows_and_an_error_among_them(db, tmp_path):
         list(stored_rows(db, "domains", b"\x08", b"\x0f", where=overflow))
 
 
-def write_section(db, shared, rows, number, scratch, bounds=(b"", b"\xff"), merge=False):
-    with Section(db, shared, *bounds, 1 + number * 100_000, scratch, merge) as section:
+def write_section(db, shared, rows, number, scratch):
+    with Section(db, shared, 1 + number * 100_000, scratch) as section:
         section.add(columns_of("tree", rows))
         return section.finish()
 
@@ -101,24 +101,4 @@ def test_sections_in_any_order_and_some_twice(db, cuts, tmp_path):
     with pytest.raises(ImportFailed, match="takes no more rows"):
         write_section(db, shared, rows, 0, tmp_path)
     put_in_place(db, staged)
-    assert_like_sql(db, random, "tree", rows)
-
-
-def test_sections_merge_their_own_range(db, tmp_path):
-    random, shared = Random(4), begin_shared(db, "tree")
-    rows = rows_for(random, "tree", 2000)
-    put_in_place(db, build(db, "tree", rows[::2], tmp_path))
-    sections = [
-        write_section(
-            db,
-            shared,
-            [r for r in rows[1::2] if low <= r[0] < high],
-            n,
-            tmp_path,
-            (low, high),
-            True,
-        )
-        for n, (low, high) in enumerate([(b"", b"\x0c"), (b"\x0c", b"\xff")])
-    ]
-    put_in_place(db, stitch(shared, sections))
     assert_like_sql(db, random, "tree", rows)

@@ -11,10 +11,10 @@ from pymysql import OperationalError
 from ctmap.errors import IngestError
 from db import importing
 from db.process import server_process
-from tests.flows.importing.small import belongings, census_is_true, tangled
+from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled
 from tests.flows.test_recovery import assert_root_has_its_tree, snapshot
 from tests.support.faults import Fault, FaultIn, killed, lost_connection, steps_of
-from tests.support.logs import Model, write_log
+from tests.support.logs import Model, ca, cert, write_log
 from tests.support.maps import Maps
 from tests.support.mysql import private_mysql, url_of
 
@@ -73,6 +73,24 @@ def test_wave_goes_on_by_sql_when_it_cannot_be_imported_any_more(wave, monkeypat
     killed(FaultIn("stages.importing.tree", 2), wave.run)
     assert wave.run(load="sql").load == "sql"
     wave.assert_done()
+
+
+def test_domains_below_a_changed_parent_are_coalesced_again_if_scratch_is_lost(
+    map_, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
+    issuer, old, new = (ca(name, shards=2) for name in ("issuer", "old root", "new root"))
+    first, second = (
+        [(cert(NAMES[0], shards=2), issuer, old)],
+        [(cert(NAMES[1], shards=2), issuer, new)],
+    )
+    log = write_log(tmp_path / "source", first, second)
+    map_.run(log, limit_bundles=1)
+    options = {"on_duplicate": "overwrite", "load": "import"}
+    killed(FaultIn("stages.importing.tree"), lambda: map_.run(log, **options))
+    shutil.rmtree(map_.settings().scratch_folder)
+    map_.run(log, **options)
+    assert map_.fingerprint() == Model().run(first).run(second, overwrite=True).fingerprint()
 
 
 @pytest.mark.slow

@@ -1,9 +1,12 @@
 """A prune or a repair by import gives the map that SQL gives, also after a kill."""
 
 from contextlib import closing
+from unittest import mock
 
 import pytest
 
+from db.keys import key_ranges
+from stages.importing import upkeep
 from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled
 from tests.flows.importing.test_faults import AfterExchange
 from tests.flows.test_recovery import CUT
@@ -47,6 +50,27 @@ def test_killed_prune_is_finished_either_way(map_, table, way):
     map_.prune(as_of=CUT, load=way)
     assert (map_.fingerprint(), belongings(map_)) == (PRUNED, before)
     assert census_is_true(map_)
+
+
+def test_job_that_its_twin_overtakes_brings_no_link_back(map_, monkeypatch):
+    unlink, overtaken = upkeep._unlink, []
+
+    def overtaken_after_its_first_links(db, *job):
+        def between_ranges(_):
+            if job not in overtaken and map_.sql("SELECT 1 FROM dirty WHERE shard = %s", job[0]):
+                overtaken.append(job)
+                with map_.connect() as twin:
+                    unlink(twin, *job)
+
+        with mock.patch.object(upkeep, "advance", between_ranges):
+            unlink(db, *job)
+
+    monkeypatch.setattr(upkeep, "key_ranges", lambda shard, _: key_ranges(shard, 8 * 32, 1))
+    monkeypatch.setattr(upkeep, "_unlink", overtaken_after_its_first_links)
+    before = belongings(map_)
+    map_.prune(as_of=CUT, load="import")
+    assert overtaken
+    assert (map_.fingerprint(), belongings(map_)) == (PRUNED, before)
 
 
 def test_exchange_that_never_happened_is_not_counted(map_):

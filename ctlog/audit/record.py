@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
-from ctlog.audit_rows import runs_of
+from ctlog.audit.rows import runs_of
 from ctmap.bundles import Bundle
 from ctmap.errors import Refused
 from ctmap.logs import log_in

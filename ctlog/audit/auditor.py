@@ -10,16 +10,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ctlog.audit_findings import Finding, Findings
-from ctlog.audit_offline import OfflineCheck
-from ctlog.audit_online import SampleCheck, WholeCheck
-from ctlog.audit_record import AuditRecord
-from ctlog.audit_rows import Held, read_held
+from ctlog.audit.findings import Finding, Findings
+from ctlog.audit.offline import OfflineCheck
+from ctlog.audit.online import SampleCheck, WholeCheck
+from ctlog.audit.record import AuditRecord
+from ctlog.audit.rows import Held, read_held
 from ctlog.errors import LogError
 from ctlog.heads import Head
 from ctlog.reader import LogReader
 from ctlog.store import Store, head_summary
-from ctmap.logs import Bundle, Log
+from ctmap.logs import Bundle, Log, log_in
 
 Show = Callable[[int, int, str], None]
 
@@ -30,6 +30,7 @@ class Auditor:
     workers: int
     progress: Callable[[str], AbstractContextManager[Show]]
     warn: Callable[[str], None]
+    loose: bool = False
 
     def audit(
         self,
@@ -47,6 +48,7 @@ class Auditor:
                     head, record = self._begin(Path(log.location), reader, stack)
                     against = reader, head, findings, record
                     online = SampleCheck(*against, sample) if sample else WholeCheck(*against)
+                log = log_in(Path(log.location), self.loose) or log  # a fetch may have come first
                 offline = OfflineCheck(log, findings)
                 for bundle, held in self._read(log):
                     rows += len(held.rows)

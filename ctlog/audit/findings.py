@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ctlog.audit_rows import Digests, runs_of
+from ctlog.audit.rows import Digests, runs_of
 
 
 class Kind(NamedTuple):

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ctlog.audit_findings import Finding, Findings
-from ctlog.audit_rows import Digests, Held, counterparts, read_held, runs_of
+from ctlog.audit.findings import Finding, Findings
+from ctlog.audit.rows import Digests, Held, counterparts, read_held, runs_of
 from ctmap.logs import Bundle, Log
 
 _KEPT = 3  # neighbours overlap most often. Any other bundle is read again

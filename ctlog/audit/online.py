@@ -8,15 +8,15 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from ctlog.audit_findings import Findings
-from ctlog.audit_record import AuditRecord
-from ctlog.audit_rows import DIGESTS, EMPTY, Digests, counterparts, packed, runs_of
+from ctlog.audit.findings import Findings
+from ctlog.audit.record import AuditRecord
+from ctlog.audit.rows import DIGESTS, EMPTY, Digests, counterparts, packed, runs_of
 from ctlog.heads import Head
 from ctlog.reader import LogReader
+from ctlog.static import TILE
 from ctmap.logs import Bundle
 from ctmap.ranges import Range
 
-_TILE = 256
 _THREADS = 16
 
 Indexes = NDArray[np.int64]
@@ -42,7 +42,7 @@ class WholeCheck:
     def take(self, bundle: Bundle, rows: Digests) -> None:
         indexes = rows["index"][rows["index"] < self._head.size]
         # Reading across a small gap is cheaper than the proofs for its two ends.
-        entries = self._read([(int(a), int(b)) for a, b in runs_of(indexes, _TILE)])
+        entries = self._read([(int(a), int(b)) for a, b in runs_of(indexes, TILE)])
         self._record.replace(bundle, *self._compare(bundle, rows, entries))
 
     def _read(self, ranges: Iterable[Range], only: set[int] | None = None) -> _Entries:
@@ -110,7 +110,7 @@ class SampleCheck(WholeCheck):
     def finish(self, show: Callable[[int, int, str], None]) -> None:
         wanted = set(self._rows["index"].tolist())
         # A static log gives a tile at a time, so the rows of one tile share a request.
-        width = _TILE if self._reader.log.monitoring_url or self._reader.log.archive else 1
+        width = TILE if self._reader.log.is_static else 1
         groups = [list(group) for _, group in groupby(sorted(wanted), lambda at: at // width)]
         entries, threads = _Entries(), ThreadPoolExecutor(_THREADS)
         try:

@@ -1,14 +1,14 @@
-"""What a tree is built from: leaves, and stored subtrees that stay closed."""
+"""Building a tree from items step by step. The product makes one call to the native core."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ctmap import _native
 from ctmap.ids import ID, Ids, Indexes, Records
-from ctmap.tree.batch import LEAF
+from ctmap.tree.batch import ITEM, LEAF
 
-# A leaf has a key and a value, and finds its depth when the tree is built.
-# A closed subtree has its path (padded with zeros) as key, its hash as value, and a depth.
-ITEM = np.dtype([("key", ID), ("value", ID), ("depth", "<i2"), ("kind", "u1")])
 OPEN = -1
 
 
@@ -40,3 +40,19 @@ def nibbles_at(key_bytes: NDArray[np.uint8], depth: int) -> Indexes:
     """Of each key's byte at this depth, the four bits that lead through the batch there."""
     wide = key_bytes.astype(np.intp)
     return wide & 15 if depth % 8 else wide >> 4
+
+
+@dataclass(frozen=True)
+class Built:
+    tops: Records  # what stands at the top depth
+    hashes: Ids  # the new batches' keys
+    values: list[bytes]
+
+
+def build(items: Records, top: int) -> Built:
+    """Build the subtrees whose roots are at depth `top`, a multiple of 4.
+
+    Below the root, a leaf that is alone in its subtree stays open: it may belong higher up.
+    """
+    tops, hashes, values = _native.build(items.tobytes(), top)
+    return Built(np.frombuffer(tops, ITEM), np.frombuffer(hashes, ID), values)

@@ -1,0 +1,1 @@
+"""Checking bundles that another program downloaded."""
