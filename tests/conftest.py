@@ -10,8 +10,8 @@ import pytest
 from tests.support.maps import Maps
 from tests.support.mysql import running_mysql
 from tests.support.prefect import prefect_api  # noqa: F401
+from tests.support.reference_data import shared  # noqa: F401
 
-SHARED = Path(__file__).parents[2] / "shared"
 gc.set_threshold(100_000)  # as the command does: each collection walks all of Prefect
 
 
@@ -47,10 +47,3 @@ def new_map(maps, tmp_path):
 @pytest.fixture
 def map_(new_map):
     return new_map()
-
-
-@pytest.fixture
-def shared():
-    if not SHARED.is_dir():
-        pytest.skip("the reference data is not beside the checkout")
-    return SHARED

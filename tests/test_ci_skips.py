@@ -12,9 +12,9 @@ PASSES = "def test_passes(): pass\n"
 NEEDS_DATA = "def test_needs_data(shared): pass\n"
 NEEDS_MYSQL = "def test_needs_mysql(): pytest.skip('no MySQL')\n"
 HEAD = """import pytest
-import tests.conftest
-from tests.conftest import shared
-tests.conftest.SHARED /= "absent"
+import tests.support.reference_data
+from tests.support.reference_data import shared
+tests.support.reference_data.SHARED /= "absent"
 """
 
 

@@ -86,7 +86,9 @@ def test_a_disk_that_does_not_exist_yet(map_, log, tmp_path):
 
 def test_assume_free_is_a_size_and_only_for_a_dry_run(map_, log):
     assert "needs --dry-run" in map_.cli("run", log, "--assume-free", "8TB", status=2).stderr
-    assert "such as 8TB" in map_.cli("run", log, "--dry-run", "--assume-free", "8", status=2).stderr
+    assert (
+        "is not a size" in map_.cli("run", log, "--dry-run", "--assume-free", "8", status=2).stderr
+    )
 
 
 def test_the_report_forecasts_what_the_next_dry_run_does(map_, log):

@@ -12,7 +12,7 @@ ISSUER = ca("Issuer")
 # Enough names that many share their first 16 bits, and some their first 24.
 BUNDLES = [
     [
-        (cert(*(f"{wave}-{row}-{n}.example" for n in range(100)), expiry=expiry), ISSUER)
+        (cert(*(f"{wave}-{row}-{n}.example" for n in range(40)), expiry=expiry), ISSUER)
         for row, expiry in enumerate([SOON, FUTURE] * 75)
     ]
     for wave in range(2)

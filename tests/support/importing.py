@@ -8,7 +8,8 @@ from db.connection import Database
 from db.importing import Staging, drop, exchange
 from db.importing.layouts import LAYOUTS
 from db.loader import load
-from db.private_server import PrivateServer, Tuning
+from db.private_server import PrivateServer
+from tests.support.mysql import ForSmallMaps
 from tests.support.prefect import eventually
 
 SHARD = 1
@@ -19,7 +20,7 @@ class Server(PrivateServer):
     """A private server with more options, which hold from its creation on."""
 
     def __init__(self, folder, *options):
-        super().__init__(folder, Tuning(256 << 20, doublewrite=False), print)
+        super().__init__(folder, ForSmallMaps(256 << 20, doublewrite=False), print)
         self.more = options
 
     def _launch(self, mysqld, lock, *options):

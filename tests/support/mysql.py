@@ -36,16 +36,19 @@ def _container():
         yield f"mysql://root:{password}@127.0.0.1:{container.get_exposed_port(3306)}/{{}}"
 
 
-class _NoWaitingForTheDisk(Tuning):
-    """No test cuts the power, and kill -9 loses nothing that the kernel has."""
-
+class ForSmallMaps(Tuning):
     def options(self, free_space):
-        return super().options(free_space) | {"innodb-flush-method": "nosync"}
+        return super().options(free_space) | {
+            # No test cuts the power, and kill -9 loses nothing that the kernel has.
+            "innodb-flush-method": "nosync",
+            # Starting threads for each partition takes longer than reading it.
+            "innodb-parallel-read-threads": 1,
+        }
 
 
 @contextmanager
 def private_mysql(folder):
-    server = PrivateServer(folder, _NoWaitingForTheDisk(256 << 20, doublewrite=False), print)
+    server = PrivateServer(folder, ForSmallMaps(256 << 20, doublewrite=False), print)
     try:
         server.start()
         yield server

@@ -8,7 +8,7 @@ import pytest
 from db.connection import Database
 from db.importing import ImportFailed, Staging, canary, eligibility, why_not
 from db.importing.layouts import LAYOUTS
-from db.importing.staging_tables import data_folder, database_folder
+from db.importing.staging_tables import database_folder, folder_as_seen
 from tests.support.importing import Server, database_on
 
 
@@ -45,7 +45,7 @@ def test_a_canary_that_reads_back_wrong_is_an_obstacle_each_time(empty, monkeypa
 
 
 def test_the_folder_must_be_the_servers_under_any_path(empty, tmp_path):
-    data, copy = data_folder(empty, None), tmp_path / "copy"
+    data, copy = folder_as_seen(empty, None), tmp_path / "copy"
     (tmp_path / "volume").symlink_to(data)
     assert why_not(empty, tmp_path / "volume") is None
     assert "mysql_folder" in why_not(empty, tmp_path).remedy
