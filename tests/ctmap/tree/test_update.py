@@ -3,9 +3,9 @@ from itertools import groupby
 
 import pytest
 
+from compat.tree import build
 from ctmap.ids import NO_ID, id_array, id_list
 from ctmap.tree.batch import TreeDamaged, decode, encode
-from ctmap.tree.build import build
 from ctmap.tree.expand import expand, step_down
 from ctmap.tree.proof import Proof, leads_to, prove
 from ctmap.tree.update import update_subtrees, update_top
