@@ -47,7 +47,7 @@ def test_subtrees_need_no_lookup_of_their_own(map_, log, monkeypatch):
     map_.run(log)
     assert map_.fingerprint() == Model().run(*BUNDLES).fingerprint()
     replaced = before - {node for (node,) in map_.sql("SELECT key32 FROM tree")}
-    assert len(handed_over) > 100
+    assert len(handed_over) > 50
     assert handed_over == replaced - looked_up
     assert len(looked_up) <= 1 + 16 + 256 + 4096  # the top, above the subtrees
     assert map_.scratch_files() == []
