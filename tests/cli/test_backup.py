@@ -13,6 +13,8 @@ from tests.support.faults import FaultIn, killed
 from tests.support.logs import ca, cert, write_log
 from tests.support.maps import Map
 
+pytestmark = pytest.mark.slow
+
 ISSUER = ca("issuer", shards=2)
 HOSTILE = b"'; DROP TABLE certs; --\n\\! touch x\0\xff"
 ROWS = [(cert(name, "www.all.example", shards=2), ISSUER) for name in (HOSTILE, "a.example")]
@@ -73,7 +75,6 @@ def test_unfinished_map_gives_no_backup(map_, tmp_path):
         ingest(map_, "db", "backup", tmp_path / "backup")
 
 
-@pytest.mark.slow
 def test_restore_notices_tables_that_do_not_give_the_root(new_map, tmp_path):
     map_ = new_map("myisam")
     map_.run(write_log(tmp_path / "source", ROWS))

@@ -17,6 +17,7 @@ CASES = Path(__file__).parents[1] / "cases"
 BUNDLES = tangled_bundles(61, 10, 10)
 
 
+@pytest.mark.slow
 def test_miniature_of_the_operators_disk(map_, tmp_path, monkeypatch):
     unit, source, store = Unit(tmp_path / "bin", monkeypatch), tmp_path / "usb", tmp_path / "store"
     logs = {"argon": BUNDLES[6:], "empty1": [], "empty2": [], "nimbus": BUNDLES[1:3]}
@@ -65,6 +66,7 @@ def test_miniature_of_the_operators_disk(map_, tmp_path, monkeypatch):
     assert "argon" in map_.cli("report").stdout
 
 
+@pytest.mark.slow
 def test_run_with_nothing_new_and_a_prune_say_what_they_did(map_):
     map_.run(CASES / "chains")
     assert "Nothing new." in map_.cli("run", CASES / "chains").stdout
@@ -102,6 +104,7 @@ def test_stopped_run_leaves_no_worker_and_is_finished_by_the_next(map_, stop):
     assert map_.scratch_files() == []
 
 
+@pytest.mark.slow
 def test_run_refuses_a_second_one_and_outlasts_a_killed_worker(map_):
     arguments = "run", CASES / "chains", "--db-workers", 4, "--json"
     with started(map_, *arguments) as run:

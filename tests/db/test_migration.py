@@ -83,6 +83,7 @@ def test_old_map_reads_the_same_before_and_after(map_, log):
     assert (sizes(map_), map_.fingerprint()) == ([3, 3], fingerprint)
 
 
+@pytest.mark.slow
 def test_migration_can_be_killed_at_each_write(map_, log):
     back_to_version_1(map_)
     steps = steps_of(lambda: migrate(map_))

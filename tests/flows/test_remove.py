@@ -8,6 +8,8 @@ from flows.remove import remove
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import NOW, SOON, Model, ca, cert, sha, tangled_bundles, write_log
 
+pytestmark = pytest.mark.slow
+
 A, B, C = (f"https:__ct.example.org_{name}" for name in "abc")
 ROOT, OLD, NEW = (ca(name, shards=2) for name in ("root", "old root", "new root"))
 ISSUER, ONLY_A = ca("issuer", shards=2), ca("only in a", shards=2)

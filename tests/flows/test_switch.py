@@ -108,6 +108,7 @@ def test_sample_and_status_work_beside_a_run(map_, log):
     assert (found, map_.fingerprint()) == ([set(), {"wrong_proof"}], ALL)
 
 
+@pytest.mark.slow
 def test_repair_is_made_while_clients_ask(map_, unit, clients):
     map_.sql("DELETE FROM domain_certs ORDER BY domain_id LIMIT 1")
     map_.sql("INSERT INTO tree (key32, value) VALUES (%s, 'stray')", sha(b"stray"))

@@ -69,6 +69,7 @@ def test_a_new_private_server_counts(map_, log):
     assert plan["verdict"] == "does not fit" and need(plan, "database")["bytes"] > 150 * 10**6
 
 
+@pytest.mark.slow
 def test_a_disk_that_does_not_exist_yet(map_, log, tmp_path):
     words = ("run", "--all", "--source", log.parent, "--store", tmp_path / "array", "--dry-run")
     assert "It fits." in map_.cli(*words, "--assume-free", "8TB", "--strict").stdout

@@ -60,6 +60,7 @@ def log(tmp_path):
     return write_log(tmp_path / "source", FIRST, SECOND, THIRD)
 
 
+@pytest.mark.slow
 def test_program_that_builds_checks_prunes_and_empties_a_map(map_, log):
     flags, listener = map_.defaults | {"workers": 1, "db_workers": 1}, Listener()
     settings = load_settings(flags)

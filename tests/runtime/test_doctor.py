@@ -16,6 +16,7 @@ def details(found, state, name=None):
     return " ".join(each["detail"] for each in checks if each["state"] == state)
 
 
+@pytest.mark.slow
 def test_one_block_of_grants_is_enough_for_all_that_follows(map_, tmp_path):
     log = write_log(tmp_path / "source", *BUNDLES)
     with account(map_, "SELECT ON `map%`.*") as (as_admin, url):

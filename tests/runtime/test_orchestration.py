@@ -26,6 +26,7 @@ def log(tmp_path):
     return write_bundle(tmp_path / "source", 100, 100)
 
 
+@slow
 def test_a_run_shows_its_stages_messages_and_artifacts(map_, log, prefect_api):
     done = map_.cli("run", log, "--wave-bundles", 1, "--json", PREFECT_API_URL=prefect_api)
     api = Api(prefect_api)
@@ -64,6 +65,7 @@ def test_a_run_shows_its_stages_messages_and_artifacts(map_, log, prefect_api):
 @pytest.mark.parametrize(
     "how", ["cancel", *(pytest.param(name, marks=slow) for name in ("SIGTERM", "SIGINT"))]
 )
+@slow
 def test_a_stopped_run_ends_its_workers_and_shows_as_cancelled(map_, log, prefect_api, how):
     api = Api(prefect_api)
     with (

@@ -42,6 +42,7 @@ def closed():
         ("NO_PROXY", "localhost,[::1]"),
     ],
 )
+@pytest.mark.slow
 def test_a_proxy_does_not_stand_before_loopback(
     monkeypatch, tmp_path, prefect_api, closed, name, value
 ):

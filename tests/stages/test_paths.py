@@ -8,6 +8,8 @@ from db.tree import Batches
 from stages import nodes
 from tests.support.logs import FUTURE, SOON, Model, ca, cert, write_log
 
+pytestmark = pytest.mark.slow
+
 ISSUER = ca("Issuer")
 # Enough names that many share their first 16 bits, and some their first 24.
 BUNDLES = [

@@ -9,6 +9,8 @@ from stages.job import run_job
 from tests.support.logs import SOON, Model, tangled_bundles, write_log
 from tests.support.maps import Threads
 
+pytestmark = pytest.mark.slow
+
 BUNDLES = tangled_bundles(81, 3)
 
 

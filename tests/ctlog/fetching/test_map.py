@@ -13,6 +13,8 @@ from runtime.request import make_request
 from tests.support.fingerprint import expected
 from tests.support.log_entries import entry_for, unknown_entry
 
+pytestmark = pytest.mark.slow
+
 
 def entries(map_, log):
     with map_.connect() as db:

@@ -18,6 +18,8 @@ from tests.support.logs import Model, ca, cert, write_log
 from tests.support.maps import Maps
 from tests.support.mysql import private_mysql, url_of
 
+pytestmark = pytest.mark.slow
+
 BUNDLES = tangled(2, bundles=2)
 RIGHT = Model().run(BUNDLES[0]).run(BUNDLES[1], overwrite=True).fingerprint()
 STRIDE = 19  # 1 tries every step, which takes minutes
@@ -93,7 +95,6 @@ def test_domains_below_a_changed_parent_are_coalesced_again_if_scratch_is_lost(
     assert map_.fingerprint() == Model().run(first).run(second, overwrite=True).fingerprint()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("pieces", [False, True])
 def test_next_command_finishes_a_killed_import(wave, monkeypatch, pieces):
     monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0 if pieces else 1 << 40)
@@ -115,7 +116,6 @@ def test_next_command_finishes_a_killed_import(wave, monkeypatch, pieces):
         wave.assert_done(step)
 
 
-@pytest.mark.slow
 def test_finished_partitions_are_not_built_again(wave, monkeypatch):
     monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
     killed(FaultIn("stages.importing.tree", 2), wave.run)
@@ -124,7 +124,6 @@ def test_finished_partitions_are_not_built_again(wave, monkeypatch):
     wave.assert_done()
 
 
-@pytest.mark.slow
 def test_import_whose_bundles_are_gone_is_repaired_from_the_tables(wave, tmp_path):
     killed(AfterExchange("ingest_next_payloads"), wave.run)
     shutil.move(wave.log, tmp_path / "away")
@@ -144,7 +143,6 @@ def failing(step, table, error):
     return fail
 
 
-@pytest.mark.slow
 def test_full_disk_gets_its_space_back_and_loses_nothing(wave, monkeypatch):
     ours, theirs = OSError(errno.ENOSPC, "No space left"), OperationalError(1114, "Table is full")
     for step, table, error in (
@@ -161,7 +159,6 @@ def test_full_disk_gets_its_space_back_and_loses_nothing(wave, monkeypatch):
     wave.assert_done()
 
 
-@pytest.mark.slow
 def test_run_outlasts_kills_of_mysql(tmp_path_factory, tmp_path):
     with private_mysql(tmp_path_factory.mktemp("mysql")) as server:
         wave = Wave(Maps(url_of(server)).lend("innodb", tmp_path), tmp_path)

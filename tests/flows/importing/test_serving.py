@@ -6,6 +6,8 @@ from db import aside
 from tests.flows.test_switch import ALL, clients, log, unit  # noqa: F401
 from tests.support.faults import FaultIn, killed
 
+pytestmark = pytest.mark.slow
+
 # ruff: noqa: F811
 
 
@@ -23,7 +25,6 @@ def test_import_stops_the_unit_for_one_rename_and_the_root(map_, log, unit, clie
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "after"),
     [

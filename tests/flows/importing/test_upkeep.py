@@ -15,6 +15,8 @@ from tests.support.faults import FaultIn, killed
 from tests.support.logs import Model, sha, write_log
 from tests.support.systemctl import Unit
 
+pytestmark = pytest.mark.slow
+
 BUNDLES = tangled(3)
 WHOLE, PRUNED = Model().run(*BUNDLES).fingerprint(), Model().run(*BUNDLES).prune(CUT).fingerprint()
 
@@ -40,8 +42,8 @@ def test_prune_is_imported_while_clients_ask(map_, tmp_path, monkeypatch):
         ("domain_certs", "sql"),
         ("ingest_next_payloads", "sql"),
         ("certs", "sql"),
-        pytest.param("ingest_next_payloads", "import", marks=pytest.mark.slow),
-        pytest.param("certs", "import", marks=pytest.mark.slow),
+        ("ingest_next_payloads", "import"),
+        ("certs", "import"),
     ],
 )
 def test_killed_prune_is_finished_either_way(map_, table, way):

@@ -58,6 +58,7 @@ def test_domains_that_an_import_left_dirty_go_in_with_the_next(map_, log):
     assert map_.fingerprint() == Model().run(*BUNDLES).fingerprint()
 
 
+@pytest.mark.slow
 def test_policies_and_another_writers_rows_stay(new_map, log):
     maps = {"sql": new_map(), "import": new_map()}
     for way, map_ in maps.items():
