@@ -24,7 +24,7 @@ def in_its_load(map_, tmp_path, prefect_api):
     log, started = write_bundle(tmp_path / "source", 100, 100), []
 
     @contextmanager
-    def start(output, before=()):
+    def start(output, before=("env", "--default-signal=HUP")):  # the tests may run under nohup
         with load_held_up(map_) as reached:
             started.append(
                 subprocess.Popen(

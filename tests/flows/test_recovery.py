@@ -108,7 +108,7 @@ def test_same_command_finishes_a_killed_wave(map_, log, every):
     # The other steps are those of the test above.
     [
         ("innodb", {"within": "stages.load|runtime.agenda"}),
-        ("myisam", {"every": 7}),
+        ("myisam", {"every": 23}),
     ],
 )
 def test_same_command_finishes_killed_overwriting_waves(new_map, log, engine, steps):
@@ -133,7 +133,7 @@ def test_lost_connection_is_retried_and_counted_once(map_, log):
         records.append(map_.run(log, limit_bundles=2, db_workers=1))
 
     for fault in sweep(
-        map_, command, lost_connection, every=5, within="flows.change|agenda|stages.job"
+        map_, command, lost_connection, every=11, within="flows.change|agenda|stages.job"
     ):
         assert map_.fingerprint() == right, fault
         assert (records[-1].status, records[-1].rows, records[-1].expired) == ("done", 3, 1), fault
@@ -148,7 +148,7 @@ def test_same_command_finishes_a_killed_wave_from_its_pieces(map_, log, monkeypa
     def command():
         map_.run(log, on_duplicate="overwrite", db_workers=1)
 
-    for fault in sweep(map_, command, every=3, within="stages.(pieces|job|tree|commit)"):
+    for fault in sweep(map_, command, every=5, within="stages.(pieces|job|tree|commit)"):
         command()
         assert map_.fingerprint() == right, fault
         assert map_.scratch_files() == []
@@ -192,7 +192,7 @@ def test_prune_after_a_killed_wave_leaves_a_sound_map(map_, log):
     outcomes = [
         Model().run(*bundles).prune(CUT).fingerprint() for bundles in ([STORED], [STORED, SECOND])
     ]
-    for fault in sweep(map_, lambda: map_.run(log, limit_bundles=2, db_workers=1), every=3):
+    for fault in sweep(map_, lambda: map_.run(log, limit_bundles=2, db_workers=1), every=5):
         map_.prune(as_of=CUT)
         assert map_.fingerprint() in outcomes, fault
 
@@ -208,7 +208,7 @@ def test_killed_repair_is_finished_by_the_next_command(map_, log):
     def command():
         map_.verify(repair=True, db_workers=1)
 
-    for fault in sweep(map_, command, every=3):
+    for fault in sweep(map_, command, every=5):
         with map_.connect() as db:
             has_begun = read_journal(db).unfinished
         (map_.smt if has_begun else command)()

@@ -19,10 +19,11 @@ def prefect_api(tmp_path_factory):
 
 def eventually(look, seconds=120):
     """The first true answer. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (found := look()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
+        waited = time.monotonic() - began
+        assert waited < seconds, "it never happened"
+        time.sleep(0.1 if waited < 1 else 0.5)  # each look takes CPU from what we wait for
     return found
 
 

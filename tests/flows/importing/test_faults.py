@@ -4,6 +4,7 @@ import errno
 import re
 import shutil
 from itertools import count
+from unittest import mock
 
 import pytest
 from pymysql import OperationalError
@@ -119,8 +120,11 @@ def test_next_command_finishes_a_killed_import(wave, monkeypatch, pieces):
 def test_finished_partitions_are_not_built_again(wave, monkeypatch):
     monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
     killed(FaultIn("stages.importing.tree", 2), wave.run)
-    record = wave.run()
-    assert [stage.name for stage in record.work if stage.bytes] == ["parse", "tree"]
+    with mock.patch.object(importing, "exchange", wraps=importing.exchange) as exchange:
+        record = wave.run()
+    assert [call.args[1].table for call in exchange.call_args_list] == []
+    # Only the domains below a changed parent are coalesced again.
+    assert [stage.name for stage in record.work if stage.bytes] == ["parse", "coalesce", "tree"]
     wave.assert_done()
 
 
