@@ -21,13 +21,14 @@ CARGO := $(BIN)/python native/toolchain.py
 BUILT_FROM := pyproject.toml constraints.txt native/Cargo.toml $(shell find native/src)
 PYTEST := $(BIN)/python -m pytest $(PYTEST_ARGS)
 
-.PHONY: help install dev demo test test-slow test-storage lint reference
+.PHONY: help install dev demo test test-slow test-long test-storage lint reference
 
 help:
 	@echo "make demo          ingest a synthetic log and show the result"
 	@echo "make install       install the ingest command as $(BIN)/ingest"
 	@echo "make test          the tests, against a real MySQL and Prefect server"
 	@echo "make test-slow     the tests that need a browser, a cluster or many runs"
+	@echo "make test-long     the longest tests, which CI leaves out"
 	@echo "make test-storage  the storage tests, in a QEMU guest"
 	@echo "make lint          ruff, mypy, the import rules, rustfmt and clippy"
 	@echo "make reference     write docs/reference.md from the commands and settings"
@@ -45,7 +46,10 @@ test: dev
 	$(PYTEST) $(PARALLEL)
 
 test-slow: dev
-	$(PYTEST) $(PARALLEL) -m slow
+	$(PYTEST) $(PARALLEL) -m 'slow and not long'
+
+test-long: dev
+	$(PYTEST) $(PARALLEL) -m long
 
 test-storage: dev
 	$(PYTEST) -m guest tests/guest

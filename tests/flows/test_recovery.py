@@ -102,13 +102,13 @@ def test_same_command_finishes_a_killed_wave(map_, log, every):
         assert map_.scratch_files() == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("engine", "steps"),
     # The other steps are those of the test above.
     [
         ("innodb", {"within": "stages.load|runtime.agenda"}),
-        ("myisam", {"every": 23}),
+        ("myisam", {"every": 7}),
     ],
 )
 def test_same_command_finishes_killed_overwriting_waves(new_map, log, engine, steps):
@@ -154,7 +154,7 @@ def test_same_command_finishes_a_killed_wave_from_its_pieces(map_, log, monkeypa
         assert map_.scratch_files() == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("error", [Killed, lost_connection])
 def test_faults_in_a_flow_run_on_a_prefect_server(map_, log, prefect_api, error):
     map_.run(log, limit_bundles=1)

@@ -94,7 +94,7 @@ def test_a_stopped_run_ends_its_workers_and_shows_as_cancelled(map_, log, prefec
     assert not map_.problems()
 
 
-@slow
+@pytest.mark.long
 @pytest.mark.parametrize("failure", [Relay.cut, Relay.fall_silent])
 def test_losing_the_server_does_not_change_the_result(new_map, log, prefect_api, failure):
     map_, undisturbed = new_map(), new_map()
@@ -111,7 +111,7 @@ def test_losing_the_server_does_not_change_the_result(new_map, log, prefect_api,
     assert map_.fingerprint() == undisturbed.fingerprint()
 
 
-@slow
+@pytest.mark.long
 def test_a_silent_server_does_not_keep_an_interrupted_run_alive(map_, log, prefect_api):
     never = {"PREFECT_API_REQUEST_TIMEOUT": "3600"}
     with (
@@ -204,7 +204,7 @@ def test_a_cancel_after_the_commit_changes_nothing(map_, log, prefect_api):
     assert api.state(run)["type"] == "COMPLETED"
 
 
-@slow
+@pytest.mark.long
 def test_a_server_with_a_login(map_, log, tmp_path, monkeypatch):
     login = {"PREFECT_API_AUTH_STRING": "me:s3cret"}
     monkeypatch.setenv("PREFECT_SERVER_API_AUTH_STRING", "me:s3cret")

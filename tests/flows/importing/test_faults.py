@@ -96,7 +96,7 @@ def test_domains_below_a_changed_parent_are_coalesced_again_if_scratch_is_lost(
     assert map_.fingerprint() == Model().run(first).run(second, overwrite=True).fingerprint()
 
 
-@pytest.mark.parametrize("pieces", [False, True])
+@pytest.mark.parametrize("pieces", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_next_command_finishes_a_killed_import(wave, monkeypatch, pieces):
     monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0 if pieces else 1 << 40)
     numbers = count()  # a step is known by its letters, so the tables' names must have no others
