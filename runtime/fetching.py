@@ -98,9 +98,9 @@ class Fetch:
 
         with ThreadPoolExecutor(_LOGS_AT_ONCE, "log") as threads:
             try:
-                wait(
-                    calls := [threads.submit(copy_context().run, apart, url) for url in self._logs]
-                )
+                calls = [threads.submit(copy_context().run, apart, url) for url in self._logs]
+                while wait(calls, 0.2).not_done:
+                    pass  # a signal that reaches another thread does not end a wait
             except BaseException:
                 threads.shutdown(wait=False, cancel_futures=True)
                 self._web.close()

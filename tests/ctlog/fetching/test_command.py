@@ -1,11 +1,13 @@
 """`ingest fetch`, its deployment, and the pick-up that begins with it."""
 
 import json
+import os
 import signal
 import subprocess
 import threading
 from functools import partial
 
+import psutil
 import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from typer.testing import CliRunner
@@ -92,7 +94,8 @@ def test_the_program_is_stopped_and_goes_on_as_a_flow_run(lab, map_, prefect_api
     start = partial(subprocess.Popen, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     with start([*PROGRAM, *map(str, arguments)], env=map_.environment()) as program:
         assert reached.wait(120)
-        program.send_signal(stop)
+        # The kernel may give a signal to any thread. With its id, it prefers that one.
+        os.kill(psutil.Process(program.pid).threads()[1].id, stop)
         told, errors = program.communicate(timeout=120)
     if stop == signal.SIGTERM:
         assert (program.returncode, json.loads(told)["status"]) == (130, "interrupted")
