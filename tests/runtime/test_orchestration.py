@@ -62,10 +62,8 @@ def test_a_run_shows_its_stages_messages_and_artifacts(map_, log, prefect_api):
     assert map_.cli("report", "--json").json["id"] == done.json["id"]
 
 
-@pytest.mark.parametrize(
-    "how", ["cancel", *(pytest.param(name, marks=slow) for name in ("SIGTERM", "SIGINT"))]
-)
 @slow
+@pytest.mark.parametrize("how", ["cancel", "SIGTERM", "SIGINT"])
 def test_a_stopped_run_ends_its_workers_and_shows_as_cancelled(map_, log, prefect_api, how):
     api = Api(prefect_api)
     with (
