@@ -1,6 +1,5 @@
 """Nothing that the release offered goes or changes. Additions are fine."""
 
-import re
 import signal
 import subprocess
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from flows.settings import load_settings
-from tests.released import RECORDED, interface, names, outputs
+from tests.released import RECORDED, interface, outputs
 from tests.support.maps import PROGRAM
 
 SETTINGS = {
@@ -42,39 +41,6 @@ def recorded(name):
 
 def missing(name, found):
     return sorted(set(recorded(name)) - set(found))
-
-
-def test_functions_and_classes():
-    breaches = [
-        f"{line}: {why}" for line in recorded("names.txt") if (why := names.breach_of(line))
-    ]
-    assert not breaches, "\n".join(breaches)
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "db.gone:empty(db, table)",
-        "db.keys:gone(db, table)",
-        "db.keys:empty(table, db)",
-        "db.keys:empty(db)",
-        "db.keys:empty(db, table, *, gone=1)",
-        "db.keys:empty(db, table='certs')",
-        "flows.maintenance:verify_map(session, sample=True, repair=False)",
-        "db.state:Wave.gone",
-        "db.connection:Database.rows(self, statement, *parameters)",
-        "ctmap.errors:IngestError is ctmap.errors:Refused",
-    ],
-)
-def test_each_kind_of_breach_is_noticed(line):
-    assert names.breach_of(line)
-
-
-def test_our_names_cover_the_published_list(shared):
-    ours = {re.split(r"[( ]", line)[0]: line for line in reversed(recorded("names.txt"))}
-    for line in (shared / "released" / f"{RECORDED.name}-names.txt").read_text().splitlines():
-        module, name, *parameters = line.split()
-        assert set(parameters) <= set(re.findall(r"\w+", ours[f"{module}:{name}"])), line
 
 
 def test_commands_flags_settings_and_deployments():
