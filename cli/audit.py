@@ -14,9 +14,9 @@ import typer
 
 from cli import options
 from cli.output import out, watcher
-from ctmap.errors import Refused
+from common.errors import Refused
+from common.text import count_text, printable
 from ctmap.logs import Log, choose_folders, read_log
-from ctmap.text import count_text, printable
 
 if TYPE_CHECKING:
     from ctlog.audit.findings import Finding

@@ -8,8 +8,8 @@ import typer
 
 from cli import options
 from cli.output import err, out, print_json, watcher
-from ctmap.errors import IngestError, Refused
-from ctmap.text import printable
+from common.errors import IngestError, Refused
+from common.text import printable
 
 if TYPE_CHECKING:
     from report.benchmark import Benchmark

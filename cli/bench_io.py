@@ -8,8 +8,8 @@ import typer
 from cli import options
 from cli.output import err, out, print_json
 from cli.storage_options import Method
-from ctmap.errors import Refused
-from ctmap.text import count_text, rate_text, size_text
+from common.errors import Refused
+from common.text import count_text, rate_text, size_text
 
 
 def io(

@@ -17,7 +17,7 @@ from cli.storage_options import (
     protected_folders,
 )
 from cli.storage_output import consent, preview, print_rows, say
-from ctmap.errors import Refused
+from common.errors import Refused
 
 
 def _choices(text: str) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from ctmap.logs import bundle_folders, short_name
 from runtime.settings_file import read_settings_file
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from cli import options
 from cli.output import print_json, print_table
-from ctmap.text import duration_text, size_text
+from common.text import duration_text, size_text
 
 if TYPE_CHECKING:
     from runtime.settings import Settings

@@ -11,8 +11,8 @@ import typer
 from cli import options
 from cli.outcome import confirmed, shown
 from cli.output import out, print_json, watcher
-from ctmap.errors import Refused
-from ctmap.text import printable, size_text
+from common.errors import Refused
+from common.text import printable, size_text
 
 if TYPE_CHECKING:
     from runtime.run import Run
@@ -117,7 +117,7 @@ def convert(
     json: options.Json = False,
 ) -> None:
     """Change the map's link_looked_up setting, and with it its links and its root."""
-    from runtime.launch import launch
+    from runtime.prefect.launch import launch
 
     if (wanted := settings.link_looked_up) is None:
         raise Refused("Give --link-looked-up or --no-link-looked-up.")

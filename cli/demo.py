@@ -10,7 +10,7 @@ import typer
 
 from cli import options, outcome
 from cli.output import err, out
-from ctmap.text import count_text, printable
+from common.text import count_text, printable
 
 _FEWEST_ROWS = 4
 _SETTINGS = """\
@@ -33,14 +33,14 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Fetch a synthetic log, ingest it into a map of its own, and check a proof."""
-    from ctlog.synthetic_workload import fetch_workload
-    from ctmap.workload import POPULAR_NAME, row
+    from answers.proof import proof
     from report.progress import Watcher
-    from runtime import queries
     from runtime.database import explained
-    from runtime.launch import launch
+    from runtime.prefect.launch import launch
     from runtime.request import make_request
     from runtime.settings import SETTINGS_FILE, Settings
+    from synthetic.workload import POPULAR_NAME, row
+    from synthetic.workload_log import fetch_workload
 
     shown = err if json else out
     with ExitStack() as stack, explained():
@@ -62,8 +62,8 @@ def demo(
             launch(run, "demo", "flows.ingest:ingest")
             # A small log lacks the popular name, and any one row may have expired.
             first_names = (row(1, n).split(b",")[5].split()[0] for n in range(_FEWEST_ROWS))
-            proofs = [queries.proof(run.db, name) for name in (POPULAR_NAME.encode(), *first_names)]
-    found = max(proofs, key=lambda proof: len(proof["certificates"]))
+            proofs = [proof(run.db, name) for name in (POPULAR_NAME.encode(), *first_names)]
+    found = max(proofs, key=lambda each: len(each["certificates"]))
     verdict = "leads" if found["valid"] else "DOES NOT lead"
     shown.print(
         f"\n{found['name']} has {len(found['certificates']):,} certificates, and its proof of "

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from cli import options
 from cli.output import out, print_json, watcher
-from ctmap.text import printable
+from common.text import printable
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
@@ -24,9 +24,9 @@ def doctor(
     json: options.Json = False,
 ) -> None:
     """Check folders, MySQL, its grants and the map server, and print each fix. Changes nothing."""
-    import runtime.doctor
+    import health.doctor
 
-    found = runtime.doctor.doctor(settings, watcher(), notify)
+    found = health.doctor.doctor(settings, watcher(), notify)
     if json:
         print_json(found)
     else:

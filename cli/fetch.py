@@ -7,7 +7,7 @@ import typer
 
 from cli import options
 from cli.output import err, out, print_json, print_table, watcher
-from ctmap.text import printable
+from common.text import printable
 
 if TYPE_CHECKING:
     from runtime.fetch_run import FetchRun
@@ -75,14 +75,14 @@ def fetch(
 
 def _carry_out(run: "FetchRun") -> None:
     from runtime.fetching import Fetch
-    from runtime.prefect_client import configured_api, pointed_at
-    from runtime.prefect_server import served_api
+    from runtime.prefect.client import configured_api, pointed_at
+    from runtime.prefect.server import served_api
 
     folder = run.settings.data_folder
     if url := configured_api() or served_api(folder):
         with pointed_at(url, folder):
             from flows.fetch import fetch
-            from runtime.flow_run import run_flow
+            from runtime.prefect.flow_run import run_flow
 
             run_flow(run, fetch, "fetch", {})
     else:  # with no server to show it, importing Prefect would only cost seconds

@@ -10,7 +10,7 @@ from cli import options
 from cli.existing_map import existing_map
 from cli.output import err, out, print_json, watcher
 from cli.proof import NOT_VALID, WAY_TO_BE_FOUND, warn_of_spelling
-from ctmap.text import count_text, printable
+from common.text import count_text, printable
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
@@ -27,7 +27,7 @@ def lookup(
     json: options.Json = False,
 ) -> None:
     """Show what a client gets for a name: its chain of names, each with its certificates."""
-    from runtime.lookup import lookup
+    from answers.lookup import lookup
 
     warn_of_spelling(name)
     with existing_map(settings) as db:
@@ -103,21 +103,21 @@ def cert(
     json: options.Json = False,
 ) -> None:
     """Say whether a certificate is in the map, with its chain and names, or why not."""
+    import answers.certificate
     from ctmap.certificate_file import id_in, read_certificates
     from ctmap.ids import digest
     from db.questions import stored_ders
-    from runtime import certificate as queries
 
     id_ = id_in(certificate)
     ders = [] if id_ else read_certificates(Path(certificate))
     id_, der = id_ or digest(ders[0]), next(iter(ders), None)
     with existing_map(settings) as db:
-        found = queries.certificate(db, id_, der)
+        found = answers.certificate.certificate(db, id_, der)
         others = [digest(each) for each in ders[1:]]
         stored = stored_ders(db, sorted({id_, *others}))
         found["others_in_file"] = [{"id": i.hex(), "present": i in stored} for i in others]
         if locate or folders:
-            from runtime.locating import locate as search
+            from answers.locating import locate as search
 
             found |= search(db, id_, der or stored.get(id_), settings, folders or (), watcher())
     (print_json if json else _print_certificate)(found)

@@ -32,8 +32,8 @@ from cli import (
 )
 from cli.help import show_switches_plainly
 from cli.output import err, print_json_error, set_up_output
-from ctmap.errors import IngestError
-from ctmap.text import printable
+from common.errors import IngestError
+from common.text import printable
 
 INTERRUPTED = 130
 _SECONDS_TO_EXIT = 1
@@ -99,7 +99,7 @@ def main() -> None:
     try:
         _run_command()
     except SystemExit as end:
-        from runtime.prefect_client import LEFT_UNSENT
+        from runtime.prefect.client import LEFT_UNSENT
 
         if LEFT_UNSENT.is_set():  # at exit, Prefect would wait for its server without end
             timer = threading.Timer(_SECONDS_TO_EXIT, os._exit, [int(end.code or 0)])

@@ -11,7 +11,7 @@ from cli import options
 from cli.existing_map import existing_map
 from cli.outcome import confirmed, shown
 from cli.output import out, print_json, watcher
-from ctmap.text import duration_text, printable, time_text
+from common.text import duration_text, printable, time_text
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
@@ -76,7 +76,7 @@ def _show_prune(settings: "Settings", json: bool) -> None:
 
 
 def _run_flow(command: str, flow: str, settings: "Settings", json: bool, **more: bool) -> None:
-    from runtime.launch import launch
+    from runtime.prefect.launch import launch
 
     with shown(command, settings, json) as run:
         launch(run, command, flow, **more)
@@ -104,7 +104,7 @@ def verify(
     json: options.Json = False,
 ) -> None:
     """Check certificates, links, payloads, the tree and the root. Exits with 1 on damage."""
-    from runtime.launch import launch
+    from runtime.prefect.launch import launch
     from runtime.run import Run
     from stages.verify.problems import Verdict
 

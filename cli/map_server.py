@@ -7,7 +7,7 @@ import typer
 from cli import options
 from cli.existing_map import existing_map
 from cli.output import err, out, print_json, watcher
-from ctmap.text import printable
+from common.text import printable
 
 if TYPE_CHECKING:
     from runtime.settings import Settings

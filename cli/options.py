@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ctmap.errors import Refused
-from ctmap.text import printable
+from common.errors import Refused
+from common.text import printable
 
 _PLACES, _WORK = "Places", "Work"
 

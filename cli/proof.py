@@ -9,7 +9,7 @@ import typer
 from cli import options
 from cli.existing_map import existing_map
 from cli.output import err, out, print_json, watcher
-from ctmap.text import count_text
+from common.text import count_text
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
@@ -36,7 +36,7 @@ def proof(
 ) -> None:
     """Print a domain's certificates and its proof, checked against the root."""
     with existing_map(settings) as database:
-        from runtime.proof import proof
+        from answers.proof import proof
 
         found = proof(database, os.fsencode(name))
     (print_json if json else print_proof)(found)

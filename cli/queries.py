@@ -9,9 +9,9 @@ from cli.completion import log_names
 from cli.existing_map import existing_map
 from cli.output import err, print_json, print_table, watcher
 from cli.status_output import GONE, print_status, run_text
-from ctmap.errors import IngestError
+from common.errors import IngestError
+from common.text import printable, size_text
 from ctmap.logs import ranges_text
-from ctmap.text import printable, size_text
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
@@ -29,8 +29,8 @@ def status(
     json: options.Json = False,
 ) -> None:
     """Show the map, each log's lag and gaps, the last success and failure, and the map server."""
-    from runtime.health import health, map_status
-    from runtime.monitor import publish
+    from health.monitor import publish
+    from health.status import health, map_status
 
     try:
         with existing_map(settings) as database:
@@ -54,11 +54,11 @@ def servers(
     json: options.Json = False,
 ) -> None:
     """List the logs in --source, and how much of each is copied and ingested."""
-    from runtime import queries
+    from answers import inventory
     from runtime.database import map_if_any
 
     with map_if_any(settings, watcher()) as database:
-        found = queries.servers(database, settings)
+        found = inventory.servers(database, settings)
     if json:
         print_json(found)
         return
@@ -97,9 +97,9 @@ def rejects(
 ) -> None:
     """List the rejected rows and unreadable bundles, each with its place and reason."""
     with existing_map(settings) as database:
-        from runtime import queries
+        from answers import inventory
 
-        found, count = queries.rejects(database, server, warnings), 0
+        found, count = inventory.rejects(database, server, warnings), 0
         if json:
             print_json({"rejects": list(found)})
             return

@@ -9,8 +9,8 @@ from cli import options
 from cli.existing_map import existing_map
 from cli.outcome import confirmed, shown
 from cli.output import err, out, print_json, watcher
-from ctmap.errors import Refused
-from ctmap.text import count_text, printable, size_text
+from common.errors import Refused
+from common.text import count_text, printable, size_text
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
@@ -42,7 +42,7 @@ def remove(
     json: options.Json = False,
 ) -> None:
     """Take one log out: the map becomes that of the other logs. Policies stay."""
-    from runtime.launch import launch
+    from runtime.prefect.launch import launch
     from runtime.removal import removal_cost
     from stages.removal import lacking_bundles
 

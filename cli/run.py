@@ -11,8 +11,8 @@ from cli.completion import log_names
 from cli.doctor import print_checks
 from cli.outcome import shown
 from cli.output import err, out, print_json, print_table, watcher
-from ctmap.errors import Refused
-from ctmap.text import count_text, duration_text, printable, size_text
+from common.errors import Refused
+from common.text import count_text, duration_text, printable, size_text
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
@@ -60,16 +60,16 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Copy logs and ingest their new bundles into the map. Run it again to go on after a stop."""
-    from runtime.launch import launch
+    from runtime.prefect.launch import launch
     from runtime.request import make_request
 
     choice = folders or (), server or (), all_logs, cast(Any, until and until.value), force
     if dry_run:
-        import runtime.dry_run
+        import flows.dry_run
 
         free = None if assume_free is None else options.size_in_bytes("--assume-free", assume_free)
         request = make_request(settings, *choice, watcher().warn)
-        plan = runtime.dry_run.dry_run(request, settings, watcher(), free)
+        plan = flows.dry_run.dry_run(request, settings, watcher(), free)
         (print_json if json else _print_plan)(plan)
         raise typer.Exit(1 if settings.strict and not plan["fits"] else 0)
     if assume_free is not None:

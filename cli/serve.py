@@ -37,9 +37,9 @@ def serve(
     ] = None,
 ) -> None:
     """Keep Prefect's server and UI up, and run what is started there or on a schedule."""
-    import runtime.serve
-    from runtime.schedule import read_schedule
+    import flows.serve
+    from runtime.prefect.schedule import read_schedule
 
     schedule = read_schedule(every, cron)
-    flows = "flows.deployments.serving"
-    runtime.serve.serve(settings, flags, port, schedule, watcher(), flows, metrics_port)
+    deployments = "flows.deployments.serving"
+    flows.serve.serve(settings, flags, port, schedule, watcher(), deployments, metrics_port)

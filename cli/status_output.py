@@ -3,8 +3,8 @@
 from typing import Any
 
 from cli.output import out, print_table
+from common.text import count_text, duration_text, printable, size_text
 from ctmap.logs import ranges_text
-from ctmap.text import count_text, duration_text, printable, size_text
 
 GONE = "not in the source"
 _RANGES_SHOWN = 5

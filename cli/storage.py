@@ -9,7 +9,7 @@ from cli import options
 from cli.output import err, out, print_json
 from cli.storage_options import DEVICE_HELP, DryRun, Token, Wipe, protected_folders, takes_layout
 from cli.storage_output import consent, preview, print_disks, print_status, say
-from ctmap.errors import Refused
+from common.errors import Refused
 
 if TYPE_CHECKING:
     from storage.prepare.layout import Layout

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from ctmap.errors import Refused
+from common.errors import Refused
 
 if TYPE_CHECKING:
     from storage.prepare.layout import Layout

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from cli.output import err, out, print_json
-from ctmap.errors import Refused
-from ctmap.text import count_text, size_text
+from common.errors import Refused
+from common.text import count_text, size_text
 
 if TYPE_CHECKING:
     from storage.prepare.devices import Device

@@ -12,14 +12,13 @@ from types import ModuleType
 
 MOVED = {
     "ctmap.regular": "compat.regular",
-    "ctmap.tether": "db.tether",
     "ctmap.tree.build": "compat.tree",
     "ctmap.tree.items": "compat.tree",
     "db.floor": "db.load_benchmark",
     "db.state": "compat.state",
     "flows.launch": "compat.session",
     "flows.maintenance": "compat.session",
-    "flows.queries": "runtime.queries",
+    "flows.queries": "answers.inventory",
     "flows.request": "runtime.request",
     "flows.run": "compat.session",
     "flows.session": "compat.session",

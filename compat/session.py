@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
-import runtime.launch
+import runtime.prefect.launch
 import stages.reset
 from compat.state import read_state
 from compat.watching import RunWithTaskHook
@@ -57,7 +57,7 @@ class Session:
 
     def run(self, work: Callable[["Session"], T]) -> T:
         from flows.runbook import carry_out
-        from runtime.unwatched import unwatched
+        from runtime.prefect.unwatched import unwatched
 
         self.record.status = "running"  # a session can run several pieces of work
         with unwatched():
@@ -77,9 +77,9 @@ class Session:
         run = self.inner
         return SimpleNamespace(
             db=run.db,
-            target=run.hold.workers.target,
+            target=run.workspace.workers.target,
             state=read_state(run.db),
-            scratch=run.hold.scratch,
+            scratch=run.workspace.scratch,
             myisam=bool(myisam_tables(run.db)),
             record=run.record,
             watcher=run.watcher,
@@ -116,12 +116,12 @@ def reset(session: Session, engine: str | None) -> None:
 def launch(session: Session, title: str, work: Callable[[Session], T]) -> T:
     launched_work.set(lambda: work(session))
     with session.inner as run:
-        runtime.launch.launch(run, title, "compat.flow:any_work")
+        runtime.prefect.launch.launch(run, title, "compat.flow:any_work")
     return cast(T, run.result)
 
 
 def run_in(session: Session, watcher: Any, work: Callable[[Session], object]) -> Any:
-    from runtime.flow_run import state_of
+    from runtime.prefect.flow_run import state_of
 
     watcher.page.record = session.record
     session.run(work)
@@ -129,7 +129,7 @@ def run_in(session: Session, watcher: Any, work: Callable[[Session], object]) ->
 
 
 def _steps(flow: str, *arguments: object) -> object:
-    from runtime.unwatched import unwatched
+    from runtime.prefect.unwatched import unwatched
 
     with unwatched():
         return unwrap(resolve_name(flow).fn)(*arguments)

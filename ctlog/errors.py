@@ -1,6 +1,6 @@
 """What goes wrong with a log: for good, or in one reply."""
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 
 
 class LogError(IngestError):

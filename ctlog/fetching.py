@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from common.text import count_text
 from ctlog import publishing
 from ctlog.errors import LogError, NotProved
 from ctlog.gaps import Wish, lacking
@@ -18,7 +19,6 @@ from ctlog.rows import Piece
 from ctlog.store import Store, head_summary
 from ctmap.logs import bundle_folders, folders_named, log_in
 from ctmap.ranges import Range, count_of, merged
-from ctmap.text import count_text
 
 _MOST_UNBOUND = 1000  # in one bundle; more are the fault of the server, not of the entries
 _ASKED_AGAIN, _LISTED = 20, 100

@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from common.errors import Refused, suggestion
+from common.text import printable
 from ctlog.archive import Archive, is_archive
 from ctlog.errors import BadReply, Throttled
 from ctlog.heads import origin_in, public_key
@@ -16,9 +18,7 @@ from ctlog.reader import SMALL_REPLY, LogReader
 from ctlog.rfc6962 import Rfc6962Reader
 from ctlog.static import StaticReader
 from ctlog.web import Web
-from ctmap.errors import Refused, suggestion
 from ctmap.logs import log_key
-from ctmap.text import printable
 
 
 class Finder:

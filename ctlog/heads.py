@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_der_public_key
 
+from common.text import printable
 from ctlog.errors import BadReply, Mismatch
 from ctlog.merkle import EMPTY_ROOT
-from ctmap.text import printable
 
 _LATEST = 253_402_300_799_000  # the last millisecond that a date can show
 _NOT_SIGNED = "the head's signature is not by the log's key"

@@ -15,13 +15,13 @@ from typing import Any
 import httpx
 import platformdirs
 
+from common.errors import Refused
+from common.files import write_whole
+from common.text import printable
 from ctlog.errors import BadReply, LogError
 from ctlog.heads import public_key
 from ctlog.web import Web
-from ctmap.errors import Refused
 from ctmap.logs import short_name
-from ctmap.scratch import write_whole
-from ctmap.text import printable
 
 CHROME = "https://www.gstatic.com/ct/log_list/v3/log_list.json"
 ALL_LOGS = "https://www.gstatic.com/ct/log_list/v3/all_logs_list.json"

@@ -4,9 +4,9 @@ import io
 
 from isal import igzip, isal_zlib
 
+from common.text import size_text
 from ctlog.errors import TooMuch
 from ctmap.bundle_file import GZIP_ERRORS
-from ctmap.text import size_text
 
 _GZIP = b"\x1f\x8b"
 

@@ -12,11 +12,11 @@ from typing import IO
 
 from xxhash import xxh3_128
 
+from common.files import sync
 from ctlog.errors import LogError
 from ctlog.store import Store
 from ctmap.bundles import BUNDLE_FOLDER, Bundle, bundle_named
 from ctmap.logs import bundle_folders
-from ctmap.scratch import sync
 
 BUNDLE_ENTRIES = 102_400  # 400 tiles
 

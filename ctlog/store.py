@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from common.files import write_whole
+from common.text import time_text
 from ctlog.audit.record import with_audits
 from ctlog.errors import Conflict, LogError, NotProved
 from ctlog.heads import Head
@@ -18,8 +20,6 @@ from ctlog.reader import LogReader
 from ctmap.bundles import bundle_named
 from ctmap.logs import log_in
 from ctmap.ranges import Range, count_of, merged, without
-from ctmap.scratch import write_whole
-from ctmap.text import time_text
 
 VERSION = 1
 FOLDER = "proofs"

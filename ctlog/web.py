@@ -16,11 +16,11 @@ from typing import Any, Self, TypeVar
 
 import httpx
 
+from common.errors import Refused
+from common.text import duration_text, printable
 from ctlog.errors import BadReply, LogError, Mismatch, Missing, NotProved, Throttled, TooMuch
 from ctlog.hosts import Host, seconds_to_wait
 from ctlog.packing import gunzipped, too_large
-from ctmap.errors import Refused
-from ctmap.text import duration_text, printable
 
 T = TypeVar("T")
 

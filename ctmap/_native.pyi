@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias, final
 
 from ctmap.limits import Limits
-from ctmap.runs import Run
+from ctmap.sorted_runs import SortedRun
 from ctmap.tree.batch import Fetch
 
 _Written: TypeAlias = tuple[int, int, list[int], str]  # records, size, shards, checksum
@@ -47,7 +47,7 @@ class Batch:
 class Slices:
     def __new__(
         cls,
-        runs: Sequence[Run],
+        runs: Sequence[SortedRun],
         width: int,
         within: _Prefixes,
         most: tuple[int, int],  # records, and bytes of blobs
@@ -57,8 +57,10 @@ class Slices:
     def next_slice(self) -> tuple[bytearray, Column, bytes | None]:
         """Records, blobs, and the next slice's lower bound (None after the last)."""
 
-def merge_into(path: Path, runs: Sequence[Run], width: int, within: _Prefixes) -> _Written: ...
-def free_range(run: Run, within: _Prefixes) -> None: ...
+def merge_into(
+    path: Path, runs: Sequence[SortedRun], width: int, within: _Prefixes
+) -> _Written: ...
+def free_range(run: SortedRun, within: _Prefixes) -> None: ...
 
 @final
 class Chains:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ctmap.text import printable
+from common.text import printable
 
 BUNDLE_FOLDER = "bundled"
 _ANY_CASE = re.ASCII | re.IGNORECASE | re.DOTALL

@@ -4,9 +4,9 @@ import codecs
 import re
 from pathlib import Path
 
+from common.errors import Refused
 from ctmap.certificate import decode, read_expiry
 from ctmap.der import SEQUENCE, Unreadable, element
-from ctmap.errors import Refused
 from ctmap.rows import MAX_ROW
 
 _ID = re.compile(r"[0-9a-f]{64}|[0-9a-f]{2}(:[0-9a-f]{2}){31}", re.IGNORECASE)

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 from textwrap import wrap
 from typing import Any
 
+from common.text import printable, time_text
 from ctmap.certificate import has_extension, names_in
 from ctmap.der import COMMON_NAME, VERSION, WIDE_STRINGS, Unreadable, children, element
 from ctmap.expiry import read_time
 from ctmap.ids import digest
-from ctmap.text import printable, time_text
 
 _POISON = bytes.fromhex("2b06010401d679020403")  # marks a precertificate (RFC 6962)
 _ATTRIBUTES = {

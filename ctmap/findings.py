@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from ctmap.runs import ScratchLost
-from ctmap.scratch import write_whole
+from common.files import write_whole
+from ctmap.sorted_runs import ScratchLost
 
 
 class Finding(NamedTuple):

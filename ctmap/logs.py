@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from common.errors import Refused, suggestion
+from common.text import printable
 from ctmap.bundles import BUNDLE_FOLDER as BUNDLE_FOLDER
 from ctmap.bundles import Bundle as Bundle
 from ctmap.bundles import bundle_named as bundle_named
 from ctmap.bundles import sort_out
-from ctmap.errors import Refused, suggestion
-from ctmap.text import printable
 
 # exFAT, NTFS and file shares cannot hold a colon, so copying tools drop it or write something else.
 _SCHEME = re.compile(r"\A(https?)(?:%3[Aa]|.)?__")

@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from common.errors import IngestError
 from ctmap import _native
 from ctmap.bundle_file import UnreadableBundle, is_packed
 from ctmap.certificate import Fields
-from ctmap.errors import IngestError
 from ctmap.findings import Finding as Finding
 from ctmap.findings import stored_findings, write_findings
 from ctmap.ids import ID, Ids, Records, digests
 from ctmap.limits import limits_for
-from ctmap.runs import Run, delete_runs, make_records, record_type, write_batch
+from ctmap.sorted_runs import SortedRun, delete_runs, make_records, record_type, write_batch
 
 # Keyed by cert_id; the blob is the DER.
 CERTIFICATE = record_type(("parent", ID), ("expiry", "<i8"))
@@ -28,9 +28,9 @@ BLOCK_BYTES = 16 << 20  # read between two looks at memory and progress
 class Parsed:
     """What one bundle gave. An unreadable one has only its reason."""
 
-    certificates: list[Run] = field(default_factory=list)
-    issuers: list[Run] = field(default_factory=list)  # the chain members among them
-    links: list[Run] = field(default_factory=list)
+    certificates: list[SortedRun] = field(default_factory=list)
+    issuers: list[SortedRun] = field(default_factory=list)  # the chain members among them
+    links: list[SortedRun] = field(default_factory=list)
     findings: Path | None = None  # for `read_findings`
     rows: int = 0
     expired: int = 0
@@ -50,9 +50,9 @@ class Parsed:
 class ParsedBundles:
     """Runs that span the bundles, in the order of the rows. Exact repeats are left out."""
 
-    certificates: list[Run] = field(default_factory=list)
-    issuers: list[Run] = field(default_factory=list)
-    links: list[Run] = field(default_factory=list)
+    certificates: list[SortedRun] = field(default_factory=list)
+    issuers: list[SortedRun] = field(default_factory=list)
+    links: list[SortedRun] = field(default_factory=list)
     bundles: list[Parsed] = field(default_factory=list)  # without runs
 
 
@@ -107,7 +107,7 @@ class _Output:
     def __init__(self, stem: Path, label: str, width: int) -> None:
         self._stem, self._label = stem, label
         self.batch = _native.Batch(width)
-        self.runs: list[Run] = []
+        self.runs: list[SortedRun] = []
         self.kept_records = self._kept_runs = 0
 
     def keep(self) -> None:
@@ -160,7 +160,7 @@ class _Parser:
             output.keep()
         return parsed
 
-    def finish(self) -> list[list[Run]]:
+    def finish(self) -> list[list[SortedRun]]:
         for output in self._outputs:
             output.write_kept()
         return [output.runs for output in self._outputs]

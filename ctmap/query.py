@@ -4,9 +4,9 @@ from functools import cache
 
 from publicsuffixlist import PublicSuffixList
 
-from ctmap.errors import Refused
+from common.errors import Refused
+from common.text import printable
 from ctmap.names import is_host_name, looked_up
-from ctmap.text import printable
 
 
 def chain_of(query: bytes) -> list[bytes]:

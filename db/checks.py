@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from pymysql import MySQLError
 from sqlalchemy import ColumnElement, Table, func, select, update
 
+from common.text import printable
 from ctmap.ids import shard_of
-from ctmap.text import printable
 from db.catalog import stored_procedures
 from db.connection import Database, Row
 from db.descent import KeyRange

@@ -11,7 +11,7 @@ from pymysql.constants import CLIENT, COMMAND
 from pymysql.cursors import SSCursor
 from pymysql.protocol import OKPacketWrapper
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db.errors import LockLost
 from db.target import Target
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from ctmap.errors import IngestError
-from ctmap.text import printable
+from common.errors import IngestError
+from common.text import printable
 from db.connection import Database
 from db.schema import map_tables, own_tables
 from db.setup import table_engines

@@ -4,8 +4,8 @@ import re
 
 from pymysql import MySQLError
 
-from ctmap.errors import IngestError
-from ctmap.text import printable
+from common.errors import IngestError
+from common.text import printable
 
 DUPLICATE_KEY = 1062
 DENIED = {1044, 1045, 1142, 1143, 1227, 1370, 1698}

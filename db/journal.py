@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import column, select, table
 from sqlalchemy.dialects.mysql import insert
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from ctmap.logs import Bundle, Log, short_name
 from db.connection import Database
 from db.journal_v1 import upgraded

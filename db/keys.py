@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ctmap.ids import SHARDS, shard_of
-from ctmap.runs import SHARD_BUCKETS, bucket_key
+from ctmap.sorted_runs import SHARD_BUCKETS, bucket_key
 from db.connection import Database, Row, id_set
 
 IDS_AT_ONCE = 2000

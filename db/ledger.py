@@ -40,7 +40,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True)
-class Entry:
+class LedgerEntry:
     bundle: Bundle
     checksum: str
     wave: int
@@ -52,7 +52,7 @@ class Entry:
     covered: tuple[Range, ...] | None = None  # its rows' indexes; version 1 did not store them
     place: int = 0  # of its log among those of the wave
     # Of a bundle that grew: an entry for each part that was read. The fields above are their sum.
-    parts: "tuple[Entry, ...]" = field(default=(), repr=False)
+    parts: "tuple[LedgerEntry, ...]" = field(default=(), repr=False)
 
     def as_beginning(self, is_finished: bool) -> Beginning:
         bundle = self.bundle
@@ -126,7 +126,7 @@ def _column_or_null(db: Database, name: str) -> Any:
     return _BUNDLES.c[name] if name in stored_columns(db, _BUNDLES.name) else null()
 
 
-def entries(db: Database, log: str, names: Sequence[str] | None = None) -> dict[str, Entry]:
+def entries(db: Database, log: str, names: Sequence[str] | None = None) -> dict[str, LedgerEntry]:
     """The log's bundles in the map, each under its latest name. Or the rows of these names."""
     if not (spellings := _spellings(db, _BUNDLES, [log])):
         return {}
@@ -141,9 +141,9 @@ def entries(db: Database, log: str, names: Sequence[str] | None = None) -> dict[
     return {entry.bundle.name: entry for entry in (_joined(found) if names is None else found)}
 
 
-def _joined(found: Sequence[Entry]) -> Iterator[Entry]:
+def _joined(found: Sequence[LedgerEntry]) -> Iterator[LedgerEntry]:
     """Each part of a grown bundle keeps its row, since it went in as of a time of its own."""
-    chains: dict[str, list[Entry]] = {}  # by the last part's name
+    chains: dict[str, list[LedgerEntry]] = {}  # by the last part's name
     ends: dict[Range, str] = {}
     for entry in found:
         bundle, chain = entry.bundle, []
@@ -162,7 +162,7 @@ def _goes_on(bundle: Bundle, covered: Sequence[Range] | None) -> bool:
     return bool(covered and not bundle.loose and bundle.first < covered[0][0] <= bundle.last)
 
 
-def _sum(parts: Sequence[Entry]) -> Entry:
+def _sum(parts: Sequence[LedgerEntry]) -> LedgerEntry:
     return replace(
         parts[-1],
         wave=parts[0].wave,
@@ -176,7 +176,7 @@ def _sum(parts: Sequence[Entry]) -> Entry:
     )
 
 
-def _entry(row: Row) -> Entry:
+def _entry(row: Row) -> LedgerEntry:
     name, size, mtime_ns, checksum, *counts, as_of, pruned_at, covered, place = row
     wave, rows, expired, rejected = counts
     bundle = bundle_named(name.decode(), size, mtime_ns)
@@ -184,7 +184,7 @@ def _entry(row: Row) -> Entry:
     times = as_of.replace(tzinfo=UTC), pruned_at and pruned_at.replace(tzinfo=UTC)
     ranges = None if covered is None else tuple(coverage.unpacked(covered))
     known = bundle, checksum.decode(), wave, rows, expired, rejected
-    return Entry(*known, *times, ranges, place or 0)
+    return LedgerEntry(*known, *times, ranges, place or 0)
 
 
 def totals(db: Database, from_wave: int) -> dict[str, dict[str, int]]:

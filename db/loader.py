@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from common.errors import IngestError
+from common.text import printable
 from ctmap import _native
-from ctmap.errors import IngestError
 from ctmap.ids import sizes_of
-from ctmap.text import printable
 from db.connection import Database
 from db.errors import DUPLICATE_KEY
 

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import replace
 from hashlib import sha256
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db.connection import Database
 from db.journal import read_journal
 from db.target import Target

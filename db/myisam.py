@@ -1,7 +1,7 @@
 """What only MyISAM needs: switching keys off for a load, and repair after a crash of MySQL."""
 
-from ctmap.errors import IngestError
-from ctmap.text import printable
+from common.errors import IngestError
+from common.text import printable
 from db.connection import Database
 from db.setup import table_engines
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from pymysql import MySQLError
 
-from ctmap.errors import Refused
-from ctmap.text import size_text
+from common.errors import Refused
+from common.text import size_text
 from db.connection import Database
 from db.errors import DENIED, code_of
 from db.grants import FOR_A_RUN, Grants, account_of, read_grants

@@ -8,7 +8,7 @@ from sqlalchemy import Select, Table, func, select
 from sqlalchemy.dialects import mysql
 from sqlalchemy.schema import CreateTable
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db import aside
 from db.catalog import SCHEMATA, TABLES, TABLESPACES, stored_columns, stored_procedures
 from db.connection import Database

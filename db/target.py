@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ctmap.errors import Refused
+from common.errors import Refused
 
 DEFAULT_DATABASE = "fpki"
 _EXAMPLE = "mysql://USER:PASSWORD@HOST/fpki or mysql://USER@/fpki?unix_socket=PATH"

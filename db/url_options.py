@@ -9,8 +9,8 @@ from typing import Any
 from pymysql.optionfile import Parser
 from sqlalchemy.util import asbool
 
-from ctmap.errors import Refused, suggestion
-from ctmap.text import printable
+from common.errors import Refused, suggestion
+from common.text import printable
 
 _TEXTS = ("user", "host", "unix_socket", "bind_address", "program_name", "init_command")
 _TLS_TEXTS = ("ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "ssl_key_password", "ssl_cipher")

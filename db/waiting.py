@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pymysql import MySQLError
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from db.connection import Database
 from db.errors import is_contention
 

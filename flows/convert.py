@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db.journal import Repair
 from flows.change import change_map
 from flows.recovery import finish_open_work, finish_tree, take_over

@@ -6,7 +6,7 @@ from prefect import State, flow
 
 from runtime.fetch_run import FetchRun
 from runtime.fetching import Fetch
-from runtime.flow_run import reported
+from runtime.prefect.flow_run import reported
 from runtime.run import current_run
 from tasks.fetching import choose_logs, fetch_log
 

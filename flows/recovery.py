@@ -1,6 +1,6 @@
 """How writing begins: shut out other writers, and finish what an earlier run began."""
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db import aside
 from db.journal import Phase, Prune, Repair, TreeUpdate, Wave
 from db.pieces import has_pieces
@@ -66,7 +66,7 @@ def _finish_switch(run: Run) -> None:
     cut = run.journal.state.cut
     switch(run)
     tidy(run)
-    run.hold.clear_scratch()
+    run.workspace.clear_scratch()
     if cut and not run.journal.state.surveyed:  # another writer may have linked what has gone now
         change_map(run, Prune(cut=cut))
 
@@ -94,4 +94,4 @@ def _finish_wave(run: Run, wave: Wave) -> None:
         change_map(run, Repair())
     for line in lines:
         line.status = "done" if is_whole else "pending"
-    run.hold.clear_scratch()
+    run.workspace.clear_scratch()

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec
 from prefect import State
 
 from runtime.database import explained
-from runtime.flow_run import reported
+from runtime.prefect.flow_run import reported
 from runtime.retries import PAUSES, TryAgain
 from runtime.run import Run, current_run
 from tasks.preparing import wind_up

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from prefect import flow
 
-from ctmap.errors import Refused
-from ctmap.text import count_text
+from common.errors import Refused
+from common.text import count_text
 from db.journal import Repair
 from db.myisam import myisam_tables
 from flows.change import change_map

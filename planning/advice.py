@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import accumulate
 
-from ctmap.text import size_text
+from common.text import size_text
 from planning.pending import Backlog
 from planning.space import Planner, pending_in
 

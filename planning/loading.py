@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ctmap.growth import MapSize
 from ctmap.ids import SHARDS
+from planning.growth import MapSize
 
 Way = Literal["sql", "import"]
 

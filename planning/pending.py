@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
+from common.text import count_text
 from ctmap.bundle_file import checksum_of
 from ctmap.grown import begins_with, may_outgrow, outgrown_copies
 from ctmap.logs import Bundle, Log, coverage, log_in, ranges_text
-from ctmap.sample import Sample, sample_of
-from ctmap.text import count_text
 from db.coverage import Range, missing
-from db.ledger import Entry
+from db.ledger import LedgerEntry
+from planning.sample import Sample, sample_of
 from report.progress import Watcher
 from storage.copying import missing_copies
 from storage.source import is_remote
@@ -65,7 +65,7 @@ class Backlog:
 def backlog_of(
     log: Log,
     store: Path | None,
-    entries: Mapping[str, Entry],
+    entries: Mapping[str, LedgerEntry],
     as_of: datetime,
     redo_before: int,
     watcher: Watcher,
@@ -116,7 +116,7 @@ def _skipping(bundle: Bundle) -> Bundle:
     return replace(bundle, grown_from=old and replace(old, is_finished=True))
 
 
-def _has_grown(log: Log, bundle: Bundle, old: Entry) -> bool:
+def _has_grown(log: Log, bundle: Bundle, old: LedgerEntry) -> bool:
     """Of a source on another machine, the bytes are compared only when the copy is read."""
     if not (may_outgrow(bundle, old.bundle) and old.finished and bundle.size > old.bundle.size):
         return False
@@ -124,18 +124,18 @@ def _has_grown(log: Log, bundle: Bundle, old: Entry) -> bool:
     return is_remote(log.location) or begins_with(path, old.bundle.size, old.checksum)
 
 
-def _falls_short(entry: Entry, as_of: datetime) -> bool:
+def _falls_short(entry: LedgerEntry, as_of: datetime) -> bool:
     return not entry.trusted or entry.skipped_rows_for(as_of)
 
 
-def _is_same(log: Log, bundle: Bundle, entry: Entry) -> bool:
+def _is_same(log: Log, bundle: Bundle, entry: LedgerEntry) -> bool:
     with suppress(OSError):
         comparable = bundle.size == entry.bundle.size and not is_remote(log.location)
         return comparable and checksum_of(Path(log.location, bundle.name)) == entry.checksum
     return False
 
 
-def coverage_notes(log: Log, entries: Mapping[str, Entry]) -> Iterator[str]:
+def coverage_notes(log: Log, entries: Mapping[str, LedgerEntry]) -> Iterator[str]:
     """Gaps and overlaps among the log's bundles, with those that are in the map already."""
     bundles = {name: entry.bundle for name, entry in entries.items() if not entry.bundle.loose}
     listed = {bundle.name: bundle for bundle in log.bundles}
@@ -153,7 +153,7 @@ def coverage_notes(log: Log, entries: Mapping[str, Entry]) -> Iterator[str]:
         yield f"{log.name} has bundles that overlap at {ranges_text(overlaps)}."
 
 
-def _holds(bundle: Bundle, entry: Entry | None) -> tuple[Range, ...]:
+def _holds(bundle: Bundle, entry: LedgerEntry | None) -> tuple[Range, ...]:
     """Until a bundle has been read, its name is all that we know."""
     if entry and entry.trusted and entry.looks_like(bundle):
         return entry.ranges

@@ -8,11 +8,11 @@ from operator import add
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ctmap.growth import EXPIRED_WORK, MapSize
 from ctmap.logs import Bundle
-from ctmap.sample import Density
+from planning.growth import EXPIRED_WORK, MapSize
 from planning.loading import Cost, Way, by_import, by_sql
 from planning.pending import Backlog
+from planning.sample import Density
 
 ROLES = ("copies", "scratch", "database")
 Need = Counter[str]  # bytes for each role, and "aside": on the database's disk until the wave ends

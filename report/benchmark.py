@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, Field, computed_field
 
-from ctmap.text import size_text
+from common.text import size_text
 from report.charts import bar_chart_svg
 from report.record import RunRecord, StageRecord
 from report.tables import Table

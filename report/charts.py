@@ -4,7 +4,7 @@ import html
 import math
 from collections.abc import Iterator, Sequence
 
-from ctmap.text import duration_text, printable
+from common.text import duration_text, printable
 from report import analysis
 from report.record import RunRecord, StageRecord
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from report.record import RunRecord
 from report.store import read_run, run_files
 

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from ctmap.text import duration_text, printable, size_text, time_text
+from common.text import duration_text, printable, size_text, time_text
 from report import analysis, tables
 from report.charts import timeline_svg
 from report.record import OVERHEAD, RunRecord

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterable
 
-from ctmap.text import printable
+from common.text import printable
 from report import tables
 from report.record import RunRecord
 from report.tables import Table

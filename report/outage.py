@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from ctmap.text import duration_text
+from common.text import duration_text
 
 
 class Outage(BaseModel):

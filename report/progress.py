@@ -8,7 +8,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from ctmap.text import duration_text, printable, size_text
+from common.text import duration_text, printable, size_text
 
 T = TypeVar("T")
 Show = Callable[[int, int, str], None]  # how much is done, of how much, in which unit

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from ctmap.errors import IngestError, Refused, suggestion
-from ctmap.scratch import write_whole
-from ctmap.text import printable
+from common.errors import IngestError, Refused, suggestion
+from common.files import write_whole
+from common.text import printable
 from report.record import RECORD_VERSION, RunRecord
 
 IDLE_KEPT, _THINNED_AT_ONCE = 500, 50

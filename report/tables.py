@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from ctmap.text import count_text, duration_text, rate_text, size_text, time_text
+from common.text import count_text, duration_text, rate_text, size_text, time_text
 from report import analysis
 from report.analysis import StageTotal
 from report.record import OVERHEAD, RunRecord

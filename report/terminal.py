@@ -8,7 +8,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from ctmap.text import duration_text, printable
+from common.text import duration_text, printable
 from report import tables
 from report.record import RunRecord
 from report.tables import Table

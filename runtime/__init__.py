@@ -1,1 +1,1 @@
-"""What a run stands on: its settings, its hold on the map, its workers and Prefect."""
+"""What a run stands on: its settings, the lock, its workers, its record and Prefect."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from ctmap.grown import may_outgrow
 from ctmap.logs import Bundle, Log, bundle_named
 from db import ledger
@@ -72,7 +72,7 @@ class Agenda:
 
     def measure_disks(self) -> None:
         run, settings = self._run, self._run.settings
-        array = settings.store or run.hold.scratch
+        array = settings.store or run.workspace.scratch
         places = settings.data_folder / "io", array, source_files(self.backlogs)
         if any(each.uncopied or each.size > WORTH_MEASURING for each in self.backlogs):
             limits = recent_or_measure(*places, run.watcher.say)
@@ -129,7 +129,7 @@ class Agenda:
         if not self._only_copy:
             forget_pieces(run.db)  # a wave without a readable bundle has had no commit
             run.db.commit()
-            run.hold.clear_scratch()
+            run.workspace.clear_scratch()
         if self._way == "import" and run.record.load == "import":
             run.journal.note(imported_bytes=database_bytes(run.db))
         run.save()

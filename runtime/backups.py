@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ctmap.errors import IngestError, Refused
-from db.install import find_client
+from common.errors import IngestError, Refused
+from db.server.install import find_client
 from runtime.run import Run
 from stages.backup import Backup, back_up, finish_restore, holds_a_map, load_tables
 from stages.one_writer import shut_out_updates

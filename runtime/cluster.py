@@ -12,7 +12,7 @@ from typing import Any
 
 from pymysql import MySQLError
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db.connection import Database
 from db.errors import explain
 from db.target import Target

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 
 from pymysql import MySQLError
 
-from ctmap.errors import IngestError, Refused
-from ctmap.text import printable
+from common.errors import IngestError, Refused
+from common.text import printable
 from db.connection import Database
 from db.errors import explain
 from db.journal import read_journal
 from db.preflight import check_version
-from db.private_server import PrivateServer, Tuning
+from db.server.private import PrivateServer, Tuning
 from db.setup import check_schema, table_engines, use_database
 from db.target import Target, target_from_url
 from report.progress import Watcher

@@ -2,7 +2,7 @@
 
 from report.progress import Watcher
 from runtime.fetching import Fetch
-from runtime.health import FETCHES
+from runtime.recorder import FETCHES
 from runtime.run import Run
 from runtime.settings import Settings
 

@@ -11,6 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
+from common.errors import IngestError, Refused
+from common.text import count_text, printable, size_text, time_text
 from ctlog.errors import LogError
 from ctlog.fetching import Fetched, fetch_log
 from ctlog.finding import Finder, open_log
@@ -18,8 +20,6 @@ from ctlog.gaps import Wish
 from ctlog.loglist import LogInfo
 from ctlog.store import FolderBusy
 from ctlog.web import Web
-from ctmap.errors import IngestError, Refused
-from ctmap.text import count_text, printable, size_text, time_text
 from report.progress import Watcher
 from runtime.pool import LocalPool
 from runtime.request import source_of

@@ -3,7 +3,7 @@
 from ctmap.logs import short_name
 from db import ledger
 from runtime.run import Run
-from stages.findings import bundle_notes
+from stages.bundle_notes import bundle_notes
 from stages.parse import ParsedWave
 
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctmap.errors import Refused
-from ctmap.text import printable
+from common.errors import Refused
+from common.text import printable
 from report.progress import Watcher
 from runtime.settings import Settings, load_settings
 from storage.source import is_remote

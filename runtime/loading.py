@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctmap.errors import IngestError, Refused
-from ctmap.runs import ScratchLost
-from ctmap.text import size_text
+from common.errors import IngestError, Refused
+from common.text import size_text
+from ctmap.sorted_runs import ScratchLost
 from db import aside
 from db.connection import Database
 from db.importing import why_not
@@ -109,7 +109,7 @@ def site_for_upkeep(run: "Run", stage: Stage, share: float) -> Site | None:
 
 
 def _obstacle(run: "Run") -> str | None:
-    folder, workers = run.settings.mysql_folder, run.hold.workers
+    folder, workers = run.settings.mysql_folder, run.workspace.workers
     if found := why_not(run.db, folder):
         return str(found)
     if isinstance(workers.executor, Cluster):

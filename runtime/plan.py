@@ -9,26 +9,26 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
-from ctmap.errors import IngestError
-from ctmap.growth import MapSize
-from ctmap.text import time_text
+from common.errors import IngestError
+from common.text import time_text
 from db import ledger
 from db.connection import Database
 from db.journal import MapState, OpenRequest, read_journal
 from db.keys import has_rows
-from db.process import data_folder
+from db.server.process import data_folder
 from db.setup import database_bytes, table_engines
 from planning.forecast import Pace, forecast
+from planning.growth import MapSize
 from planning.pending import Backlog, backlog_of, coverage_notes
 from planning.space import ROLES, Disk, Planner
 from report.analysis import copy_speed, seconds_per_byte
 from report.progress import Watcher
 from report.record import RemainingLog, RunRecord
 from report.store import load_runs
-from runtime.hold import scratch_of_map
 from runtime.loading import plain_obstacle
 from runtime.request import Request
 from runtime.settings import Settings
+from runtime.workspace import scratch_of_map
 from storage.iobench import stored_limits
 from storage.paths import nearest_existing
 from storage.source import is_remote

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import psutil
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from db.connection import Database
 from db.journal import Wave
 from db.keys import has_rows
@@ -23,6 +23,7 @@ from runtime.settings import Settings, cores
 from runtime.tally import Tally
 from stages.meter import Meter
 
+FETCHES = "fetches"  # a folder of records, beside that of the runs
 _SECONDS_BETWEEN_SAVES = 10
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ctmap.errors import Refused, suggestion
+from common.errors import Refused, suggestion
 from ctmap.logs import folders_named, short_name
 from db import ledger
 from db.connection import Database

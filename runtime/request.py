@@ -6,7 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from ctmap.logs import Log, choose_folders, read_log, without_repeats
 from runtime.folder_checks import refuse_writing_into
 from runtime.settings import Settings

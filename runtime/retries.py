@@ -3,8 +3,8 @@
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
-from ctmap.errors import IngestError
-from ctmap.runs import ScratchLost
+from common.errors import IngestError
+from ctmap.sorted_runs import ScratchLost
 from db.errors import is_passing
 from db.lock import Busy
 from runtime.cluster import ClusterAway

@@ -1,4 +1,4 @@
-"""A run: one command from its start to its end, with its record and its hold on the map."""
+"""A run: one command from its start to its end, with its record and its workspace."""
 
 import getpass
 import os
@@ -14,20 +14,20 @@ from typing import Any, Self
 
 from pymysql import MySQLError
 
-from ctmap.errors import IngestError, Refused
-from ctmap.text import printable, time_text
+from common.errors import IngestError, Refused
+from common.text import printable, time_text
 from db.connection import Database
 from db.journal import Journal, Wave
 from db.lock import Busy, take_lock
+from health.monitor import after_run
 from report.progress import Watcher
 from runtime import retries
 from runtime.database import Server, explained
-from runtime.hold import Hold, new_scratch_name
-from runtime.monitor import after_run
 from runtime.recorder import Recorder
 from runtime.request import Request
 from runtime.retries import StartOver, TryAgain
 from runtime.settings import Settings
+from runtime.workspace import Workspace, new_scratch_name
 from stages import pieces
 from stages.map_server import MapServer
 from stages.myisam import restarted_while_writing
@@ -43,7 +43,7 @@ def current_run() -> "Run":
 
 
 class Run(Recorder):
-    hold: Hold  # once it is open
+    workspace: Workspace  # once it is open
     request: Request  # of `ingest run`
 
     def __init__(
@@ -88,18 +88,18 @@ class Run(Recorder):
 
     @property
     def db(self) -> Database:
-        return self.hold.db
+        return self.workspace.db
 
     @property
     def journal(self) -> Journal:
-        return self.hold.journal
+        return self.workspace.journal
 
     def take(self, request: Request) -> None:
         self.request, self.folders = request, request.folders
 
     def open(self) -> None:
         """Take the lock, check the server and start the workers, unless that is done."""
-        if hasattr(self, "hold"):
+        if hasattr(self, "workspace"):
             return
         with self.timed("checks"), explained(Refused):
             self._server = self._outermost.enter_context(Server(self.settings, self.watcher))
@@ -112,13 +112,13 @@ class Run(Recorder):
     def step(self) -> Iterator[None]:
         """Work on the map that can be repeated. What it wrote is on disk when it ends."""
         try:
-            if hasattr(self, "hold") and not self._is_open:
+            if hasattr(self, "workspace") and not self._is_open:
                 self._reopen()
             if (lost := self._lost) and self.writes:
                 # The second time, more than one file is at fault.
                 path = getattr(lost, "path", None) if self._failures < 2 else None
-                Pieces(self.db, self.hold.scratch).forget_maker_of(path)
-                self.hold.clear_scratch()
+                Pieces(self.db, self.workspace.scratch).forget_maker_of(path)
+                self.workspace.clear_scratch()
                 self._lost = None
             if self.is_writing:
                 self.map_server.keep_redo_log_on(self.db)
@@ -134,15 +134,23 @@ class Run(Recorder):
     def stage(self, name: str, wave: Wave | None = None) -> Iterator[Stage]:
         """A step with workers, a progress bar and a line in the report."""
         with self.step():
-            hold = self.hold
-            with self.timed(name, wave, hold.mysql) as meter:
+            workspace = self.workspace
+            with self.timed(name, wave, workspace.mysql) as meter:
                 is_large = wave and wave.size >= pieces.WORTH_KEEPING
-                kept = Pieces(hold.db, hold.scratch) if is_large else None
+                kept = Pieces(workspace.db, workspace.scratch) if is_large else None
                 spare = int(self.settings.keep_free)
-                yield Stage(hold.db, hold.scratch, hold.workers, meter, self.note, kept, spare)
+                yield Stage(
+                    workspace.db,
+                    workspace.scratch,
+                    workspace.workers,
+                    meter,
+                    self.note,
+                    kept,
+                    spare,
+                )
 
     def end(self, error: BaseException | None = None) -> None:
-        if error and self.record.status == "running" and hasattr(self, "hold"):
+        if error and self.record.status == "running" and hasattr(self, "workspace"):
             with suppress(MySQLError, IngestError, OSError):
                 self._wind_up_after_error()
         super().end(error)
@@ -158,30 +166,32 @@ class Run(Recorder):
     def _wind_up_after_error(self) -> None:
         """The old connection can be in mid-statement."""
         self._let_go()
-        with Database(replace(self.hold.workers.target, lock=None)) as db:
+        with Database(replace(self.workspace.workers.target, lock=None)) as db:
             take_lock(db)
             self.wind_up(Journal(db))
 
-    def _take_hold(self) -> bool:
+    def _open_workspace(self) -> bool:
         """Returns whether the map is as this run left it."""
         places = self.folders, self._scratch_name
-        hold = Hold(self._server, self.settings, *places, self.creates, self.writes, self._shares)
+        workspace = Workspace(
+            self._server, self.settings, *places, self.creates, self.writes, self._shares
+        )
         try:
-            is_ours = hold.journal.state.holder == self._holder
-            is_as_left = is_ours and not restarted_while_writing(hold.journal)
-            hold.sign(self._holder)
+            is_ours = workspace.journal.state.holder == self._holder
+            is_as_left = is_ours and not restarted_while_writing(workspace.journal)
+            workspace.sign(self._holder)
         except BaseException:
-            hold.close()
+            workspace.close()
             raise
-        self.hold, self._is_open = hold, True
-        for text in hold.advice:
+        self.workspace, self._is_open = workspace, True
+        for text in workspace.advice:
             self.note(text)
         return is_as_left
 
     def _wait_for_turn(self) -> None:
         while not self._is_open:
             try:
-                self._take_hold()
+                self._open_workspace()
             except Busy as busy:
                 if not self.keeps_waiting():
                     raise
@@ -194,7 +204,7 @@ class Run(Recorder):
         deadline = time.monotonic() + retries.SECONDS_TO_RECONNECT
         while not self._is_open:
             try:
-                if not self._take_hold():
+                if not self._open_workspace():
                     self.is_writing = False
                     raise StartOver("The map may have changed while the run was cut off.")
             except Exception as error:
@@ -207,9 +217,9 @@ class Run(Recorder):
 
     def _after(self, error: Exception) -> Exception:
         """What to raise: an error that Prefect retries, or the final one."""
-        if not hasattr(self, "hold"):
+        if not hasattr(self, "workspace"):
             return error
-        starts_over = retries.has_lost_scratch(error, self.hold.scratch.parent)
+        starts_over = retries.has_lost_scratch(error, self.workspace.scratch.parent)
         if not starts_over and not retries.may_pass(error):
             return error
         if len(self.milestones) > self._milestones_at_failure:
@@ -224,11 +234,11 @@ class Run(Recorder):
 
     def _let_go(self, for_good: bool = False) -> None:
         self._is_open = False
-        if for_good and not (self.error and pieces.has_piece_files(self.hold.scratch)):
-            shutil.rmtree(self.hold.scratch, ignore_errors=True)
+        if for_good and not (self.error and pieces.has_piece_files(self.workspace.scratch)):
+            shutil.rmtree(self.workspace.scratch, ignore_errors=True)
             with suppress(OSError):
-                self.hold.scratch.parent.rmdir()
-        self.hold.close()
+                self.workspace.scratch.parent.rmdir()
+        self.workspace.close()
 
     @property
     def _holder(self) -> str:

@@ -20,7 +20,7 @@ from pydantic import (
     ValidationError,
 )
 
-from ctmap.errors import Refused, suggestion
+from common.errors import Refused, suggestion
 from runtime.setting_types import (
     Duration,
     Engine,

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from ctmap.errors import Refused
+from common.errors import Refused
 
 
 def read_text(file: Path, encoding: str) -> str:

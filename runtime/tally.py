@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from ctmap.logs import Bundle, log_key, short_name
 from ctmap.parse import Parsed
 from db import ledger

@@ -10,15 +10,15 @@ from typing import Any
 from isal import igzip
 from pydantic import BaseModel
 
-from ctmap.errors import IngestError, Refused
-from ctmap.scratch import sync, write_whole
-from ctmap.text import time_text
+from common.errors import IngestError, Refused
+from common.files import sync, write_whole
+from common.text import time_text
 from db import dump
 from db.connection import Database
-from db.install import find_client
 from db.journal import Journal, MapState, write_journal
 from db.keys import has_rows
 from db.schema import SCHEMA_VERSION
+from db.server.install import find_client
 from db.setup import analyze_tables, create_missing
 from db.tree import read_root
 from report.progress import BYTES

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ctmap.coalesce import Lineages, Links, Payloads, coalesced
 from ctmap.ids import Ids, Records, among, first_of_each, heads, id_array, id_list
 from ctmap.parse import LINK
-from ctmap.runs import Run, RunWriter, count_records, delete_runs
+from ctmap.sorted_runs import RunWriter, SortedRun, count_records, delete_runs
 from db.certs import CERTS, POLICIES, lineages, stored_parents
 from db.connection import Database
 from db.domains import (
@@ -31,7 +31,7 @@ from stages.stage import Stage
 class Leaves:
     """The new tree values of a wave's domains. Those of dirty ones are read later."""
 
-    def __init__(self, runs: Sequence[Run] = ()) -> None:
+    def __init__(self, runs: Sequence[SortedRun] = ()) -> None:
         self.runs = runs
 
 
@@ -64,8 +64,8 @@ def recompute_waiting(stage: Stage) -> None:
 
 
 def _extend(
-    db: Database, part: Part, runs: Sequence[Run], corrected: Corrections, scratch: Path
-) -> list[Run]:
+    db: Database, part: Part, runs: Sequence[SortedRun], corrected: Corrections, scratch: Path
+) -> list[SortedRun]:
     known, leaves = lineages(db), RunWriter(scratch / f"leaves{part}")
     corrections = corrected.read()
     for piece in part.merge(runs, LINK, with_blobs=False, split_prefixes=True):

@@ -12,7 +12,7 @@ from typing import Any
 
 from pymysql import MySQLError
 
-from ctmap.runs import ScratchLost
+from ctmap.sorted_runs import ScratchLost
 from db.connection import Database
 from db.errors import is_contention
 from db.target import Target

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ctmap.ids import ID, Ids, Records, id_array
-from ctmap.runs import Run, RunWriter, make_records, record_type
+from ctmap.sorted_runs import RunWriter, SortedRun, make_records, record_type
 from db.connection import Database
 from db.domains import domain_pages, latest_payloads
 from stages.job import advance
@@ -18,13 +18,13 @@ def leaf_records(domains: Ids, values: Ids) -> Records:
     return make_records(LEAF, key=domains, value=values)
 
 
-def stored_leaves(stage: Stage, table: str) -> list[Run]:
+def stored_leaves(stage: Stage, table: str) -> list[SortedRun]:
     """The present values of the domains in `dirty`, or of all those in `domain_payloads`."""
     found = stage.each_stored_part(_read, table, table, stage.scratch)
     return [run for runs in found for run in runs]
 
 
-def _read(db: Database, part: Part, table: str, scratch: Path) -> list[Run]:
+def _read(db: Database, part: Part, table: str, scratch: Path) -> list[SortedRun]:
     leaves = RunWriter(scratch / f"{table}{part}")
     for page in domain_pages(db, table, part.shard, within=part.keys):
         payloads = latest_payloads(db, id_array(page))

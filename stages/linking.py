@@ -1,6 +1,6 @@
 """A map keeps its rule for links: with two rules in one map, no check could tell what is right."""
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db.journal import Journal
 from db.keys import has_rows
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ctmap.bundle_file import checksum_of
 from ctmap.ids import Ids, Indexes, Records, among, first_of_each, heads, id_array, id_list, pairs
 from ctmap.parse import CERTIFICATE, LINK
-from ctmap.runs import Run, ScratchLost, Slice, count_records, delete_runs
+from ctmap.sorted_runs import ScratchLost, Slice, SortedRun, count_records, delete_runs
 from db import census, descent, myisam, overwritten
 from db.certs import store_certs, stored_parents
 from db.connection import Database
@@ -42,7 +42,7 @@ class Corrections:
 class Loaded:
     """What coalescing needs of a loaded wave."""
 
-    def __init__(self, links: list[Run], corrections: Corrections) -> None:
+    def __init__(self, links: list[SortedRun], corrections: Corrections) -> None:
         self.links, self.corrections = links, corrections
 
 
@@ -105,14 +105,14 @@ def _disable_keys_for_large_wave(db: Database, links: int) -> None:
             myisam.disable_keys(db, table)
 
 
-def _load_issuers(db: Database, part: Part, runs: Sequence[Run]) -> None:
+def _load_issuers(db: Database, part: Part, runs: Sequence[SortedRun]) -> None:
     for piece in part.merge(runs, CERTIFICATE):
         firsts = np.flatnonzero(first_of_each(piece.records["key"]))
         store_certs(db, piece.records[firsts], piece.column(firsts), True, "ingest_issuers")
 
 
 def _load_certificates_of(
-    db: Database, part: Part, runs: Sequence[Run], rules: Rules
+    db: Database, part: Part, runs: Sequence[SortedRun], rules: Rules
 ) -> NDArray[np.uint64]:
     corrections = []
     for piece in part.merge(runs, CERTIFICATE, split_prefixes=True):
@@ -128,7 +128,7 @@ def _load_certificates_of(
     return np.unique(np.concatenate(corrections))
 
 
-def _load_links_of(db: Database, part: Part, runs: Sequence[Run], rules: Rules) -> None:
+def _load_links_of(db: Database, part: Part, runs: Sequence[SortedRun], rules: Rules) -> None:
     for piece in part.merge(runs, LINK, split_prefixes=True):
         domains, names, links = domains_and_links(piece)
         store_domains(db, domains, names)

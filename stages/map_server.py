@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic, sleep
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db import descent, ledger, updates
 from db.connection import Database
 from db.domains import has_coalesced

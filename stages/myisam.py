@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ctmap.text import count_text
+from common.text import count_text
 from db import ledger, myisam
 from db.connection import Database
 from db.journal import Journal, Prune

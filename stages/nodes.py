@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from ctmap.ids import first_of_each, id_list
-from ctmap.runs import (
-    Run,
+from ctmap.sorted_runs import (
     RunWriter,
     Slice,
+    SortedRun,
     delete_runs,
     make_records,
     record_type,
@@ -29,8 +29,8 @@ NODE = record_type(("row_id", "<i8"))
 
 
 def compute_tree(
-    stage: Stage, root: bytes | None, leaves: Sequence[Run]
-) -> tuple[bytes | None, list[Run]]:
+    stage: Stage, root: bytes | None, leaves: Sequence[SortedRun]
+) -> tuple[bytes | None, list[SortedRun]]:
     """Apply the leaves to the stored tree, where later runs win. Gives the root and the rows."""
     scratch = stage.scratch
     stored = read_paths(stage, root, leaves) if root else []
@@ -46,8 +46,8 @@ def compute_tree(
 
 
 def _subtrees(
-    db: Database, part: Part, runs: Sequence[Run], root: bytes | None, scratch: Path
-) -> tuple[list[Graft], list[Run]]:
+    db: Database, part: Part, runs: Sequence[SortedRun], root: bytes | None, scratch: Path
+) -> tuple[list[Graft], list[SortedRun]]:
     grafts, nodes = [], RunWriter(scratch / f"nodes{part}", limit=96 << 20)
     # A key in a filled tree brings its path's rows into memory, so fewer go at once.
     for piece in part.merge(runs, LEAF, with_blobs=bool(root), most=20_000 if root else 60_000):

@@ -6,8 +6,8 @@ import shutil
 import time
 from pathlib import Path
 
-from ctmap.errors import Refused
-from ctmap.text import printable, size_text
+from common.errors import Refused
+from common.text import printable, size_text
 from db import census, myisam, updates
 from db.connection import Database
 from db.journal import Intent, Journal, Repair, Wave
@@ -15,7 +15,7 @@ from db.keys import empty, has_rows
 from db.migration import replace_procedure
 from db.pieces import forget_pieces
 from db.procedures import PROCEDURES
-from db.process import data_folder
+from db.server.process import data_folder
 from db.setup import table_sizes
 from stages.map_server import NO_UNIT, MapServer, Tell, why_unfit
 from storage import service

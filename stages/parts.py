@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ctmap.ids import SHARDS
-from ctmap.runs import SHARD_BUCKETS, Run, Slice, bucket_key, merge
+from ctmap.sorted_runs import SHARD_BUCKETS, Slice, SortedRun, bucket_key, merge
 
 LARGEST_PART, SMALLEST_PART = 4 << 30, 4 << 20
 _PARTS_FOR_A_WORKER = 8  # so that the workers end together, and a stop hits few
@@ -24,7 +24,9 @@ class Part(NamedTuple):
     def __str__(self) -> str:
         return self.low.hex()
 
-    def merge(self, runs: Sequence[Run], kind: np.dtype[Any], **options: Any) -> Iterator[Slice]:
+    def merge(
+        self, runs: Sequence[SortedRun], kind: np.dtype[Any], **options: Any
+    ) -> Iterator[Slice]:
         return merge(runs, kind, self.shard, within=self.keys, **options)
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from ctmap.ids import ID, NO_ID, Records, first_of_each, id_list
-from ctmap.runs import (
-    Run,
+from ctmap.sorted_runs import (
     RunWriter,
     Slice,
+    SortedRun,
     count_records,
     delete_runs,
     make_records,
@@ -37,11 +37,11 @@ _RUN_BYTES = 96 << 20
 _STEP = record_type(("domain", ID))
 
 
-def read_paths(stage: Stage, root: bytes, leaves: Sequence[Run]) -> list[Run]:
+def read_paths(stage: Stage, root: bytes, leaves: Sequence[SortedRun]) -> list[SortedRun]:
     """Gives runs to merge with the leaves, which `split_off_batches` tells apart again."""
     if count_records(leaves) < FEWEST_KEYS:
         return []
-    scratch, stored = stage.scratch, list[Run]()
+    scratch, stored = stage.scratch, list[SortedRun]()
     found = stage.each_part(_pass_top, leaves, root, scratch)
     steps = [run for runs in found for run in runs]
     for depth in range(SPLIT_DEPTH, 256, LEVELS):
@@ -65,8 +65,8 @@ def split_off_batches(piece: Slice, batches: Batches) -> Records:
 
 
 def _pass_top(
-    db: Database, part: Part, leaves: Sequence[Run], root: bytes, scratch: Path
-) -> list[Run]:
+    db: Database, part: Part, leaves: Sequence[SortedRun], root: bytes, scratch: Path
+) -> list[SortedRun]:
     steps, batches = RunWriter(scratch / f"steps{SPLIT_DEPTH}-{part}"), Batches(db)
     for piece in part.merge(leaves, LEAF, with_blobs=False):
         going = make_records(
@@ -80,8 +80,8 @@ def _pass_top(
 
 
 def _read_level(
-    db: Database, part: Part, steps: Sequence[Run], depth: int, scratch: Path
-) -> tuple[list[Run], list[Run]]:
+    db: Database, part: Part, steps: Sequence[SortedRun], depth: int, scratch: Path
+) -> tuple[list[SortedRun], list[SortedRun]]:
     stored = RunWriter(scratch / f"stored{depth}-{part}", _RUN_BYTES)
     further = RunWriter(scratch / f"steps{depth + LEVELS}-{part}")
     for piece in part.merge(steps, _STEP, with_blobs=False):

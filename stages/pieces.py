@@ -13,9 +13,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from common.files import write_whole
 from ctmap.ids import ID_SIZE, digest
-from ctmap.runs import delete_runs
-from ctmap.scratch import write_whole
+from ctmap.sorted_runs import delete_runs
 from db.connection import Database
 from db.pieces import forget_pieces, read_pieces, record_piece
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from ctmap.ids import shard_of
 from db import census, descent, ledger, pruning
 from db.certs import CERTS

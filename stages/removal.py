@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ctmap.errors import Refused
+from common.errors import Refused
+from common.text import count_text
 from ctmap.ids import NO_ID, SHARDS, Ids, among, first_of_each, id_array, id_list
 from ctmap.logs import Log, log_in, log_key, short_name
 from ctmap.parse import CERTIFICATE, LINK
-from ctmap.runs import Run, delete_runs
-from ctmap.text import count_text
+from ctmap.sorted_runs import SortedRun, delete_runs
 from db import census, checks, descent, ledger, removal
 from db.certs import parent_or_none, stored_parents
 from db.connection import Database
@@ -96,7 +96,7 @@ def _read_others(stage: Stage, journal: Journal, log: str, places: Sequence[Log]
     return read_logs(stage, journal.state, places, others, "The removal")
 
 
-def _links(read: Reread) -> list[Run]:
+def _links(read: Reread) -> list[SortedRun]:
     return [run for runs in read.links_by_cut.values() for run in runs]
 
 
@@ -122,7 +122,7 @@ def _foreign_certificates(
     return f"{stored}, such as the map server's own update stores." if count else None
 
 
-def _count_others(db: Database, part: Part, runs: Sequence[Run]) -> int:
+def _count_others(db: Database, part: Part, runs: Sequence[SortedRun]) -> int:
     count = 0
     for piece in part.merge(runs, CERTIFICATE, with_blobs=False):
         for rows in removal.stored_pages(db, (piece.low, piece.high)):
@@ -163,7 +163,7 @@ def _keep_only(stage: Stage, read: Reread) -> None:
     stage.meter.record.rows = deleted
 
 
-def _keep_part(db: Database, part: Part, runs: Sequence[Run], counts: bool) -> _Kept:
+def _keep_part(db: Database, part: Part, runs: Sequence[SortedRun], counts: bool) -> _Kept:
     """Each certificate that stays gets the parent of its first appearance."""
     kept = _Kept()
     for piece in part.merge(runs, CERTIFICATE, with_blobs=False):
@@ -192,7 +192,7 @@ def _keep_part(db: Database, part: Part, runs: Sequence[Run], counts: bool) -> _
     return kept
 
 
-def _logged_among(_: Database, part: Part, runs: Sequence[Run], issuers: Ids) -> set[bytes]:
+def _logged_among(_: Database, part: Part, runs: Sequence[SortedRun], issuers: Ids) -> set[bytes]:
     found = set[bytes]()
     for piece in part.merge(runs, LINK, with_blobs=False):
         found.update(id_list(piece.records["cert"][among(piece.records["cert"], issuers)]))

@@ -2,8 +2,8 @@
 
 import shutil
 
-from ctmap.errors import IngestError
-from ctmap.text import size_text
+from common.errors import IngestError
+from common.text import size_text
 from db.connection import Database
 from db.setup import table_sizes
 from stages.stage import Stage

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ctmap.ids import SHARDS
-from ctmap.runs import Run, free_range, shards_in
+from ctmap.sorted_runs import SortedRun, free_range, shards_in
 from db.connection import Database
 from db.keys import shards_with_rows
 from db.setup import table_sizes
@@ -23,7 +23,7 @@ from stages.parts import cut_into_parts, parts_in_a_shard
 from stages.pieces import Pieces
 
 T = TypeVar("T")
-Spent = tuple[Sequence[Run], bytes, bytes]  # sorted runs, and a key range in them
+Spent = tuple[Sequence[SortedRun], bytes, bytes]  # sorted runs, and a key range in them
 _LOOK_AHEAD = 256  # jobs that may pass one that is not ready
 
 
@@ -58,7 +58,7 @@ class Stage:
     pieces: Pieces | None = None  # of a large wave
     keep_free: int = 0
 
-    def holds(self, runs: Iterable[Run]) -> None:
+    def holds(self, runs: Iterable[SortedRun]) -> None:
         """These are all in the scratch folder now."""
         self.meter.scratch_peak = max(self.meter.scratch_peak, sum(run.size for run in runs))
 
@@ -90,7 +90,7 @@ class Stage:
     def each_part(
         self,
         work: Callable[..., T],
-        runs: Sequence[Run],
+        runs: Sequence[SortedRun],
         *arguments: Any,
         shards: Iterable[int] | None = None,
         frees: bool = False,

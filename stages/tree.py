@@ -7,7 +7,7 @@ import numpy as np
 
 from ctmap.columns import id_column
 from ctmap.ids import SHARDS, first_of_each
-from ctmap.runs import Run, count_records, delete_runs
+from ctmap.sorted_runs import SortedRun, count_records, delete_runs
 from ctmap.tree.batch import TreeDamaged
 from db.connection import Database
 from db.journal import Journal, Phase
@@ -23,7 +23,7 @@ from stages.stage import Stage
 _ROWS_FOR_A_LEAF = 0.65  # in a new tree; only for the ETA
 
 
-def update_tree(stage: Stage, journal: Journal, leaves: Sequence[Run] = ()) -> bytes | None:
+def update_tree(stage: Stage, journal: Journal, leaves: Sequence[SortedRun] = ()) -> bytes | None:
     """Take in these leaves and the dirty domains. Gives the root, which is not stored yet."""
     db = stage.db
     if not journal.state.damage:
@@ -54,12 +54,14 @@ def begin_adding(journal: Journal) -> None:
         journal.db.make_durable()  # MyISAM's rows must not outlast the record of them
 
 
-def new_tree(stage: Stage, root: bytes | None, leaves: list[Run]) -> tuple[bytes | None, list[Run]]:
+def new_tree(
+    stage: Stage, root: bytes | None, leaves: list[SortedRun]
+) -> tuple[bytes | None, list[SortedRun]]:
     stage.meter.expect(round(count_records(leaves) * (1 + _ROWS_FOR_A_LEAF)), "nodes")
     return compute_tree(stage, root, leaves) if leaves else (root, [])
 
 
-def _store_changes(db: Database, part: Part, nodes: Sequence[Run]) -> int:
+def _store_changes(db: Database, part: Part, nodes: Sequence[SortedRun]) -> int:
     added = 0
     for piece in part.merge(nodes, NODE, split_prefixes=True):
         hashes, row_ids = piece.records["key"], piece.records["row_id"]
@@ -77,7 +79,7 @@ def _store_changes(db: Database, part: Part, nodes: Sequence[Run]) -> int:
     return added
 
 
-def _store_rebuilt(db: Database, part: Part, nodes: Sequence[Run]) -> int:
+def _store_rebuilt(db: Database, part: Part, nodes: Sequence[SortedRun]) -> int:
     added = 0
     for piece in part.merge(nodes, NODE, split_prefixes=True):
         found = difference_from_stored(db, piece)

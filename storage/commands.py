@@ -6,8 +6,8 @@ import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from ctmap.errors import IngestError
-from ctmap.text import printable
+from common.errors import IngestError
+from common.text import printable
 
 # Ordinary users often lack these on PATH, and many storage tools live there.
 SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin"

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, computed_field
 
-from ctmap.errors import IngestError, Refused
-from ctmap.text import count_text, printable
+from common.errors import IngestError, Refused
+from common.text import count_text, printable
 from storage import copying
 from storage.copying.folder import require_store
 from storage.prepare.layout import parse_layout

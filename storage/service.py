@@ -4,8 +4,8 @@ import re
 import subprocess
 import time
 
-from ctmap.errors import IngestError, Refused
-from ctmap.text import printable
+from common.errors import IngestError, Refused
+from common.text import printable
 from storage import commands
 
 _RUNNING = {"active", "activating", "reloading", "refreshing"}

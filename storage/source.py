@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from common.errors import Refused
+from common.text import printable
 from ctmap.bundles import BUNDLE_FOLDER, sort_out
-from ctmap.errors import Refused
 from ctmap.logs import Log, folders_named, log_in, log_url
-from ctmap.text import printable
 
 _PLUG_IN = "Is the disk plugged in and mounted? If so, correct --source."
 # Folders that a disk, a desktop or a NAS keeps for itself, and that only their owner may read.

@@ -7,8 +7,8 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 from prefect.utilities.annotations import quote
 
-from ctmap.text import printable
-from runtime.prefect_watcher import note_task
+from common.text import printable
+from runtime.prefect.watcher import note_task
 from runtime.recorder import step_label
 from runtime.retries import PAUSES, TryAgain
 

@@ -39,7 +39,7 @@ def take_over_map(run: Run) -> None:
         intent.notice_myisam_crash(run.journal)
         intent.notice_other_writer(run.journal)
         one_writer.keep_down_if_unfit(run.journal, run.map_server)
-        run.hold.clear_scratch(but_ours=True)  # that of pieces which no longer hold
+        run.workspace.clear_scratch(but_ours=True)  # that of pieces which no longer hold
         run.is_writing = True
 
 

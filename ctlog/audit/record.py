@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
+from common.errors import Refused
+from common.files import write_whole
 from ctlog.audit.rows import runs_of
 from ctmap.bundles import Bundle
-from ctmap.errors import Refused
 from ctmap.logs import log_in
 from ctmap.ranges import merged, without
-from ctmap.scratch import write_whole
 
 FILE = "proofs/audited.json"
 _MOST_RANGES = 1000

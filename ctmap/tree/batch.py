@@ -7,7 +7,7 @@ from itertools import chain, count
 import numpy as np
 from numpy.typing import NDArray
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from ctmap.ids import ID, NO_ID, Indexes
 
 LEVELS = 4

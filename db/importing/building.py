@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from common.files import temporary_beside
 from ctmap import _native
 from ctmap._native import Column
-from ctmap.scratch import temporary_beside
 from db.connection import Database
 from db.importing.layouts import LAYOUTS
 from db.importing.staging_tables import (

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pymysql import MySQLError
 
-from ctmap.text import printable
+from common.text import printable
 from db.connection import Database
 from db.errors import is_passing
 from db.grants import read_grants

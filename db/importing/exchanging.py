@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pymysql import MySQLError
 
+from common.files import sync
 from ctmap import _native
-from ctmap.scratch import sync
 from db.connection import Database
 from db.errors import code_of
 from db.importing.building import Staged

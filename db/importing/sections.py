@@ -12,9 +12,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
+from common.files import temporary_beside
 from ctmap import _native
-from ctmap.runs import ScratchLost
-from ctmap.scratch import temporary_beside
+from ctmap.sorted_runs import ScratchLost
 from db.connection import Database
 from db.importing.building import DIGESTS, Filling, Staged, staged_from
 from db.importing.layouts import LAYOUTS

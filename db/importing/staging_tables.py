@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pymysql import MySQLError
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from db.connection import Database
 from db.importing.layouts import LAYOUTS
 

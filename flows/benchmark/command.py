@@ -7,10 +7,10 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
+from common.tether import start_tethered
+from common.text import printable
 from ctmap.logs import Log
-from ctmap.text import printable
-from db.tether import start_tethered
 from runtime.settings import FILE_VARIABLE
 
 

@@ -5,13 +5,13 @@ import subprocess
 import time
 from pathlib import Path
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
+from common.tether import start_tethered
+from common.text import printable
 from ctmap.logs import Log
-from ctmap.text import printable
 from db.connection import Database
 from db.setup import analyze_tables
 from db.target import Target
-from db.tether import start_tethered
 
 # Both are fixed in F-PKI's source.
 SOCKET, TEMPORARY = Path("/var/run/mysqld/mysqld.sock"), Path("/mnt/data/tmp")

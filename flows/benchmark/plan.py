@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from ctmap.logs import Log, read_log
-from ctmap.workload import write_bundle
 from report.progress import Watcher
 from runtime.pool import LocalPool
 from runtime.settings import Settings
+from synthetic.workload import write_bundle
 
 TEST_SET_BUNDLES = 10
 BUNDLE_ROWS = 100_000

@@ -12,7 +12,7 @@ from typing import Any
 
 from pymysql import MySQLError
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from ctmap.logs import Log
 from db import load_benchmark
 from db.connection import Database
@@ -202,7 +202,7 @@ class _Suite:
         """Ingest the request, or with none, verify."""
         from flows.ingest import ingest  # late, as they import Prefect
         from flows.verify import verify
-        from runtime.unwatched import unwatched
+        from runtime.prefect.unwatched import unwatched
 
         settings = Settings.model_validate(self._settings_for(target, variant) | more)
         named = f"{variant[0]}, {variant[1]}, {variant[2]} database workers"

@@ -7,8 +7,8 @@ from prefect import State
 from prefect.states import Completed
 from pydantic import Field
 
-from ctmap.errors import IngestError
-from ctmap.text import printable
+from common.errors import IngestError
+from common.text import printable
 from flows.benchmark import Plan, benchmark_ingest, save_benchmark
 from flows.deployments.serving import (
     deployed,

@@ -6,8 +6,8 @@ from prefect import State
 from prefect.states import Completed, Failed
 from pydantic import Field
 
+from common.errors import IngestError
 from ctlog.gaps import Wish
-from ctmap.errors import IngestError
 from flows.deployments.serving import deployed, watching
 from flows.fetch import fetch_logs
 from runtime.fetch_run import FetchRun

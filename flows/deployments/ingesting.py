@@ -10,7 +10,7 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.states import Completed
 from pydantic import Field
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db.lock import Busy
 from flows.deployments.fetching import fetch_first
 from flows.deployments.serving import (
@@ -23,8 +23,8 @@ from flows.deployments.serving import (
 )
 from flows.ingest import ingest
 from report.progress import Watcher
-from runtime.flow_run import flow_context
 from runtime.folder_checks import check_storage
+from runtime.prefect.flow_run import flow_context
 from runtime.request import Until, make_request
 from runtime.run import Run
 from runtime.settings import Settings, load_settings

@@ -12,13 +12,19 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.flows import Flow
 
 import compat
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from report.progress import Watcher
 from runtime.database import explained
-from runtime.flow_run import PATIENCE_WHEN_STOPPED, flow_context, insist_on, run_id, state_after
-from runtime.prefect_watcher import PrefectWatcher, last_word
+from runtime.prefect.flow_run import (
+    PATIENCE_WHEN_STOPPED,
+    flow_context,
+    insist_on,
+    run_id,
+    state_after,
+)
+from runtime.prefect.run_page import RunPage
+from runtime.prefect.watcher import PrefectWatcher, last_word
 from runtime.run import Run
-from runtime.run_page import RunPage
 from runtime.settings import Settings, load_settings
 
 P = ParamSpec("P")

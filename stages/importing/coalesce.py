@@ -8,7 +8,7 @@ from ctmap.coalesce import Payloads
 from ctmap.columns import as_list
 from ctmap.ids import ID, Ids, Records, first_of_each, id_array, pick
 from ctmap.parse import LINK
-from ctmap.runs import Run, RunWriter, ScratchLost, Slice, count_records, delete_runs
+from ctmap.sorted_runs import RunWriter, ScratchLost, Slice, SortedRun, count_records, delete_runs
 from db import aside, importing
 from db.certs import lineages
 from db.connection import Database
@@ -32,7 +32,7 @@ _READ = ("domain_id", "cert_ids", "policy_ids")
 class AllLeaves(Leaves):
     """The tree values of all domains, for a tree that is built from nothing."""
 
-    def __init__(self, runs: Sequence[Run], links: Sequence[Run], site: Site) -> None:
+    def __init__(self, runs: Sequence[SortedRun], links: Sequence[SortedRun], site: Site) -> None:
         super().__init__(runs)
         self.waiting_links, self.site = links, site
 
@@ -77,8 +77,8 @@ def _begin_table(db: Database) -> None:
 
 
 def _import_payloads(
-    db: Database, part: Part, runs: Sequence[Run], corrected: Corrections, site: Site
-) -> list[Run]:
+    db: Database, part: Part, runs: Sequence[SortedRun], corrected: Corrections, site: Site
+) -> list[SortedRun]:
     known, leaves = lineages(db), RunWriter(site.scratch / f"leaves{part}")
     corrections = corrected.read()
     with site.staging(db, "domain_payloads", part.shard) as table:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ctmap.ids import first_of_each, heads, id_list
 from ctmap.parse import CERTIFICATE, LINK
-from ctmap.runs import Run, count_records
+from ctmap.sorted_runs import SortedRun, count_records
 from db import census, descent
 from db.certs import cert_columns
 from db.connection import Database
@@ -35,7 +35,9 @@ LINK_TABLES = ("domains", "domain_certs")
 class Imported(Loaded):
     """The domains and links wait for the tree, unless something reads them earlier."""
 
-    def __init__(self, links: list[Run], corrections: Corrections, site: Site, wait: bool) -> None:
+    def __init__(
+        self, links: list[SortedRun], corrections: Corrections, site: Site, wait: bool
+    ) -> None:
         super().__init__(links, corrections)
         self.site, self.links_wait = site, wait
 
@@ -54,13 +56,13 @@ def load(stage: Stage, parsed: ParsedWave, mysql_folder: Path | None) -> Importe
     return Imported(parsed.links, end_loading(stage, parsed, found), site, not links_now)
 
 
-def import_links(stage: Stage, runs: Sequence[Run], site: Site, frees: bool) -> None:
+def import_links(stage: Stage, runs: Sequence[SortedRun], site: Site, frees: bool) -> None:
     with building(stage, site, *LINK_TABLES):
         spread_links(stage, runs, site, frees)
 
 
 def spread_links(
-    stage: Stage, runs: Sequence[Run], site: Site, frees: bool, beside: Sequence[Job] = ()
+    stage: Stage, runs: Sequence[SortedRun], site: Site, frees: bool, beside: Sequence[Job] = ()
 ) -> None:
     """The jobs `beside` start first."""
     piece = f"links {stage.meter.record.wave}"  # the same in whichever stage it comes to this
@@ -71,7 +73,7 @@ def spread_links(
 
 
 def _import_certs(
-    db: Database, part: Part, runs: Sequence[Run], rules: Rules, site: Site
+    db: Database, part: Part, runs: Sequence[SortedRun], rules: Rules, site: Site
 ) -> NDArray[np.uint64]:
     corrections, added, witness = [], 0, b""
     with site.staging(db, "certs", part.shard, merge=True) as table:
@@ -95,7 +97,7 @@ def _import_certs(
     return np.unique(np.concatenate(corrections))
 
 
-def _import_links_of(db: Database, part: Part, runs: Sequence[Run], site: Site) -> None:
+def _import_links_of(db: Database, part: Part, runs: Sequence[SortedRun], site: Site) -> None:
     with (
         site.staging(db, "domains", part.shard, merge=True) as domains,
         site.staging(db, "domain_certs", part.shard, merge=True) as links,
@@ -110,7 +112,7 @@ def _import_links_of(db: Database, part: Part, runs: Sequence[Run], site: Site) 
         site.exchange(db, staged)
 
 
-def _mark_dirty(db: Database, part: Part, runs: Sequence[Run]) -> None:
+def _mark_dirty(db: Database, part: Part, runs: Sequence[SortedRun]) -> None:
     for piece in part.merge(runs, LINK, with_blobs=False, split_prefixes=True):
         domains = piece.records["key"]
         mark_dirty(db, id_list(domains[first_of_each(domains)]))

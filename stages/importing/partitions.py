@@ -9,7 +9,7 @@ from typing import Any
 
 from pymysql import MySQLError
 
-from ctmap.runs import Run, shards_in
+from ctmap.sorted_runs import SortedRun, shards_in
 from db import census, importing
 from db.connection import Database
 from db.guard import drop_guard, raise_guard
@@ -39,7 +39,7 @@ class Site:
 
 def partition_jobs(
     work: Callable[..., Any],
-    runs: Sequence[Run],
+    runs: Sequence[SortedRun],
     *arguments: Any,
     piece: str,
     shards: Iterable[int] = (),
@@ -59,7 +59,7 @@ def partition_jobs(
     ]
 
 
-def at_once(stage: Stage, table: str, runs: Sequence[Run]) -> int | None:
+def at_once(stage: Stage, table: str, runs: Sequence[SortedRun]) -> int | None:
     """A partition stands on disk beside its old file and its sorted runs, until it is done."""
     has_room = shutil.disk_usage(stage.scratch).free > 4 * sum(run.size for run in runs)
     return None if has_room and not has_rows(stage.db, table) else PARTITIONS_AT_ONCE

@@ -6,7 +6,7 @@ import numpy as np
 
 from ctmap.columns import id_column
 from ctmap.ids import SHARDS
-from ctmap.runs import Run, ScratchLost, count_records, delete_runs
+from ctmap.sorted_runs import ScratchLost, SortedRun, count_records, delete_runs
 from db import aside, importing
 from db.connection import Database
 from db.importing import Built, Section, Shared, Staged
@@ -47,7 +47,7 @@ def update_tree(stage: Stage, journal: Journal, leaves: AllLeaves) -> bytes | No
     return root
 
 
-def _write_file(stage: Stage, nodes: Sequence[Run], site: Site) -> Staged:
+def _write_file(stage: Stage, nodes: Sequence[SortedRun], site: Site) -> Staged:
     """Each worker writes the pages of a range of hashes."""
     size, workers = sum(run.size for run in nodes), stage.workers.for_database
     parts = sorted(cut_into_parts(range(SHARDS), parts_in_a_shard(size, workers)))
@@ -64,7 +64,7 @@ def _write_file(stage: Stage, nodes: Sequence[Run], site: Site) -> Staged:
 def _write_section(
     db: Database,
     parts: Sequence[Part],
-    nodes: Sequence[Run],
+    nodes: Sequence[SortedRun],
     shared: Shared,
     first_id: int,
     site: Site,

@@ -10,7 +10,7 @@ import numpy as np
 from ctmap.certificate import read_fields
 from ctmap.ids import NO_ID, Records, digests, id_array, id_list
 from ctmap.parse import link_records
-from ctmap.runs import Run, RunWriter
+from ctmap.sorted_runs import RunWriter, SortedRun
 from db import checks
 from db.certs import parent_or_none
 from db.connection import Database, Row
@@ -24,7 +24,7 @@ _AT_ONCE = 5000
 @dataclass
 class Checked:
     count: int = 0
-    links: list[Run] = field(default_factory=list)
+    links: list[SortedRun] = field(default_factory=list)
     parents: set[bytes] = field(default_factory=set)
     damaged: list[bytes] = field(default_factory=list)
     expiries: dict[bytes, int] = field(default_factory=dict)  # the right ones, where wrong

@@ -9,7 +9,7 @@ import numpy as np
 from ctmap.coalesce import Lineages, Links, Payloads, coalesce, domain_labels
 from ctmap.ids import NO_ID, Ids, Indexes, first_of_each, id_array, id_list, pairs
 from ctmap.parse import LINK
-from ctmap.runs import Run, RunWriter, Slice
+from ctmap.sorted_runs import RunWriter, Slice, SortedRun
 from db import checks
 from db.certs import CERTS, POLICIES, lineages
 from db.connection import Database, Row
@@ -28,14 +28,14 @@ class CheckedDomains:
     problems: Problems = field(default_factory=Problems)
     doubts: Problems = field(default_factory=Problems)
     suspects: set[bytes] = field(default_factory=set)
-    leaves: list[Run] = field(default_factory=list)
-    repaired_leaves: list[Run] = field(default_factory=list)
+    leaves: list[SortedRun] = field(default_factory=list)
+    repaired_leaves: list[SortedRun] = field(default_factory=list)
 
 
 def check_domains(
     db: Database,
     part: Part,
-    expected: Sequence[Run],
+    expected: Sequence[SortedRun],
     issuers: Issuers,
     damaged: Ids,
     scratch: Path,

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from common.text import printable
 from ctmap.coalesce import Payloads
 from ctmap.ids import ID_SIZE, digest, id_array, id_list
-from ctmap.text import printable
 from db import checks
 from db.certs import stored_parents
 from db.connection import Database, Row

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from common.text import printable
 from ctmap.certificate import may_issue, names_in
 from ctmap.ids import ID, Ids, Indexes, Mask, among, digest, first_of_each, id_array, id_list, pairs
-from ctmap.runs import Slice
-from ctmap.text import printable
+from ctmap.sorted_runs import Slice
 from db import checks
 from db.certs import stored_parents
 from db.connection import Database

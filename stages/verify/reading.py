@@ -7,17 +7,17 @@ from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from pathlib import Path
 
-from ctmap.errors import Refused
+from common.errors import Refused
+from common.text import printable
 from ctmap.grown import is_as_read, may_outgrow, parse_new_parts
 from ctmap.logs import Bundle, Log, read_log, short_name
 from ctmap.parse import ParsedBundles, parse_bundles
-from ctmap.runs import Run, delete_runs
-from ctmap.sample import sample_of
-from ctmap.text import printable
+from ctmap.sorted_runs import SortedRun, delete_runs
 from db import census, ledger
 from db.connection import Database
 from db.journal import MapState
-from db.ledger import Entry
+from db.ledger import LedgerEntry
+from planning.sample import sample_of
 from report.progress import BYTES
 from stages.job import advance
 from stages.room import need_scratch, scratch_for_check
@@ -33,7 +33,7 @@ _JOB_BYTES, _JOB_BUNDLES = 100 << 20, 500
 @dataclass(frozen=True)
 class Listed:
     log: str
-    entry: Entry
+    entry: LedgerEntry
     paths: list[Path]  # the files that may be this bundle
     cut: int  # a prune may have taken what expired before it, with all descendants
 
@@ -50,9 +50,9 @@ class Reread:
     """The bundles' rows, in the order in which they went in. The dictionaries go by the cut."""
 
     def __init__(self) -> None:
-        self.certificates: list[Run] = []
-        self.certificates_by_cut = defaultdict[int, list[Run]](list)
-        self.links_by_cut = defaultdict[int, list[Run]](list)
+        self.certificates: list[SortedRun] = []
+        self.certificates_by_cut = defaultdict[int, list[SortedRun]](list)
+        self.links_by_cut = defaultdict[int, list[SortedRun]](list)
         self.problems = Problems()
         self.unchecked: list[tuple[str, str]] = []  # each bundle's log and name
         self.count = 0

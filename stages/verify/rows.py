@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from common.text import printable
 from ctmap.certificate import may_issue, names_in
 from ctmap.ids import NO_ID, Ids, among, digest, first_of_each, id_array, id_list
 from ctmap.parse import CERTIFICATE, LINK
-from ctmap.runs import Run, Slice, count_records
-from ctmap.text import printable
+from ctmap.sorted_runs import Slice, SortedRun, count_records
 from db import checks
 from db.certs import parent_or_none, store_certs, stored_parents
 from db.connection import Database
@@ -29,7 +29,7 @@ _ABSENT, _FOREVER = b"\xff" * 32, -NEVER
 
 @dataclass(frozen=True)
 class _Known:
-    by_cut: Mapping[int, Sequence[Run]]
+    by_cut: Mapping[int, Sequence[SortedRun]]
     is_everything: bool
     ends: Mapping[bytes, int]  # for each issuer, the earliest expiry in any chain that it has had
     damaged: set[bytes]
@@ -58,7 +58,7 @@ def check_rows(stage: Stage, read: Reread, found: Checked, repair: bool) -> Prob
     return problems
 
 
-def _issuers_in(_: Database, part: Part, runs: Sequence[Run], issuers: Ids) -> set[Issuer]:
+def _issuers_in(_: Database, part: Part, runs: Sequence[SortedRun], issuers: Ids) -> set[Issuer]:
     found = set[Issuer]()
     for piece in part.merge(runs, CERTIFICATE, with_blobs=False):
         rows = piece.records[among(piece.records["key"], issuers)]
@@ -82,7 +82,7 @@ def _ends(issuers: Iterable[Issuer]) -> dict[bytes, int]:
 
 
 def _check_certificates(
-    db: Database, part: Part, runs: Sequence[Run], known: _Known
+    db: Database, part: Part, runs: Sequence[SortedRun], known: _Known
 ) -> tuple[Problems, set[bytes]]:
     """Also gives the possible issuers that it stored."""
     problems, restored = Problems(), set()
@@ -168,7 +168,7 @@ def _named(der: bytes) -> str:
 
 
 def _check_links(
-    db: Database, part: Part, runs: Sequence[Run], issuers: Ids, repair: bool
+    db: Database, part: Part, runs: Sequence[SortedRun], issuers: Ids, repair: bool
 ) -> Problems:
     problems = Problems()
     for piece in part.merge(runs, LINK, with_blobs=False):

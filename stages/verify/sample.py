@@ -4,9 +4,9 @@ import secrets
 from collections.abc import Sequence
 from functools import lru_cache
 
+from common.text import printable
 from ctmap.coalesce import Payloads, coalesce
 from ctmap.ids import ID_SIZE, NO_ID, digest, id_array, id_list
-from ctmap.text import printable
 from ctmap.tree.batch import TreeDamaged
 from ctmap.tree.proof import leads_to, prove
 from db import checks

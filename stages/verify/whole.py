@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from ctmap.ids import SHARDS, id_array
-from ctmap.runs import Run, count_records, delete_runs
+from ctmap.sorted_runs import SortedRun, count_records, delete_runs
 from db import census, checks
 from db.certs import parent_or_none, stored_parents
 from db.connection import Database
@@ -36,9 +36,9 @@ class Checked:
         self.parents: list[bytes] = []
         self.missing: list[bytes] = []  # of those parents
         self.damaged: list[bytes] = []
-        self.links: list[Run] = []  # those to expect
-        self.leaves: list[Run] = []  # of the stored payloads
-        self.repaired_leaves: list[Run] = []  # what a repair would put in their place
+        self.links: list[SortedRun] = []  # those to expect
+        self.leaves: list[SortedRun] = []  # of the stored payloads
+        self.repaired_leaves: list[SortedRun] = []  # what a repair would put in their place
         self.doubts = Problems()  # they count unless a repair gives the root that the map has
         self.suspects: set[bytes] = set()  # parents that a certificate may have lost or gained
 
@@ -169,7 +169,7 @@ def _committed_root(db: Database, state: MapState) -> bytes | None:
     return next((root for root in (stored, ours) if root and checks.has_tree_row(db, root)), None)
 
 
-def _compare_rows(db: Database, part: Part, nodes: Sequence[Run]) -> Problems:
+def _compare_rows(db: Database, part: Part, nodes: Sequence[SortedRun]) -> Problems:
     problems = Problems()
     for piece in part.merge(nodes, NODE):
         found = difference_from_stored(db, piece)

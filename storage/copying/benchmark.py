@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
+from common.text import printable, size_text
 from ctmap.logs import Bundle, Log
-from ctmap.text import printable, size_text
 from storage import commands
 from storage.copying.copier import copy_bundles, default_streams
 from storage.copying.folder import staging_in, store_errors

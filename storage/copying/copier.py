@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from common.errors import Refused
+from common.files import sync
 from ctmap.bundle_file import checksum_of
-from ctmap.errors import Refused
 from ctmap.logs import BUNDLE_FOLDER, Bundle, Log
-from ctmap.scratch import sync
 from storage.copying import local, manifest, remote
 from storage.copying.folder import (
     Stopped,
@@ -121,7 +121,7 @@ def _clashes(log: Log, bundles: Sequence[Bundle], folder: Path) -> dict[str, str
     }
 
 
-def _is_current(folder: Path, bundle: Bundle, entries: Mapping[str, manifest.Entry]) -> bool:
+def _is_current(folder: Path, bundle: Bundle, entries: Mapping[str, manifest.ManifestLine]) -> bool:
     entry = entries.get(bundle.name)
     if not looks_copied(folder, bundle, any_time=bool(entry) and has_odd_time(bundle)):
         return False

@@ -11,11 +11,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from common.errors import IngestError, Refused
+from common.files import sync as sync
+from common.text import printable
 from ctmap.bundles import BUNDLE_FOLDER, Bundle, storable_time
-from ctmap.errors import IngestError, Refused
 from ctmap.logs import bundle_folders
-from ctmap.scratch import sync as sync
-from ctmap.text import printable
 from storage.copying import manifest
 from storage.copying.syncing import SyncFiles, sync_each
 
@@ -137,8 +137,8 @@ def publish(folder: Path, arrivals: Sequence[Arrival], sync_files: SyncFiles = s
     sync(folder / manifest.MANIFEST_NAME)
 
 
-def entry_for(bundle: Bundle, digest: str) -> manifest.Entry:
-    return manifest.Entry(
+def entry_for(bundle: Bundle, digest: str) -> manifest.ManifestLine:
+    return manifest.ManifestLine(
         name=bundle.name, size=bundle.size, mtime_ns=bundle.mtime_ns, xxh3_128=digest
     )
 

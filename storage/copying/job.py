@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
+from common.text import printable
 from ctmap.logs import Bundle, Log
-from ctmap.text import printable
 from storage.copying.folder import Arrival, Stopped, publish
 from storage.copying.syncing import SyncFiles, sync_each
 

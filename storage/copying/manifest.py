@@ -12,9 +12,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
+from common.errors import Refused
+from common.text import printable
 from ctmap.bundles import bundle_named, storable_time
-from ctmap.errors import Refused
-from ctmap.text import printable
 
 MANIFEST_NAME = ".manifest.jsonl"
 MANIFEST_VERSION = 1
@@ -24,7 +24,7 @@ class _Versioned(BaseModel, frozen=True):
     version: int = MANIFEST_VERSION
 
 
-class Entry(_Versioned, frozen=True):
+class ManifestLine(_Versioned, frozen=True):
     name: str
     size: int
     mtime_ns: Annotated[int, AfterValidator(storable_time)]  # of the source, when it was listed
@@ -33,7 +33,7 @@ class Entry(_Versioned, frozen=True):
 
 @dataclass
 class Manifest:
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, ManifestLine] = field(default_factory=dict)
     damaged: bool = False  # a whole line could not be read
 
 
@@ -50,7 +50,7 @@ def read(folder: Path) -> Manifest:
                     f"{printable(str(file))} has version {version}, and this ct-ingest reads "
                     f"version {MANIFEST_VERSION}. Upgrade ct-ingest, or use another --store."
                 )
-            entry = Entry.model_validate_json(line)
+            entry = ManifestLine.model_validate_json(line)
         except ValidationError:
             manifest.damaged = True
             continue
@@ -61,7 +61,7 @@ def read(folder: Path) -> Manifest:
     return manifest
 
 
-def append(folder: Path, entries: Iterable[Entry]) -> None:
+def append(folder: Path, entries: Iterable[ManifestLine]) -> None:
     with (folder / MANIFEST_NAME).open("a+b") as file:
         size = file.tell()
         if size and os.pread(file.fileno(), 1, size - 1) != b"\n":  # a writer died in mid-line
@@ -69,7 +69,7 @@ def append(folder: Path, entries: Iterable[Entry]) -> None:
         file.writelines(map(_line, entries))
 
 
-def rewrite(folder: Path, entries: Iterable[Entry], staging: Path) -> None:
+def rewrite(folder: Path, entries: Iterable[ManifestLine], staging: Path) -> None:
     with (staging / MANIFEST_NAME).open("wb") as file:
         file.writelines(map(_line, entries))
         file.flush()
@@ -77,5 +77,5 @@ def rewrite(folder: Path, entries: Iterable[Entry], staging: Path) -> None:
     (staging / MANIFEST_NAME).replace(folder / MANIFEST_NAME)
 
 
-def _line(entry: Entry) -> bytes:
+def _line(entry: ManifestLine) -> bytes:
     return entry.model_dump_json().encode() + b"\n"

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ctmap.errors import Refused
+from common.errors import Refused
+from common.text import printable
 from ctmap.logs import Bundle, Log
-from ctmap.text import printable
 from storage.copying import rsync
 from storage.copying.folder import STAGING_PREFIX, folders_of, never, require_store
 from storage.source import is_remote

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from common.errors import Refused
+from common.text import printable
 from ctmap.bundle_file import checksum_of
-from ctmap.errors import Refused
 from ctmap.logs import Bundle
-from ctmap.text import printable
 from storage.copying import rsync
 from storage.copying.folder import Arrival, folders_of, has_odd_time, is_as_listed
 from storage.copying.job import CHANGED, Job

@@ -14,9 +14,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ctmap.errors import Refused
-from ctmap.text import printable
-from db.tether import start_tethered
+from common.errors import Refused
+from common.tether import start_tethered
+from common.text import printable
 from storage import commands
 from storage.copying.folder import Stopped, never
 

@@ -66,7 +66,7 @@ def _check_log(folder: Path) -> Iterator[DamagedCopy]:
             yield DamagedCopy(folder.name, name, reason)
 
 
-def _damage(folder: Path, entry: manifest.Entry) -> str | None:
+def _damage(folder: Path, entry: manifest.ManifestLine) -> str | None:
     file = folder / entry.name
     try:
         if (size := file.stat().st_size) != entry.size:

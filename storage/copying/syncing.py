@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from ctmap.scratch import sync
+from common.files import sync
 from storage.filesystem import mount_of
 
 SyncFiles = Callable[[Sequence[Path]], None]

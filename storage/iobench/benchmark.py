@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ctmap.errors import Refused
+from common.errors import Refused
+from common.text import printable
 from ctmap.logs import BUNDLE_FOLDER, bundle_named
-from ctmap.text import printable
 from storage.iobench.limits import store_result
 from storage.iobench.result import IoResult
 from storage.iobench.suite import DEFAULT_SECONDS, DEFAULT_SIZE, Method, measure, measure_source

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from storage import commands
 from storage.iobench.result import SyncLatency
 from storage.iobench.workload import PAGE, Workload

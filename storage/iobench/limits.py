@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ctmap.errors import IngestError
-from ctmap.scratch import write_whole
-from ctmap.text import printable
+from common.errors import IngestError
+from common.files import write_whole
+from common.text import printable
 from storage.filesystem import identity
 from storage.iobench.result import RESULT_VERSION, IoResult
 from storage.iobench.suite import measure, measure_source

@@ -1,6 +1,6 @@
 """A disk benchmark's result as plain text, for a terminal's table or an artifact."""
 
-from ctmap.text import rate_text, size_text
+from common.text import rate_text, size_text
 from storage.iobench.result import IoResult
 
 

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Literal
 
-from ctmap.errors import IngestError, Refused
-from ctmap.text import printable, size_text
+from common.errors import IngestError, Refused
+from common.text import printable, size_text
 from storage import filesystem
 from storage.iobench import builtin, classic, fio
 from storage.iobench.result import Figure, IoResult, Operation, Pattern

@@ -6,8 +6,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctmap.errors import Refused, suggestion
-from ctmap.text import printable
+from common.errors import Refused, suggestion
+from common.text import printable
 from storage.commands import installed
 from storage.prepare.devices import AOE_FOLDER, Device, block_devices, examine, identify, path_of
 from storage.prepare.guards import unusable

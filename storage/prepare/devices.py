@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ctmap.errors import IngestError, Refused, suggestion
-from ctmap.text import printable, size_text
+from common.errors import IngestError, Refused, suggestion
+from common.text import printable, size_text
 from storage.commands import run
 from storage.prepare import claims, topology
 from storage.prepare.privilege import is_root, read_device, run_as_root

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from storage.prepare.aoe import attach_missing
 from storage.prepare.execution import apply_layout
 from storage.prepare.layout import parse_layout

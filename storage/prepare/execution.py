@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from storage.commands import CommandFailed, run
 from storage.prepare.devices import identify
 from storage.prepare.host import udev_runs

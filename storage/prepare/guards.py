@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ctmap.text import printable, size_text
+from common.text import printable, size_text
 from storage.prepare.devices import Device
 from storage.prepare.geometry import capacity, smallest_filesystem
 from storage.prepare.host import CRYPTTAB, FSTAB, Host, luks_name, luks_path, lvm_path, md_path

@@ -6,8 +6,8 @@ import stat
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ctmap.errors import Refused
-from ctmap.text import printable
+from common.errors import Refused
+from common.text import printable
 from storage.commands import CommandFailed, installed
 from storage.prepare.layout import Layout
 from storage.prepare.privilege import run_as_root

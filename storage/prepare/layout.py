@@ -16,8 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from ctmap.errors import Refused, suggestion
-from ctmap.text import printable
+from common.errors import Refused, suggestion
+from common.text import printable
 
 KIB, MIB = 2**10, 2**20
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from storage.prepare.privilege import run_as_root
 from storage.prepare.topology import Node
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctmap.text import printable
+from common.text import printable
 from storage.prepare.host import CRYPTTAB, FSTAB, MODULES, Host, luks_name, md_path
 from storage.prepare.layout import Layout
 from storage.prepare.marks import FORMAT_VERSION, Marks, stack_id_in

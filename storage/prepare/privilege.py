@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.commands import CommandFailed, installed, run
 
 # Not every line that begins with "sudo:": it also warns, and then runs the command.

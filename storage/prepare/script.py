@@ -3,7 +3,7 @@
 import hashlib
 import shlex
 
-from ctmap.text import printable
+from common.text import printable
 from storage.commands import run
 from storage.prepare.devices import Device
 from storage.prepare.execution import check_permitted

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.commands import installed
 from storage.prepare.devices import Device, Signature, examine, identify
 from storage.prepare.layout import Layout, Parity, array_text

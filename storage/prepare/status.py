@@ -8,8 +8,8 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-from ctmap.errors import IngestError, Refused
-from ctmap.text import count_text, printable, size_text
+from common.errors import IngestError, Refused
+from common.text import count_text, printable, size_text
 from storage.prepare.devices import identify
 from storage.prepare.geometry import SECTOR, stripe_of
 from storage.prepare.host import FSTAB

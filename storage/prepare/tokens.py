@@ -5,7 +5,7 @@ A token's first part covers the action, the layout, each disk's identity and siz
 outlives an interruption, which only leaves less to erase, but covers nobody else's later data.
 """
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.prepare.devices import Device
 from storage.prepare.marks import digest
 from storage.prepare.steps import Plan

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.prepare.layout import STRIPED, Layout, parse_layout
 
 NAME = "ctbench"

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctmap.errors import Refused
-from ctmap.text import size_text
+from common.errors import Refused
+from common.text import size_text
 from storage.iobench.suite import Method, check_size, choose_method
 from storage.prepare.geometry import capacity
 from storage.prepare.guards import AOE_WARNING

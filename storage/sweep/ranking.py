@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 from pydantic import BaseModel
 
-from ctmap.text import rate_text
+from common.text import rate_text
 from storage.iobench.result import IoResult
 from storage.sweep.small_files import SmallFiles
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from storage.iobench import measure
 from storage.prepare import execution
 from storage.prepare.execution import Say

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ctmap.errors import IngestError
-from ctmap.text import printable
+from common.errors import IngestError
+from common.text import printable
 from storage.commands import run
 
 FILE_SIZE = 4096

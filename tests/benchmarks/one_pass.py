@@ -22,12 +22,12 @@ from pathlib import Path
 from isal import igzip
 
 from ctmap.logs import read_log
-from ctmap.workload import write_bundle
 from db.connection import Database
-from db.private_server import PrivateServer, Tuning
+from db.server.private import PrivateServer, Tuning
 from report.record import RunRecord
 from report.store import load_runs
-from runtime.prefect_server import PrefectServer
+from runtime.prefect.server import PrefectServer
+from synthetic.workload import write_bundle
 
 LOGS, LARGE_BUNDLES, SMALL_BUNDLES = 5, 50, 20_000
 # The program, with each copy's report of progress held back to a rate in bytes a second.

@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 from sqlalchemy import make_url
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from db import dump
 from tests.support.accounts import account
 from tests.support.commands import ingest

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cli import bench_io
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.copying import benchmark
 from tests.cli.isolated import runner_for
 from tests.report.reading import words_by_line

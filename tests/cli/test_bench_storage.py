@@ -1,7 +1,7 @@
 import pytest
 
 from cli import bench_storage
-from ctmap.errors import Refused
+from common.errors import Refused
 from tests.cli.isolated import runner_for
 from tests.storage.prepare.examples import make_images
 

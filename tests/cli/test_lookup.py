@@ -3,10 +3,10 @@ import random
 import pytest
 from cryptography import x509
 
-from ctmap import synthetic as make
 from ctmap.description import describe, pem
 from ctmap.limits import Limits
 from ctmap.reading import Reading
+from synthetic import der as make
 from tests.support.commands import ingest
 from tests.support.logs import FUTURE, PAST, Cert, ca, cert, write_log
 

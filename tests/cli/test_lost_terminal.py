@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.workload import write_bundle
+from synthetic.workload import write_bundle
 from tests.flows.running import load_held_up
 from tests.support.maps import PROGRAM
 from tests.support.prefect import Api

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from cli import report as command
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from report.store import save_run
 from tests.cli.isolated import runner_for
 from tests.report.reading import Page, words_by_line

@@ -11,9 +11,9 @@ import typer
 from typer.testing import CliRunner
 
 from cli.audit import audit as command
+from common.errors import Refused
 from ctlog.audit.auditor import Auditor
 from ctlog.store import proof_status
-from ctmap.errors import Refused
 from ctmap.logs import read_log
 from report.progress import Watcher
 from tests.support.live_logs import KINDS, LiveLog, write_log_list

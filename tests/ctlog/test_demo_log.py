@@ -3,9 +3,9 @@
 from isal import igzip
 
 from ctlog.store import proof_status
-from ctlog.synthetic_workload import fetch_workload
-from ctmap import workload
 from report.progress import Watcher
+from synthetic import workload
+from synthetic.workload_log import fetch_workload
 
 
 def test_it_gives_the_workloads_rows_also_when_the_demo_is_repeated(tmp_path):

@@ -7,7 +7,7 @@ import httpx
 import pytest
 from isal import igzip
 
-from ctlog.synthetic import Tree, tile_path
+from synthetic.static_log import Tree, tile_path
 from tests.support import log_server as faults
 from tests.support.live_logs import RECORDINGS, LiveLog, audit_path, consistency
 

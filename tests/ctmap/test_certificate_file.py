@@ -2,9 +2,9 @@ from base64 import b64encode
 
 import pytest
 
+from common.errors import Refused
 from ctmap.certificate_file import read_certificates
 from ctmap.description import pem
-from ctmap.errors import Refused
 from tests.support.logs import cert
 
 DER = cert("a.example").der

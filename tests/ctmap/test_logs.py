@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from ctmap.logs import Log, bundle_named, choose_log, coverage
 
 LOGS = [Log(f"https:__ct.example_{path}", "", ()) for path in ("eu_xenon", "us_xenon", "argon_")]

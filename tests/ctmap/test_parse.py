@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
+from common.errors import IngestError
 from ctmap import _native
-from ctmap.errors import IngestError
 from ctmap.ids import SHARDS
 from ctmap.limits import limits_for
 from ctmap.parse import CERTIFICATE, LINK, ParsedBundles, parse_bundle, parse_bundles, read_findings
-from ctmap.runs import ScratchLost, count_records, merge
+from ctmap.sorted_runs import ScratchLost, count_records, merge
 from tests.support.logs import NOW, ca, cert, row_text, tangled_bundles, write_bundle
 
 TEXT = b"".join(row_text(*each) for each in enumerate(tangled_bundles(1, 1, 6)[0]))

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 
-from ctmap import parse, synthetic
+from ctmap import parse
 from ctmap.bundle_file import UnreadableBundle
 from ctmap.expiry import FIRST_SECOND, GENERALIZED_TIME, UTC_TIME
 from ctmap.ids import NO_ID, SHARDS
@@ -16,7 +16,8 @@ from ctmap.limits import Limits
 from ctmap.parse import CERTIFICATE, LINK, parse_bundle, read_findings
 from ctmap.reading import Reading
 from ctmap.rows import MAX_ROW
-from ctmap.runs import merge
+from ctmap.sorted_runs import merge
+from synthetic import der as make
 from tests.support.logs import NOW, cert, row_text, sha, tangled_bundles
 
 FACTS = "rows", "ingested", "expired", "rejected", "warnings", "covered", "checksum"
@@ -141,11 +142,11 @@ def test_fuzzed_times_and_wide_names(compare):
     units = [b"\0a", b"\0\0", b"\xd8\0", b"\xdc\0", b"\xfe\xff", b"\0\x11", b"\0\1", b"a"]
     for _ in range(6000):
         text = b"".join(rng.choices(pairs, [2, 9, 9, 9, *[1] * 9], k=rng.randint(4, 7)))
-        time = synthetic.tagged(rng.choice([UTC_TIME, GENERALIZED_TIME]), text + rng.choice(ends))
+        time = make.tagged(rng.choice([UTC_TIME, GENERALIZED_TIME]), text + rng.choice(ends))
         name = b"".join(rng.choices(units, k=rng.randint(0, 4)))
-        subject = synthetic.sequence(synthetic.common_name(name, rng.choice([0x1C, 0x1E])))
-        signed = synthetic.sequence(*[b"\2\0"] * 3, synthetic.sequence(time, time), subject)
-        rows.append(b"http://x,1,,%b,,,0,0\n" % b64encode(synthetic.sequence(signed)))
+        subject = make.sequence(make.common_name(name, rng.choice([0x1C, 0x1E])))
+        signed = make.sequence(*[b"\2\0"] * 3, make.sequence(time, time), subject)
+        rows.append(b"http://x,1,,%b,,,0,0\n" % b64encode(make.sequence(signed)))
     parsed = compare(b"".join(rows), as_of=FIRST_SECOND)
     assert min(parsed.ingested, parsed.rejected) > 500
 

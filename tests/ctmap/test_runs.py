@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ctmap.ids import SHARDS, id_array, id_list, sort_order
-from ctmap.runs import (
+from ctmap.sorted_runs import (
     BUCKETS,
     ScratchLost,
     bucket_key,
@@ -133,7 +133,7 @@ def test_range_must_lie_in_the_shard(within):
 @pytest.mark.parametrize("count", [4, 5, 9, 40])
 def test_many_runs_are_merged_in_groups_that_leave_no_file(tmp_path, monkeypatch, count):
     runs, keys = numbered_runs(tmp_path, count, 30, first_byte=b"\1")
-    monkeypatch.setattr("ctmap.runs.FAN_IN", 4)
+    monkeypatch.setattr("ctmap.sorted_runs.FAN_IN", 4)
     within, open_files = (b"\1\x20", b"\1\xe0"), len(os.listdir("/proc/self/fd"))  # noqa: PTH208
     pieces = merge(runs, NUMBERED, 0, most=20, within=within)
     first = next(pieces)

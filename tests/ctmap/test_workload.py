@@ -1,6 +1,6 @@
 import runpy
 
-from ctmap import workload
+from synthetic import workload
 
 
 def test_rows_are_those_of_the_reference_workload(shared):

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from ctmap.errors import IngestError
-from db import install
-from db.private_server import PrivateServer, Tuning
+from common.errors import IngestError
+from db.server import install
+from db.server.private import PrivateServer, Tuning
 
 VERSIONS = {"maria": "10.11.6-MariaDB", "old": "5.7.44", "a": "8.0.36", "b": "9.1.0", "c": "8.4.2"}
 

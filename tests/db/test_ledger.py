@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+from answers import inventory
 from ctmap.expiry import FIRST_SECOND, LAST_SECOND
 from ctmap.logs import Log, bundle_named
 from ctmap.parse import Parsed
 from db import ledger
 from db.coverage import merged, missing, unbroken_size
-from runtime import queries
 from tests.support.faults import Fault
 from tests.support.logs import FOLDER, cert, row_text, sha, write_bundle, write_log
 
@@ -27,7 +27,7 @@ def sizes(map_):
 
 def status_of(map_):
     with map_.connect() as db:
-        (log,) = queries.status(db)["servers"]
+        (log,) = inventory.status(db)["servers"]
     return log
 
 
@@ -120,8 +120,8 @@ def test_no_value_blocks_a_commit(map_, expiry):
         ledger.record_log(db, log, 1, datetime.max.replace(tzinfo=UTC), [parsed])
         ledger.record_unreadable(db, log.folder, os.fsdecode(b"bundled/\xff"), "\udcff" * 10**6)
         assert ledger.entries(db, log.folder)[name].looks_like(log.bundles[0])
-        assert [len(each["reason"]) for each in queries.rejects(db, None, False)] == [60_000]
-        assert queries.status(db)["servers"][0]["gaps"] == [(0, huge - 1)]
+        assert [len(each["reason"]) for each in inventory.rejects(db, None, False)] == [60_000]
+        assert inventory.status(db)["servers"][0]["gaps"] == [(0, huge - 1)]
 
 
 def test_ingested_rows_are_stored_and_not_derived(map_):

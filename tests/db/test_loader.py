@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from db.loader import load
 
 IDS = [bytes([number]) * 32 for number in range(6)]

@@ -4,11 +4,12 @@ import os
 
 import pytest
 
+from answers import inventory
+from answers.proof import proof
 from db import ledger
 from db.catalog import stored_procedures
 from db.schema import own_tables
 from db.setup import create_missing
-from runtime import queries
 from tests.db.test_ledger import ROWS, URL, sizes, status_of, write_rows
 from tests.support.faults import Fault, killed, steps_of
 from tests.support.logs import FOLDER, PAST, cert, sha, write_bundle, write_log
@@ -72,7 +73,7 @@ def test_old_map_reads_the_same_before_and_after(map_, log):
     before = status_of(map_)
     assert (before["bundles"], before["covered"], before["gaps"]) == (3, 2, [(2, 4), (6, 7)])
     with map_.connect() as db:
-        assert [each["reason"] for each in queries.rejects(db, "tiny", False)] == ["cut short"]
+        assert [each["reason"] for each in inventory.rejects(db, "tiny", False)] == ["cut short"]
     migrate(map_)
     assert (status_of(map_), sizes(map_), contents(map_)[1]) == (before, [2, 2], procedures)
     assert map_.sql("SELECT log, pruned_at IS NULL FROM ingest_bundles") == [
@@ -112,6 +113,6 @@ def test_callers_keep_their_grant_and_a_foreign_procedure_stays(map_, log):
 def test_map_with_only_fpkis_tables_can_be_read(map_, log):
     map_.sql(f"DROP TABLE {', '.join(table.name for table in own_tables())}")
     with map_.connect() as db:
-        assert queries.status(db)["servers"] == list(queries.rejects(db, None, True)) == []
+        assert inventory.status(db)["servers"] == list(inventory.rejects(db, None, True)) == []
         assert ledger.entries(db, FOLDER) == ledger.totals(db, 0) == {}
-        assert queries.proof(db, b"n0.example")["present"]
+        assert proof(db, b"n0.example")["present"]

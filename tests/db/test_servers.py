@@ -8,13 +8,13 @@ from dataclasses import replace
 import pytest
 from pymysql import OperationalError
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db.connection import Database
 from db.errors import explain
 from db.preflight import check_server
-from db.private_server import Tuning
-from db.process import data_folder, is_local, server_process
 from db.schema import map_tables
+from db.server.private import Tuning
+from db.server.process import data_folder, is_local, server_process
 from db.setup import _definition, create_missing, database_exists
 from tests.support.mysql import private_mysql
 

@@ -4,7 +4,7 @@ import certifi
 import pymysql
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db.connection import Database
 from db.target import target_from_url, url_for
 

@@ -6,7 +6,7 @@ import certifi
 import pytest
 from cryptography import x509
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db.connection import Database
 from db.target import target_from_url
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from flows.convert import convert
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import Model, ca, cert, sha, write_log

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from answers.proof import proof
 from db.schema import own_tables
 from flows import maintenance
-from runtime import queries
 from tests.support.fingerprint import expected
 from tests.support.logs import SOON, Model, ca, cert, sha, tangled_bundles, write_log
 
@@ -64,7 +64,7 @@ def test_real_map_gives_the_map_servers_proofs_and_the_pruned_root(map_, shared)
     map_.run(tile, as_of="2010-01-01")
     for right in json.loads((tile / "proofs.json").read_text()):
         with map_.connect() as db:
-            found = queries.proof(db, right["name"].encode())
+            found = proof(db, right["name"].encode())
         assert found["valid"]
         assert (found["present"], found["root"]) == (right["present"], right["root"])
         assert found["proof"] == right["siblings"]

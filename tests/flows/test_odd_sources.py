@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from tests.support.logs import FOLDER, Model, sha, tangled_bundles, write_log
 
 BUNDLES = tangled_bundles(4, bundles=3, rows=10)

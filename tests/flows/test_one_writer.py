@@ -8,7 +8,7 @@ import pytest
 from pymysql import OperationalError
 
 import stages.map_server
-from ctmap.errors import Refused
+from common.errors import Refused
 from db import updates
 from db.lock import take_lock
 from stages.one_writer import install_procedures

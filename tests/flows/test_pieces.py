@@ -6,7 +6,7 @@ import pytest
 
 import stages.load
 from db.migration import replace_procedure
-from runtime.unwatched import unwatched
+from runtime.prefect.unwatched import unwatched
 from tasks.switching import take_back_tree_rows
 from tests.support.faults import FaultIn, killed, lost_connection
 from tests.support.logs import NOW, Model, tangled_bundles, write_log

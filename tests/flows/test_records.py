@@ -3,7 +3,7 @@
 import pytest
 
 import stages.load
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from report.store import load_runs
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import Model, tangled_bundles, write_log

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db.coverage import url_hashes
 from flows.remove import remove
 from tests.support.faults import FaultIn, killed

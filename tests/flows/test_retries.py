@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ctmap.errors import IngestError
-from ctmap.runs import ScratchLost
+from common.errors import IngestError
+from ctmap.sorted_runs import ScratchLost
 from runtime import retries
 from runtime.database import Server
 from stages.job import advance
@@ -87,7 +87,7 @@ def test_failed_job_waits_for_its_siblings(map_):
 
     with map_.running(workers=2) as run:
         run.open()
-        assert isinstance(run.hold.workers.executor, ThreadPoolExecutor)
+        assert isinstance(run.workspace.workers.executor, ThreadPoolExecutor)
         with run.stage("parse") as stage:
             with pytest.raises(IngestError, match="A job failed"):
                 stage.spread(work, [Job(lambda: [True]), Job(lambda: [False])])

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.errors import Refused
+from answers import inventory
+from common.errors import Refused
 from db.connection import Database
 from flows import maintenance
-from runtime import queries
 from tests.support.fingerprint import expected
 from tests.support.logs import (
     FOLDER,
@@ -88,7 +88,7 @@ def test_any_waves_and_workers_give_the_model(map_, tmp_path, seed, wave_bundles
 def test_small_runs_and_slices_give_the_same_map(map_, tmp_path, monkeypatch):
     monkeypatch.setattr("ctmap.parse.RUN_MEMORY", 10_000)
     monkeypatch.setattr("ctmap.parse.BLOCK_BYTES", 10_000)
-    monkeypatch.setattr("ctmap.runs.SLICE_BYTES", 1000)
+    monkeypatch.setattr("ctmap.sorted_runs.SLICE_BYTES", 1000)
     bundles = tangled_bundles(4)
     map_.run(write_log(tmp_path / "source", *bundles))
     assert map_.fingerprint() == Model().run(*bundles).fingerprint()
@@ -186,7 +186,7 @@ def test_unreadable_bundle_stays_pending_until_it_is_whole(map_, tmp_path):
     assert map_.run(log).status == "done"
     assert map_.fingerprint() == Model().run([(A,), (B,)]).fingerprint()
     with map_.connect() as db:
-        assert list(queries.rejects(db, None, False)) == []
+        assert list(inventory.rejects(db, None, False)) == []
 
 
 def test_bundle_that_a_forced_run_could_not_read_stays_pending(map_, tmp_path):
@@ -244,7 +244,7 @@ def test_rejected_rows_fail_only_a_strict_run(map_):
     assert map_.run(CASES / "bad-rows", strict=True).status == "incomplete"
     assert map_.run(CASES / "bad-rows", force=True).status == "done"
     with map_.connect() as db:
-        listed = list(queries.rejects(db, "bad-rows", False))
+        listed = list(inventory.rejects(db, "bad-rows", False))
     assert len(listed) == 7
     assert {each["bundle"] for each in listed} == {"bundled/0-13.gz"}
     assert all(each["reason"] and each["line"] for each in listed)

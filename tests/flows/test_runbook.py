@@ -7,7 +7,7 @@ import pytest
 
 import stages.copy
 import stages.parse
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from planning.space import Disk
 from runtime.folder_checks import check_storage
 from tests.support.faults import FaultIn, killed

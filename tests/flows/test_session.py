@@ -10,7 +10,7 @@ import pytest
 from pymysql import OperationalError
 from sqlalchemy import make_url
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from db.connection import Database
 from db.errors import LockLost
 from tests.support.faults import FaultIn, lost_connection

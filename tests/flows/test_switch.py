@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
+from answers.inventory import status
 from db import aside
 from db.journal import read_journal
 from flows.verify import verify
-from runtime.queries import status
 from runtime.run import Run
 from tests.flows.test_recovery import CUT, NAMES, SECOND, STORED, THIRD, sweep
 from tests.support.clients import Clients

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from flows import maintenance, upkeep
 from report.store import load_runs
 from tests.flows.test_maintenance import (

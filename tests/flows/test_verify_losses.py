@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db import census, ledger
 from db.journal import Journal
 from stages.verify.problems import KINDS, LOSSES

@@ -4,13 +4,13 @@ from datetime import datetime
 
 import pytest
 
-from ctmap import workload
-from ctmap.sample import sample_of
+from flows.dry_run import dry_run
+from planning.sample import sample_of
 from planning.space import Disk
 from report.analysis import project
-from runtime.dry_run import dry_run
-from runtime.hold import scratch_of_map
 from runtime.request import make_request
+from runtime.workspace import scratch_of_map
+from synthetic import workload
 from tests.support.logs import NOW, PAST, cert, tangled_bundles, write_log
 
 GB = 10**9

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ctmap.growth import MapSize
+from planning.growth import MapSize
 from planning.space import Disk, Planner
 from tests.planning.test_space import AS_OF, GB, MB, backlog, one_disk, shape
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.growth import MapSize
 from ctmap.logs import Bundle, Log
-from ctmap.sample import Sample
 from planning.advice import as_of_that_fits, shortfall
 from planning.forecast import Pace, forecast
+from planning.growth import MapSize
 from planning.pending import Backlog
+from planning.sample import Sample
 from planning.space import ROLES, Disk, Planner
 
 MB, GB = 10**6, 10**9

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 from db.state import Job, State, Wave, read_state, write_state
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from ctmap.logs import read_log
 from db.connection import Database
 from db.journal import read_journal

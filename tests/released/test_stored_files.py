@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from report import views
 from report.store import load_runs
 from storage.copying import check_copies, missing_copies

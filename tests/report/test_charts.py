@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ctmap.text import printable
+from common.text import printable
 from report.charts import bar_chart_svg, timeline_svg
 from tests.report.records import HOSTILE, hostile_run, run, stage, whole_run
 

@@ -1,4 +1,4 @@
-from ctmap.text import printable
+from common.text import printable
 from report import html
 from tests.report.reading import Page
 from tests.report.records import HOSTILE, hostile_run, run, stage, whole_run

@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.text import printable
+from common.text import printable
 from report import tables
 from report.markdown import escape, markdown
 from tests.report.reading import rendered_markdown

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from report.store import choose_run, load_runs, save_run
 from tests.report.records import hostile_run, run, whole_run
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.text import printable
+from common.text import printable
 from report import terminal
 from tests.report.reading import on_screen, words_by_line
 from tests.report.records import HOSTILE, ROOT, hostile_run, run, whole_run

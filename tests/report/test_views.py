@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ctmap.text import printable
+from common.text import printable
 from report import views
 from tests.report.reading import Page, on_screen, rendered_markdown
 from tests.report.records import HOSTILE, hostile_run, whole_run

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from ctmap.errors import IngestError, Refused
-from runtime.alerts import QUIET_FOR, REMIND_AFTER, tell
+from common.errors import IngestError, Refused
+from health.alerts import QUIET_FOR, REMIND_AFTER, tell
 from runtime.settings import load_settings
 from tests.support.receiver import TOKEN, receiving
 

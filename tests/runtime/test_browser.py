@@ -5,8 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from ctmap.workload import write_bundle
 from report.html import run_page
+from synthetic.workload import write_bundle
 from tests.flows.running import Command, Serve, load_held_up
 from tests.report.records import whole_run
 

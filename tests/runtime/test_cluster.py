@@ -9,8 +9,8 @@ from importlib.metadata import version
 
 import pytest
 
+from common.errors import Refused
 from compat.session import Session
-from ctmap.errors import Refused
 from runtime.cluster import Cluster, ClusterAway, what_is_missing
 from tests.support.logs import Model, tangled_bundles, write_log
 from tests.support.programs import blocked

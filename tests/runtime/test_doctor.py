@@ -1,8 +1,8 @@
 import pytest
 
-from ctmap.errors import Refused
-from runtime.doctor import doctor
-from runtime.dry_run import dry_run
+from common.errors import Refused
+from flows.dry_run import dry_run
+from health.doctor import doctor
 from runtime.request import make_request
 from tests.support.accounts import account
 from tests.support.logs import SOON, Model, tangled_bundles, write_log

@@ -13,14 +13,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
 from cli import queries
+from common.errors import Refused
 from ctlog.heads import Head
 from ctlog.store import State, Store
-from ctmap.errors import Refused
+from health.monitor import Monitor
+from health.status import health
 from report.record import RunRecord, ServerRecord
 from report.store import save_run
 from runtime.fetch_run import FetchRun
-from runtime.health import health
-from runtime.monitor import Monitor
 from runtime.settings import load_settings
 from tests.support.logs import cert, write_bundle, write_log
 from tests.support.maps import CHECKOUT, Heard

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import httpx
 import pytest
 
-from ctmap.workload import write_bundle
 from db.lock import take_lock
+from synthetic.workload import write_bundle
 from tests.flows.running import Command, Relay, Serve, are_gone, commit_held_up, load_held_up
 from tests.support.maps import Maps
 from tests.support.mysql import private_mysql, url_of
@@ -174,7 +174,7 @@ def test_a_refusal_does_not_import_prefect(map_, log):
         done = map_.cli("run", log, status=2, PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "is in use" in done.stderr
-    assert "runtime.launch" in imported
+    assert "runtime.prefect.launch" in imported
     assert "prefect" not in imported
 
 

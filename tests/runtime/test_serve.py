@@ -9,11 +9,11 @@ import httpx
 import psutil
 import pytest
 
-from ctmap.errors import Refused
-from ctmap.workload import write_bundle
+from common.errors import Refused
 from db.lock import take_lock
-from runtime.prefect_server import served_api
-from runtime.schedule import read_schedule
+from runtime.prefect.schedule import read_schedule
+from runtime.prefect.server import served_api
+from synthetic.workload import write_bundle
 from tests.flows.running import Command, Serve, are_gone, commit_held_up, load_held_up
 from tests.support.prefect import eventually
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from runtime.folder_checks import refuse_writing_into
 from runtime.settings import Settings, load_settings
 

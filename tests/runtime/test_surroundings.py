@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.errors import Refused
-from runtime.prefect_app import migrate
-from runtime.prefect_client import configured_api, pointed_at, unreachable
-from runtime.prefect_server import STAMP, PrefectServer
+from common.errors import Refused
+from runtime.prefect.app import migrate
+from runtime.prefect.client import configured_api, pointed_at, unreachable
+from runtime.prefect.server import STAMP, PrefectServer
 from tests.support.prefect import Api
 
 

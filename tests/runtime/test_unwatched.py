@@ -2,7 +2,7 @@ import psutil
 import pytest
 from prefect import task
 
-from runtime.unwatched import unwatched
+from runtime.prefect.unwatched import unwatched
 
 
 def test_tasks_are_retried_and_no_server_is_started_or_asked(monkeypatch):

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from ctmap.workload import write_bundle
 from db.lock import take_lock
-from runtime.prefect_client import pointed_at
-from runtime.prefect_server import stop_process
+from runtime.prefect.client import pointed_at
+from runtime.prefect.server import stop_process
+from synthetic.workload import write_bundle
 from tests.runtime.test_serve import NAMES
 from tests.support.maps import CHECKOUT
 from tests.support.prefect import Api, eventually

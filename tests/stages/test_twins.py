@@ -4,7 +4,7 @@ from concurrent.futures import wait
 
 import pytest
 
-from ctmap.runs import ScratchLost
+from ctmap.sorted_runs import ScratchLost
 from stages.job import run_job
 from tests.support.logs import SOON, Model, tangled_bundles, write_log
 from tests.support.maps import Threads

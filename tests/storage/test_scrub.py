@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from ctmap.logs import read_log
 from storage.copying import copy_bundles
 from storage.scrub import scrub

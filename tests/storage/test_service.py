@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from storage import commands, service
 
 UNIT = "mapserver.service"

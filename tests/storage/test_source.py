@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.source import is_remote, list_logs
 from tests.storage.copying.sources import FOLDER, make_log
 

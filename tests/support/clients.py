@@ -4,10 +4,10 @@ import threading
 from contextlib import contextmanager
 from unittest import mock
 
+from answers.proof import proof
 from ctmap.tree.proof import leads_to, prove
 from db.connection import Database
 from db.journal import read_journal
-from runtime.proof import proof
 from stages.map_server import MapServer, why_unfit
 from tests.support.logs import sha
 

@@ -10,7 +10,7 @@ from tests.support.maps import Threads
 
 
 def ingest(map_, *arguments, status=0, input=None):
-    with mock.patch.dict("runtime.hold.__dict__", {"LocalPool": Threads}):
+    with mock.patch.dict("runtime.workspace.__dict__", {"LocalPool": Threads}):
         done = CliRunner().invoke(
             app, [*map(str, arguments)], input, map_.environment(), catch_exceptions=False
         )

@@ -8,7 +8,7 @@ from db.connection import Database
 from db.importing import Staging, drop, exchange
 from db.importing.layouts import LAYOUTS
 from db.loader import load
-from db.private_server import PrivateServer
+from db.server.private import PrivateServer
 from tests.support.mysql import ForSmallMaps
 from tests.support.prefect import eventually
 

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from isal import igzip
 
-from ctlog.synthetic import TILE, SyntheticLog, Tree, sized
+from synthetic.static_log import TILE, SyntheticLog, Tree, sized
 from tests.support.log_entries import small_entry
 from tests.support.log_server import NOT_FOUND, Reply, Server, json_reply
 

@@ -3,9 +3,9 @@
 from functools import cache
 from hashlib import sha256
 
-from ctlog.synthetic import STARTED, Entry, certificate_entry, precertificate_entry, sized
-from ctmap import synthetic as make
-from ctmap.synthetic import extension, oid, sequence, tagged
+from synthetic import der as make
+from synthetic.der import extension, oid, sequence, tagged
+from synthetic.static_log import STARTED, Entry, certificate_entry, precertificate_entry, sized
 
 NOT_AFTER = b"360101000000Z"
 KINDS = ("certificate", "precertificate", "certificate", "precertificate", "delegated")

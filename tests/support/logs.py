@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import count
 
-from ctmap import synthetic as make
+from synthetic import der as make
 from tests.support.fingerprint import fingerprint_of
 from tests.support.naive_tree import naive_tree
 

@@ -20,11 +20,11 @@ from flows import upkeep
 from flows.ingest import ingest
 from flows.verify import verify
 from report.progress import Watcher
-from runtime.flow_run import run_flow
+from runtime.prefect.flow_run import run_flow
+from runtime.prefect.unwatched import unwatched
 from runtime.request import make_request
 from runtime.run import Run
 from runtime.settings import load_settings
-from runtime.unwatched import unwatched
 from tests.support.fingerprint import fingerprint
 
 AS_OF = "2027-01-15T08:00:00Z"
@@ -63,7 +63,7 @@ class Map:
         """A run whose flow needs no Prefect server."""
         run = Run(command, self.settings(**settings), self.heard, creates=writes, writes=writes)
         pool = {} if processes else {"LocalPool": Threads}
-        with mock.patch.dict("runtime.hold.__dict__", pool), run:
+        with mock.patch.dict("runtime.workspace.__dict__", pool), run:
             yield run
 
     def flow(self, flow, request=None, parameters=None, **options):
@@ -96,7 +96,7 @@ class Map:
         session = Session(
             "test", self.settings(**settings), self.heard, creates=writes, writes=writes
         )
-        with mock.patch.dict("runtime.hold.__dict__", {"LocalPool": Threads}), session:
+        with mock.patch.dict("runtime.workspace.__dict__", {"LocalPool": Threads}), session:
             result = session.run(work)
         return session.record if result is None else result
 

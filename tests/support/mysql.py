@@ -3,7 +3,7 @@
 import secrets
 from contextlib import contextmanager
 
-from db.private_server import PrivateServer, Tuning
+from db.server.private import PrivateServer, Tuning
 
 _OPTIONS = (
     "--local-infile=ON --skip-log-bin --max-allowed-packet=1G --innodb-flush-log-at-trx-commit=0"

@@ -6,7 +6,7 @@ import time
 import httpx
 import pytest
 
-from runtime.prefect_server import PrefectServer
+from runtime.prefect.server import PrefectServer
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ use super::{Array, Column, Pieces, require};
 use crate::id::{ID_SIZE, id_at};
 use crate::run::{self, Error, FIELDS_START, Merge, Run, SliceLimits, Written};
 
-pyo3::import_exception!(ctmap.runs, ScratchLost);
+pyo3::import_exception!(ctmap.sorted_runs, ScratchLost);
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -29,7 +29,7 @@ impl From<Error> for PyErr {
     }
 }
 
-/// The fields of `ctmap.runs.Run` that follow its path.
+/// The fields of `ctmap.sorted_runs.Run` that follow its path.
 type Description = (u64, u64, Vec<usize>, String);
 
 fn description(written: Written) -> Description {

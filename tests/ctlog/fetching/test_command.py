@@ -13,7 +13,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from typer.testing import CliRunner
 
 from cli.main import app
-from ctmap.errors import Refused
+from common.errors import Refused
 from tests.support import log_server as faults
 from tests.support.maps import PROGRAM, Threads
 from tests.support.prefect import Api
@@ -74,7 +74,7 @@ def test_a_pick_up_fetches_and_ingests_also_if_a_log_fails(lab, map_, prefect_ap
     settings = map_.defaults | {"source": lab.source, "log_list": lab.list, "fetch": "test2036"}
     for name, value in settings.items():
         monkeypatch.setenv(f"INGEST_{name.upper()}", str(value))
-    monkeypatch.setattr("runtime.hold.LocalPool", Threads)
+    monkeypatch.setattr("runtime.workspace.LocalPool", Threads)
     with temporary_settings({PREFECT_API_URL: prefect_api}):
         assert "proved 10 entries" in fetch(last=9, return_state=True).message
         monkeypatch.setenv("INGEST_FETCH", "gone, test2036")

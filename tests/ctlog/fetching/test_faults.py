@@ -6,10 +6,10 @@ from functools import partial
 
 import pytest
 
+from common.errors import Refused
 from ctlog.errors import LogError, Throttled
 from ctlog.hosts import Host, seconds_to_wait
 from ctlog.web import Patience, Web
-from ctmap.errors import Refused
 from tests.support import log_server as faults
 from tests.support.fetching import ENTRIES, HEAD, both_kinds
 from tests.support.live_logs import write_log_list

@@ -7,8 +7,8 @@ from base64 import b64encode, encodebytes
 
 import pytest
 
+from common.errors import IngestError, Refused
 from ctlog.static import tile_path
-from ctmap.errors import IngestError, Refused
 from tests.support import log_server as faults
 from tests.support.fetching import both_kinds
 from tests.support.live_logs import write_log_list

@@ -9,7 +9,7 @@ from ctlog import merkle
 from ctlog.binding import _is_bound, _is_plainly_bound, _read_tbs, _tbs_of, issuer_of, why_unbound
 from ctlog.heads import Head, verified
 from ctlog.store import Store, proof_status
-from ctlog.synthetic import Tree
+from synthetic.static_log import Tree
 from tests.support import live_logs
 from tests.support import log_server as faults
 from tests.support.fetching import ENTRIES, HEAD, both_kinds

@@ -8,7 +8,7 @@ from threading import Timer
 
 import pytest
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from db.connection import Database
 from db.errors import LockLost
 from db.importing import (

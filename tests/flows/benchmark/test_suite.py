@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from flows.benchmark import Plan, benchmark_ingest, save_benchmark
 from report.benchmark import benchmark_tables
 from tests.support.accounts import account
@@ -13,7 +13,7 @@ from tests.support.maps import CHECKOUT, Threads
 
 @pytest.fixture(autouse=True)
 def _threads(monkeypatch):
-    monkeypatch.setattr("runtime.hold.LocalPool", Threads)
+    monkeypatch.setattr("runtime.workspace.LocalPool", Threads)
 
 
 @pytest.mark.long

@@ -9,9 +9,9 @@ from unittest import mock
 import pytest
 from pymysql import OperationalError
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from db import importing
-from db.process import server_process
+from db.server.process import server_process
 from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled
 from tests.flows.test_recovery import assert_root_has_its_tree, snapshot
 from tests.support.faults import Fault, FaultIn, killed, lost_connection, steps_of
@@ -107,7 +107,7 @@ def test_next_command_finishes_a_killed_import(wave, monkeypatch, pieces):
     # InnoDB rolls the other statements back, and a kill before one is a kill after the last.
     lasting = re.compile(r"(CREATE|ALTER|DROP|RENAME|COMMIT) .*stages\.importing")
     steps = [step for step in steps_of(wave.run) if lasting.match(step[0])]
-    steps = [step for step in steps if "runtime.hold" not in step[0]]  # before the wave began
+    steps = [step for step in steps if "runtime.workspace" not in step[0]]  # before the wave began
     assert len(steps) > 30
     for step in steps[pieces * (STRIDE // 2) :: STRIDE]:
         restore()

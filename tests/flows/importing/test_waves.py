@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pymysql import MySQLError
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from db import importing
 from db.connection import Database
 from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.prepare.ensure import ensure_layout
 from tests.guest.system import (
     CRYPTTAB,

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from ctmap.logs import read_log
 from storage.copying import copy_bundles, local, manifest, syncing
 from storage.source import list_logs

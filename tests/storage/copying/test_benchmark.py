@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from ctmap.logs import read_log
 from storage.copying import benchmark
 from storage.copying.benchmark import CopyBenchmark, benchmark_copy

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from ctmap.logs import Bundle, read_log
 from storage import filesystem
 from storage.copying import (

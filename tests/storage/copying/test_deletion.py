@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from ctmap.logs import read_log
 from storage.copying import check_copies, copy_bundles, delete_copies, missing_copies
 from tests.storage.copying.sources import FOLDER, contents

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from ctmap.logs import (
     Log,
     choose_folders,
@@ -155,7 +155,7 @@ def test_loose_files_bring_the_hint(source, origin):
 
 LISTER = """
 import sys
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.source import list_logs
 for needed in (None, ["xenon2025h1"], ["shut"]):
     try:

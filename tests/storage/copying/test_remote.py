@@ -9,7 +9,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from storage.copying import copy_bundles, delete_copies
 from storage.source import list_logs
 from tests.storage.copying.sources import FOLDER, contents, free_port, make_log, wait_for

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from ctmap.logs import read_log
 from storage.copying import check_copies, copy_bundles, delete_copies, manifest, recopy, scrub
 from tests.storage.copying.sources import FOLDER, MTIME_NS, contents

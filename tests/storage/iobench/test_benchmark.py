@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.iobench import benchmark, stored_limits, suite
 from tests.storage.copying.sources import FOLDER, make_log
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from storage import filesystem
 from storage.iobench import builtin, fio, measure, measure_source, result_caption, suite
 from tests.storage.copying.sources import contents, make_log

@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.prepare.ensure import ensure_layout, mount_point
 from tests.storage.prepare.examples import make_images, put_filesystem
 

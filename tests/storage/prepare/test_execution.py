@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.errors import IngestError, Refused
+from common.errors import IngestError, Refused
 from storage.prepare import execution
 from storage.prepare.devices import identify
 from storage.prepare.steps import Plan, step

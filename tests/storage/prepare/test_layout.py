@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from tests.storage.prepare.examples import layout
 
 

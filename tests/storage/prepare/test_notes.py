@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.prepare.host import NOTES, Host
 from storage.prepare.planning import draft_apply, seal
 from storage.prepare.teardown import draft_teardown

@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.commands import run
 from storage.prepare import stack
 from tests.storage.prepare.examples import MARKS, disk, layout, make_images, put_filesystem

@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.prepare.host import Host
 from storage.prepare.planning import draft_apply
 from storage.prepare.tokens import allows_wipe, check_token, make_token

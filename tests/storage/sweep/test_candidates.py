@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.sweep.candidates import candidates
 
 DISKS = ["a", "b", "c"]

@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import Refused
+from common.errors import Refused
 from storage.sweep.candidates import candidates
 from storage.sweep.planning import Effort, plan_sweep
 from tests.storage.prepare.examples import make_images, put_filesystem

@@ -1,6 +1,6 @@
 import pytest
 
-from ctmap.errors import IngestError
+from common.errors import IngestError
 from storage.sweep import small_files
 from storage.sweep.small_files import measure_small_files
 

@@ -1,0 +1,1 @@
+"""What any program needs: errors for the user, text, whole files and child processes."""

@@ -1,0 +1,238 @@
+"""`ingest serve`: keep the servers up, and run the deployments until we are stopped."""
+
+import fcntl
+import json
+import os
+import re
+import socket
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, NoReturn
+from uuid import UUID
+
+from common.errors import IngestError, Refused
+from common.files import write_whole
+from common.text import printable
+from health.monitor import Monitor
+from report.progress import Watcher
+from runtime.database import Server, explained
+from runtime.folder_checks import check_store, refuse_writing_into
+from runtime.prefect.client import configured_api, pointed_at, unreachable, without_password
+from runtime.prefect.schedule import Schedule
+from runtime.prefect.server import (
+    SERVE_FILE,
+    SERVE_VERSION,
+    PrefectServer,
+)
+from runtime.settings import Settings
+
+if TYPE_CHECKING:
+    from prefect.client.orchestration import SyncPrefectClient
+    from prefect.deployments.runner import RunnerDeployment
+
+    from runtime.prefect.dispatch import Dispatcher
+
+_TICK = 1
+_OWNER_VARIABLE = "ct_ingest_serve"
+
+
+def serve(
+    settings: Settings,
+    flags: Mapping[str, object],
+    port: int,
+    schedule: Schedule | None,
+    watcher: Watcher,
+    flows: str,
+    metrics_port: int | None = None,
+) -> None:
+    """`flags` are the settings from the command line. The runs get them as variables.
+
+    `flows` names the module that lists them, since Prefect must be set up before it is imported.
+    """
+    folder = settings.data_folder
+    _check(settings, schedule)
+    url, own_server = configured_api(), None
+    monitor = Monitor(settings, flags, watcher.warn)
+    with explained(), ExitStack() as stack:
+        with explained(Refused):
+            stack.enter_context(_only_one_on(folder))
+            if metrics_port is not None:
+                address = stack.enter_context(monitor.listening(metrics_port))
+                watcher.say(f"Metrics are at {address}.")
+            if not url:
+                own_server = stack.enter_context(PrefectServer(folder, port))
+                url = own_server.url
+                watcher.say("Starting the Prefect server.")
+            stack.enter_context(pointed_at(url, folder))
+            deployments = _deployments(import_module(flows), schedule)
+            mysql = stack.enter_context(Server(settings, watcher))
+            mysql.connect().close()
+        if own_server:
+            own_server.wait()
+        dispatcher = _deploy(deployments, _variables(flags), folder, watcher, not own_server)
+        stack.callback(dispatcher.stop)
+        if own_server:
+            stack.enter_context(_announced(folder, url))
+        watcher.say(f"Deployments: {', '.join(each.name for each in deployments)}.")
+        if schedule:
+            watcher.say(f"New bundles are picked up now, and then {schedule}.")
+        monitor.start()
+        watcher.say(f"Serving at {without_password(url).removesuffix('/api')} until Ctrl-C.")
+        _keep_serving(dispatcher, own_server, mysql, monitor, watcher)
+
+
+def _check(settings: Settings, schedule: Schedule | None) -> None:
+    if schedule and not settings.source:
+        raise Refused("A schedule needs a source to look in. Give --source DIR.")
+    refuse_writing_into([settings.source] if settings.source else [], settings)
+    if settings.storage:
+        from storage.prepare.ensure import mount_point
+
+        mount = mount_point(settings.storage)
+        if settings.data_folder.is_relative_to(mount) and not mount.is_mount():
+            raise Refused(
+                f"The data folder lies on {printable(str(mount))}, which is not mounted. Run "
+                "`ingest storage apply` first, or give a --data-dir on another disk."
+            )
+    elif not settings.data_dir:
+        check_store(settings)  # the data folder lies beside it
+
+
+@contextmanager
+def _only_one_on(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "serve.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Refused(
+                f"`ingest serve` is running on {printable(str(folder))} already. "
+                "Stop it, or choose another --data-dir."
+            ) from None
+        yield
+
+
+@contextmanager
+def _announced(folder: Path, url: str) -> Iterator[None]:
+    file = folder / SERVE_FILE
+    served = {"version": SERVE_VERSION, "api_url": url, "pid": os.getpid()}
+    write_whole(file, json.dumps(served).encode())
+    try:
+        yield
+    finally:
+        file.unlink(missing_ok=True)
+
+
+def _variables(flags: Mapping[str, object]) -> dict[str, str]:
+    return {f"INGEST_{name.upper()}": str(each) for name, each in flags.items() if each is not None}
+
+
+def _deployments(flows: ModuleType, schedule: Schedule | None) -> list["RunnerDeployment"]:
+    from prefect.deployments.runner import RunnerDeployment
+    from prefect.types.entrypoint import EntrypointType
+
+    times = [schedule.for_prefect()] if schedule else []
+    return [
+        RunnerDeployment.from_flow(
+            flow,
+            name,
+            schedules=list(times) if name == flows.SCHEDULED else [],
+            paused=False,
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        for name, flow in sorted(flows.DEPLOYED.items())
+    ]
+
+
+def _deploy(
+    deployments: list["RunnerDeployment"],
+    variables: dict[str, str],
+    folder: Path,
+    watcher: Watcher,
+    is_shared: bool,
+) -> "Dispatcher":
+    import httpx
+    from prefect.client.orchestration import get_client
+
+    from runtime.prefect.dispatch import Dispatcher
+
+    try:
+        client = get_client(sync_client=True)
+        if is_shared and (first := _first_to_serve(client, us := _our_name(folder))) != us:
+            watcher.say(f"{first} serves there too, so our deployments' names end in {us}.")
+            for each in deployments:
+                each.name += f"-{us}"
+        names = {UUID(str(each.apply())): each.name for each in deployments}
+        log = folder / "last-served-run.log"
+        dispatcher = Dispatcher(client, names, variables, log, watcher)
+        dispatcher.close_abandoned()
+        for id_, each in zip(names, deployments, strict=True):
+            if each.schedules:
+                dispatcher.start_soon(id_)
+    except (httpx.HTTPError, RuntimeError) as error:
+        raise unreachable(str(error).partition("\n")[0]) from None
+    return dispatcher
+
+
+def _our_name(folder: Path) -> str:
+    """It is kept, since a container gets another host name each time."""
+    file = folder / "serve-name"
+    if not (file.exists() and file.read_text().strip()):
+        host = re.sub(r"[^a-z0-9-]", "", socket.gethostname().partition(".")[0].lower())
+        file.write_text(f"{host}-{zlib.crc32(bytes(folder)) % 0x10000:04x}\n")
+    return file.read_text().strip()
+
+
+def _first_to_serve(client: "SyncPrefectClient", us: str) -> str:
+    """Who has the plain names. Of two that create a variable at once, only one succeeds."""
+    from prefect.client.schemas.actions import VariableCreate
+    from prefect.exceptions import ObjectAlreadyExists
+
+    with suppress(ObjectAlreadyExists):
+        client.create_variable(VariableCreate(name=_OWNER_VARIABLE, value=us))
+    found = client.read_variable_by_name(_OWNER_VARIABLE)
+    return str(found.value) if found else us
+
+
+def _keep_serving(
+    dispatcher: "Dispatcher",
+    own_server: PrefectServer | None,
+    mysql: Server,
+    monitor: Monitor,
+    watcher: Watcher,
+) -> NoReturn:
+    import httpx
+    from prefect.exceptions import PrefectException
+
+    is_away, mysql_due = False, 0.0
+    while True:
+        if own_server and not own_server.is_running:
+            watcher.warn("The Prefect server has ended. Starting it again.")
+            try:
+                own_server.start()
+                own_server.wait()
+            except Refused as error:  # a run may be under way, and needs no server
+                watcher.warn(str(error))
+                time.sleep(30)
+        if time.monotonic() > mysql_due:
+            # The private MySQL may be another command's, which stops it when it ends.
+            try:
+                mysql.start()
+                mysql_due = time.monotonic() + 5
+            except IngestError as error:
+                watcher.warn(str(error))
+                mysql_due = time.monotonic() + 60
+        try:
+            if dispatcher.step():
+                monitor.look_soon()  # a run that was killed has told nobody
+            is_away = False
+        except (httpx.HTTPError, PrefectException):
+            if not is_away:
+                watcher.warn("The Prefect server does not answer. A run that has begun goes on.")
+            is_away = True
+        time.sleep(_TICK)

@@ -1,0 +1,1 @@
+"""Whether all is well: the checks, and how doctor, status, alerts and metrics show them."""

@@ -1,0 +1,136 @@
+"""Passing the map's health on to people and to Prometheus: after each run, and during `serve`."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pymysql import MySQLError
+
+from common.errors import IngestError, Refused
+from common.text import printable
+from db.connection import Database
+from db.server.private import PrivateServer, Tuning
+from db.target import target_from_url
+from health.status import health, map_status
+from report.progress import Watcher
+from report.record import RunRecord
+from runtime.database import explained, no_map, select_map
+from runtime.settings import Settings, load_settings
+
+Warn = Callable[[str], None]
+
+SECONDS_BETWEEN_LOOKS = 300
+
+
+def after_run(settings: Settings, record: RunRecord, warn: Warn) -> None:
+    if (settings.notify or settings.metrics_file) and record.status != "interrupted":
+        with _only_warning("Cannot check the map's health", warn):
+            found = health(settings, _peek(settings, bool(settings.metrics_file)), record)
+            publish(settings, found, warn, notifies=not record.refused_at_terminal)
+
+
+def publish(settings: Settings, found: dict[str, Any], warn: Warn, notifies: bool = True) -> None:
+    """Never fails. The libraries are imported late, as few commands need them."""
+    if file := settings.metrics_file:
+        with _only_warning(f"Cannot write the metrics_file {printable(str(file))}", warn):
+            from prometheus_client import write_to_textfile
+
+            from health.metrics import Metrics
+
+            write_to_textfile(str(file), Metrics(found))
+    if settings.notify and notifies:
+        with _only_warning("Cannot notify", warn):
+            from health.alerts import tell
+
+            tell(settings, {each["kind"]: each["text"] for each in found["problems"]})
+
+
+class Monitor:
+    """Looks every few minutes, in a thread, so that a slow source or receiver holds up no run."""
+
+    def __init__(self, settings: Settings, flags: Mapping[str, object], warn: Warn) -> None:
+        from health.metrics import Metrics
+
+        self._settings, self._flags, self._warn = settings, flags, warn
+        self._metrics, self._is_scraped, self._wake = Metrics(), False, threading.Event()
+
+    @contextmanager
+    def listening(self, port: int) -> Iterator[str]:
+        """Gives the address of the metrics."""
+        from prometheus_client import CollectorRegistry, start_http_server
+
+        registry = CollectorRegistry()
+        registry.register(self._metrics)
+        try:
+            server, _ = start_http_server(port, "127.0.0.1", registry)
+        except OSError as error:
+            raise Refused(
+                f"Cannot listen on port {port}: {error.strerror}. Choose another --metrics-port."
+            ) from None
+        self._is_scraped = True
+        with server:
+            try:
+                yield f"http://127.0.0.1:{server.server_port}/metrics"
+            finally:
+                server.shutdown()
+
+    def start(self) -> None:
+        threading.Thread(target=self._keep_looking, daemon=True).start()
+
+    def look_soon(self) -> None:
+        self._wake.set()
+
+    def look(self, notifies: bool = True) -> None:
+        broken = []
+        try:
+            self._settings = load_settings(self._flags)
+        except Refused as error:  # then each run fails before it has a record
+            broken = [{"kind": "settings", "text": str(error)}]
+        settings = self._settings
+        has_metrics = self._is_scraped or bool(settings.metrics_file)
+        if has_metrics or settings.notify:
+            found = health(settings, _peek(settings, has_metrics))
+            problems = [*found["problems"], *broken]
+            self._metrics.status = found | {"problems": problems, "healthy": not problems}
+            publish(settings, self._metrics.status, self._warn, notifies)
+
+    def _keep_looking(self) -> None:
+        notifies = False  # the first pick-up gets its chance to mend things
+        while True:
+            with _only_warning("Cannot check the map's health", self._warn):
+                self.look(notifies)
+            self._wake.wait(SECONDS_BETWEEN_LOOKS)
+            self._wake.clear()
+            notifies = True
+
+
+def _peek(settings: Settings, asks_other_hosts: bool) -> dict[str, Any]:
+    """Starts no private MySQL: between commands it is down, and that is no fault."""
+    private = PrivateServer(settings.data_folder / "mysql", Tuning(), Watcher().say)
+    try:
+        with explained():
+            url = settings.db and settings.db.get_secret_value()
+            target = target_from_url(url) if url else private.target
+            try:
+                db = Database(target, select=False)
+            except MySQLError:
+                if url:
+                    raise
+                return {}
+            with db:
+                if not select_map(db):
+                    return {"no_map": str(no_map(settings))}
+                return map_status(db, settings, asks_other_hosts)
+    except IngestError as error:
+        return {"database_error": str(error)}
+
+
+@contextmanager
+def _only_warning(what: str, warn: Warn) -> Iterator[None]:
+    try:
+        yield
+    except IngestError as error:
+        warn(f"{what}. {error}")
+    except Exception as error:  # not its text, which could quote a receiver's URL
+        warn(f"{what}: {getattr(error, 'strerror', None) or type(error).__name__}.")

@@ -1,0 +1,1 @@
+"""Prefect's server and client, and how a run shows in its UI."""

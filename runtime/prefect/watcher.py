@@ -1,0 +1,106 @@
+"""Showing a command's messages and progress in the flow run that it is part of."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from prefect import State, get_run_logger
+from prefect.client.schemas.objects import TaskRun
+from prefect.exceptions import MissingContextError
+from prefect.runtime import flow_run
+from prefect.states import Cancelled
+from prefect.utilities.engine import emit_task_run_state_change_event
+
+from common.errors import IngestError
+from common.text import duration_text, printable
+from report.progress import Show, Watcher, progress_text
+from runtime.prefect.run_page import RunPage
+
+_SECONDS_BETWEEN_LINES = 30
+_CHATTER = ("Finished in state", "Crash detected", "Running hook", "Hook ")  # about each task
+
+_started_tasks: dict[object, TaskRun] = {}
+_ended_runs: set[str] = set()
+
+
+def log(level: int, text: str) -> None:
+    get_run_logger().log(level, printable(text))
+
+
+def last_word(state: State[Any]) -> State[Any]:
+    """End the run's log with the message of its final state."""
+    log(logging.ERROR if state.is_failed() else logging.INFO, state.message or str(state.name))
+    _ended_runs.add(str(flow_run.id))
+    return state
+
+
+def _is_news(line: logging.LogRecord) -> bool:
+    """Prefect would follow a refusal or a Cancel with tracebacks. Real faults keep theirs."""
+    if str(getattr(line, "flow_run_id", None)) in _ended_runs:
+        return False
+    if line.exc_info and isinstance(line.exc_info[1], IngestError):
+        return False
+    return not (line.name == "prefect.task_runs" and str(line.msg).startswith(_CHATTER))
+
+
+for _logger in ("prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_logger).addFilter(_is_news)
+
+
+def note_task(_task: object, task_run: TaskRun, _state: object) -> None:
+    """A task's `on_running` hook."""
+    _started_tasks[task_run.id] = task_run
+
+
+def show_tasks_as_cancelled() -> None:
+    """To Prefect, a task that is interrupted has crashed."""
+    for task in list(_started_tasks.values()):
+        if (before := task.state) and before.is_crashed():
+            task.state = Cancelled(message="Stopped.", state_details=before.state_details)
+            emit_task_run_state_change_event(task, before, task.state)
+
+
+class PrefectWatcher(Watcher):
+    def __init__(self, page: RunPage, inner: Watcher) -> None:
+        self.page, self._inner, self._flow_logger = page, inner, get_run_logger()
+        page.warn = self.warn
+
+    def say(self, text: str) -> None:
+        self._inner.say(text)
+        self._log(logging.INFO, text)
+
+    def warn(self, text: str) -> None:
+        self._inner.warn(text)
+        self._log(logging.WARNING, text)
+
+    def _log(self, level: int, text: str) -> None:
+        try:
+            log(level, text)
+        except MissingContextError:  # a thread that a stage started
+            self._flow_logger.log(level, printable(text))
+
+    @contextmanager
+    def progress(self, label: str) -> Iterator[Show]:
+        began = logged = time.monotonic()
+        status = ""
+        with self._inner.progress(label) as show_inner:
+
+            def show(done: int, total: int, unit: str) -> None:
+                nonlocal logged, status
+                show_inner(done, total, unit)
+                status = progress_text(done, total, unit, time.monotonic() - began)
+                self.page.show_progress(label, min(1, done / total) if total else 0, status)
+                if status and time.monotonic() > logged + _SECONDS_BETWEEN_LINES:
+                    logged = time.monotonic()
+                    self._log(logging.INFO, f"{label}: {status}")
+
+            self._log(logging.INFO, f"{label}: started")
+            self.page.show_progress(label, 0, "")
+            try:
+                yield show
+            finally:
+                self.page.end_progress(label)
+        took = f"done in {duration_text(time.monotonic() - began)}"
+        self._log(logging.INFO, f"{label}: {', '.join(filter(None, (status, took)))}")

@@ -1,0 +1,136 @@
+"""A run's workspace: its connection and lock, its scratch folder and its workers.
+
+The lock is MySQL's and the journal is in the map, because no hook of Prefect's survives kill -9.
+"""
+
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+
+from pymysql import MySQLError
+
+from common.errors import Refused
+from db.catalog import stored_procedures
+from db.connection import Database
+from db.journal import Journal, read_journal, stored_version
+from db.lock import lock_holder, take_lock
+from db.pieces import has_pieces
+from db.preflight import check_server, enable_redo_log
+from db.procedures import PROCEDURES
+from db.schema import SCHEMA_VERSION
+from db.server.process import server_process
+from db.setup import check_schema, create_missing
+from db.target import Target
+from db.updates import is_guarded
+from runtime.cluster import Cluster
+from runtime.database import Server, no_map, select_map
+from runtime.pool import LocalPool
+from runtime.settings import Settings
+from stages.importing import clean_up
+from stages.linking import settle_linking
+from stages.stage import Workers
+
+
+class Workspace:
+    """It ends with its connection. A run that loses it takes a new one."""
+
+    def __init__(
+        self,
+        server: Server,
+        settings: Settings,
+        folders: Sequence[Path],
+        scratch_name: str,
+        creates: bool,
+        writes: bool,
+        shares: bool = False,
+    ) -> None:
+        """A cluster must see the `folders`. One that `shares` does without a lock that is taken."""
+        if not creates and not server.exists:
+            raise no_map(settings)
+        with ExitStack() as stack:
+            self.db = db = stack.enter_context(server.connect())
+            self._is_guest = bool(shares and lock_holder(db))
+            target = db.target if self._is_guest else take_lock(db)
+            if not creates and not select_map(db):
+                raise no_map(settings)
+            self.advice = _check_for_writing(db, settings) if writes else []
+            # A run clears the map's folder, so a guest's lies beside it.
+            folder = scratch_of_map(settings, db)
+            self.scratch = (
+                folder.with_suffix(".guests") if self._is_guest else folder
+            ) / scratch_name
+            self.scratch.mkdir(parents=True, exist_ok=True)
+            self.workers = stack.enter_context(_workers(settings, target, self.scratch, folders))
+            if writes:
+                create_missing(db, settings.engine)
+                clean_up(db, settings.mysql_folder)
+            self._settings_of_map = _settings_of_map(db, settings) if writes else {}
+            self.journal, self.mysql, self._writes = Journal(db), server_process(db), writes
+            if writes:
+                settle_linking(self.journal, settings.link_looked_up)
+            self.clear_scratch(but_ours=True)
+            self.close = stack.pop_all().close
+
+    def clear_scratch(self, but_ours: bool = False) -> None:
+        """Under the lock, other folders are dead runs'. They stay while they hold pieces."""
+        if not (self._is_guest or has_pieces(self.db)):
+            for folder in self.scratch.parent.glob("*"):
+                if not (but_ours and folder == self.scratch):
+                    shutil.rmtree(folder, ignore_errors=True)
+        self.scratch.mkdir(parents=True, exist_ok=True)
+
+    def sign(self, holder: str) -> None:
+        """Say who has the lock. A run that only reads leaves an old map as it is."""
+        if self._writes:
+            self.journal.note(holder=holder, **self._settings_of_map)
+        elif not self._is_guest and stored_version(self.db) == SCHEMA_VERSION:
+            with suppress(MySQLError):  # SELECT is enough to verify
+                self.journal.note(holder=holder)
+
+
+def _check_for_writing(db: Database, settings: Settings) -> list[str]:
+    """Refuses a server or a map that we cannot write to. Gives advice for the operator."""
+    advice = list(check_server(db, settings.db_processes + 1))
+    check_schema(db, settings.engine)
+    read_journal(db)
+    if enable_redo_log(db):
+        advice.append("InnoDB's redo log was off, as the map server leaves it. It is on now.")
+    return advice
+
+
+def _settings_of_map(db: Database, settings: Settings) -> dict[str, bool]:
+    """Those that stay with the map once a writing command has been given them."""
+    if settings.sole_writer and stored_procedures(db).keys() & PROCEDURES and not is_guarded(db):
+        raise Refused(
+            "sole_writer needs our procedures, and the map has F-PKI's. "
+            "`ingest db procedures` puts ours in their place."
+        )
+    return {} if settings.sole_writer is None else {"sole_writer": settings.sole_writer}
+
+
+def scratch_of_map(settings: Settings, db: Database) -> Path:
+    """Holds the scratch folders of all runs on this map."""
+    identity = sha256(f"{db.variable('server_uuid')}/{db.target.database}".encode())
+    return settings.scratch_folder / f"ct-ingest-{identity.hexdigest()[:12]}"
+
+
+def new_scratch_name() -> str:
+    return secrets.token_hex(4)  # no job of a dead run knows it
+
+
+@contextmanager
+def _workers(
+    settings: Settings, target: Target, scratch: Path, folders: Sequence[Path]
+) -> Iterator[Workers]:
+    if settings.dask:
+        with Cluster(settings.dask) as cluster:
+            cluster.check(target, scratch, folders)
+            threads = cluster.threads
+            for_database = settings.db_processes if settings.db_workers else min(threads, 128)
+            yield Workers(cluster, settings.workers or threads, for_database, target)
+    else:
+        with LocalPool(max(settings.parse_processes, settings.db_processes)) as pool:
+            yield Workers(pool, settings.parse_processes, settings.db_processes, target)

@@ -1,0 +1,1 @@
+"""Made-up certificates, bundles and logs, for the demo, the benchmarks and the tests."""
