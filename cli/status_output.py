@@ -116,9 +116,4 @@ def _lines(found: dict[str, Any]) -> list[str]:
         lines.append(f"{found['stopped_unit']} was stopped by ct-ingest and not started again.")
     if found["source_error"]:
         lines.append(f"The lag is unknown. {found['source_error']}")
-    if not found["redo_log"]:
-        lines.append(
-            "InnoDB's redo log is off, so a crash of MySQL could lose every database on it. "
-            "The next run turns it on."
-        )
     return lines

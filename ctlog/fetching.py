@@ -12,6 +12,7 @@ from ctlog import publishing
 from ctlog.errors import LogError, NotProved
 from ctlog.gaps import Wish, lacking
 from ctlog.heads import Head
+from ctlog.liveness import note_liveness
 from ctlog.loglist import LogInfo
 from ctlog.publishing import Publisher
 from ctlog.reader import LogReader, Span
@@ -84,6 +85,7 @@ def fetch_log(
             "name it in a --log-list, with both of its URLs."
         )
     with store.locked(log):
+        note_liveness(folder, log)
         # What a crash left is put in order even if the log is away.
         publisher = Publisher(store, need_room) if store.state else None
         result.head = head_summary(head := store.advance(reader))

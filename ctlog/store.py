@@ -15,6 +15,7 @@ from common.text import time_text
 from ctlog.audit.record import with_audits
 from ctlog.errors import Conflict, LogError, NotProved
 from ctlog.heads import Head
+from ctlog.liveness import is_live
 from ctlog.loglist import LogInfo
 from ctlog.reader import LogReader
 from ctmap.bundles import bundle_named
@@ -169,6 +170,7 @@ def proof_status(server_folder: Path) -> dict[str, Any] | None:
         "url": state.url,
         "head": head_summary(head),
         "checked": state.checked,
+        "live": is_live(server_folder),
         "proved": count_of(proved),
         "proved_ranges": proved,
         "unbound": len(state.unbound),

@@ -9,7 +9,7 @@ from common.errors import Refused
 from common.text import size_text, time_text
 from db.journal import MapState, read_journal
 from db.server.private import Tuning
-from health.doctor import Checkup
+from health.doctor import check_plan
 from planning.advice import as_of_that_fits, shortfall
 from planning.forecast import forecast
 from planning.pending import Backlog
@@ -30,16 +30,13 @@ def dry_run(
     request: Request, settings: Settings, watcher: Watcher, assume_free: int | None = None
 ) -> dict[str, Any]:
     """With `assume_free`, all goes to one disk with that much space, which need not exist."""
-    checkup = Checkup(settings)
     if assume_free is None:
         check_store(settings)
-        checkup.folders()
     with explained(), Server(settings, watcher) as server, ExitStack() as stack:
         # Also a server without the map says where its disk is.
         with explained(Refused):
             connected = stack.enter_context(server.connect()) if server.exists else None
-        if connected:
-            checkup.mysql(connected)
+        checkup = check_plan(settings, connected, has_disks=assume_free is None)
         db = connected if connected and select_map(connected) else None
         state = read_journal(db) if db else MapState()
         opened = open_request_for(db, request, settings, state)
@@ -47,10 +44,7 @@ def dry_run(
         planner = planner_for(db, request, settings, opened, connected)
     if assume_free is not None:
         planner = replace(planner, disks=dict.fromkeys(ROLES, Disk(None, 0, assume_free)))
-    checkup.surroundings()
     if not connected:
-        if assume_free is None:
-            checkup.disk_of_mysql(settings.data_folder)
         redo = Tuning(settings.buffer_pool).redo_log(planner.disks["database"].free)
         planner = replace(planner, new_server=redo + _SYSTEM_TABLES)
         notes.append(
@@ -91,7 +85,7 @@ def dry_run(
         "as_of_that_fits": day and time_text(day),
         "measured_pace": pace.seconds_per_byte is not None,
         "notes": [*notes, *unknown, *filter(None, [short])],
-        "doctor": checkup.result(),
+        "doctor": checkup,
     }
 
 

@@ -1,15 +1,17 @@
 """Did it work last night? The map, the latest runs and the map server, and what is wrong."""
 
-from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from answers import inventory
 from common.errors import IngestError
-from common.text import count_text, duration_text, time_text
+from common.text import time_text
 from ctmap.logs import Log
 from db.connection import Database
+from health.checks import problems
+from health.facts import Facts
+from health.operation import brought_the_map_up_to_date
 from report.history import latest_runs
 from report.record import RunRecord
 from runtime.database import explained
@@ -17,10 +19,6 @@ from runtime.recorder import FETCHES
 from runtime.settings import Settings
 from storage import service
 from storage.source import is_remote, list_logs
-
-# Those that run unattended. The failure of one counts until the same command succeeds.
-_WATCHED = ("run", "fetch", "prune", "verify")
-_UP = ("active", "reloading", "refreshing")
 
 
 def map_status(db: Database, settings: Settings, asks_other_hosts: bool = True) -> dict[str, Any]:
@@ -56,40 +54,34 @@ def _proofs(folder: Path | None) -> dict[str, Any]:
 def health(
     settings: Settings, map_: dict[str, Any], own: RunRecord | None = None
 ) -> dict[str, Any]:
+    """The JSON object of `ingest status`, which alerts and metrics show too."""
+    facts = status_facts(settings, map_, own)
+    found = problems(facts)
+    return {**facts.status, "healthy": not found, "problems": found}
+
+
+def status_facts(settings: Settings, map_: dict[str, Any], own: RunRecord | None = None) -> Facts:
     """`map_` is `map_status`, or has only `database_error` or `no_map`, or nothing at all.
 
     `own` is the run that has just ended, whose record may have found no disk.
     """
-    now, stored, unreadable = datetime.now(UTC), [], []
+    stored, runs_error = [], None
     try:
         stored = latest_runs(settings.data_folder / "runs", settings.data_folder / FETCHES)
     except IngestError as error:
-        unreadable = [("stale", str(error))]
+        runs_error = str(error)
     runs = [own, *(each for each in stored if each.id != own.id)] if own else stored
-    success = next(filter(_brought_the_map_up_to_date, runs), None)
-    change = next((e for e in runs if _brought_the_map_up_to_date(e) and e.work), None)
-    found = map_ | {
-        "checked": time_text(now),
+    successes = list(filter(brought_the_map_up_to_date, runs))
+    status = map_ | {
+        "checked": time_text(datetime.now(UTC)),
         "active_runs": [_about(each) for each in runs if each.status == "running"],
-        "last_success": _about(success),
-        "last_change": _about(change),
+        "last_success": _about(next(iter(successes), None)),
+        "last_change": _about(next((each for each in successes if each.work), None)),
         "last_failure": _about(next((each for each in runs if each.status == "failed"), None)),
+        "runs_error": runs_error,
         "map_server": _map_server(settings.map_server_unit),
     }
-    staleness = unreadable or _staleness(settings, runs, success, now)
-    problems = [*_failures(runs), *staleness, *_states(found)]
-    if doubts := list(_doubts_about_logs(found)):
-        problems.append(("proofs", " ".join(doubts)))
-    return found | {
-        "healthy": not problems,
-        "problems": [{"kind": kind, "text": text} for kind, text in problems],
-    }
-
-
-def _brought_the_map_up_to_date(run: RunRecord) -> bool:
-    """A pick-up that gave way to another has looked at no log, and a copy changes no map."""
-    has_looked = run.servers and all(log.status != "copied" for log in run.servers)
-    return run.command == "run" and run.status in ("done", "incomplete") and bool(has_looked)
+    return Facts(settings, status=status, runs=runs)
 
 
 def _about(run: RunRecord | None) -> dict[str, Any] | None:
@@ -111,66 +103,3 @@ def _map_server(unit: str | None) -> dict[str, str | None] | None:
         return {"unit": unit, "state": service.state_of(unit), "error": None} if unit else None
     except IngestError as error:
         return {"unit": unit, "state": "unknown", "error": str(error)}
-
-
-def _failures(runs: Sequence[RunRecord]) -> Iterator[tuple[str, str]]:
-    for command in _WATCHED:
-        last = next((run for run in runs if run.command == command and _tells(run)), None)
-        if not last or last.status == "done":
-            continue
-        which = f"`ingest {command}` of {time_text(last.started)} (run {last.id})"
-        if last.status == "failed":
-            yield f"{command}_failed", f"{which} failed: {last.error}"
-        else:
-            counts = (last.unreadable_bundles, "unreadable bundle"), (last.rejected, "rejected row")
-            left = " and ".join(count_text(*each) for each in counts if each[0]) or "a part"
-            yield f"{command}_incomplete", f"{which} left out {left}. See `ingest rejects`."
-
-
-def _tells(run: RunRecord) -> bool:
-    """Whether it says anything about how its command fares when nobody watches."""
-    if run.command == "run" and run.status == "done":
-        return _brought_the_map_up_to_date(run)
-    return run.status not in ("running", "interrupted") and not run.refused_at_terminal
-
-
-def _staleness(
-    settings: Settings, runs: Sequence[RunRecord], success: RunRecord | None, now: datetime
-) -> Iterator[tuple[str, str]]:
-    if not runs:
-        yield "stale", f"No run is recorded in {settings.data_folder}. Is that the data folder?"
-        return
-    since = success.ended if success else min(run.started for run in runs)
-    if now - since > settings.stale_after:
-        age = duration_text((now - since).total_seconds())
-        busy = any(run.status == "running" for run in runs)
-        yield (
-            "stale",
-            f"The map is stale: no `ingest run` has succeeded since {time_text(since)}, {age} ago."
-            + " A command is still at work." * busy,
-        )
-
-
-def _states(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    if error := found.get("database_error"):
-        yield "database", error
-    if (error := found.get("no_map")) and found["last_success"]:
-        yield "database", error
-    is_running, is_ours = found.get("running", found["active_runs"]), found.get("stopped_unit")
-    if (unfinished := found.get("unfinished")) and not is_running:
-        yield "unfinished", f"Unfinished: {unfinished}. Run the same command again."
-    if (server := found["map_server"]) and server["state"] not in _UP:
-        # A run stops and starts it, so then only a crash counts.
-        if is_running and (is_ours or server["state"] != "failed"):
-            return
-        why = " ct-ingest stopped it, and `ingest report` says why." if is_ours else ""
-        said = f"The map server {server['unit']} is {server['state']}.{why}"
-        yield "map_server", server["error"] or said
-
-
-def _doubts_about_logs(found: dict[str, Any]) -> Iterator[str]:
-    for log in (*found.get("servers", ()), *found.get("new_servers", ())):
-        if log["proofs_error"]:
-            yield log["proofs_error"]
-        elif log["proofs"] and (evidence := log["proofs"]["conflict"]):
-            yield f"{log['name']} has signed two histories, as {evidence} shows."

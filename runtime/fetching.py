@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from contextvars import copy_context
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -14,9 +14,10 @@ from typing import Any, Self
 from common.errors import IngestError, Refused
 from common.text import count_text, printable, size_text, time_text
 from ctlog.errors import LogError
-from ctlog.fetching import Fetched, fetch_log
+from ctlog.fetching import Fetched, fetch_log, folder_for
 from ctlog.finding import Finder, open_log
 from ctlog.gaps import Wish
+from ctlog.liveness import note_liveness
 from ctlog.loglist import LogInfo
 from ctlog.store import FolderBusy
 from ctlog.web import Web
@@ -76,6 +77,8 @@ class Fetch:
         for log in finder.listed() if self._all_logs else ():
             if reason := _why_left_out(log, settings.as_of or datetime.now(UTC)):
                 self.results.append(Fetched(log.name, log.url, status="skipped", error=reason))
+                with suppress(OSError):  # a log that we fetched earlier may have been retired
+                    note_liveness(folder_for(log, self.source), log)
             else:
                 self._choose(log)
         if not self.results:

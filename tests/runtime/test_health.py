@@ -4,7 +4,9 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import httpx
 import pytest
@@ -15,7 +17,10 @@ from typer.testing import CliRunner
 from cli import queries
 from common.errors import Refused
 from ctlog.heads import Head
-from ctlog.store import State, Store
+from ctlog.liveness import note_liveness
+from ctlog.loglist import LogInfo
+from ctlog.store import State, Store, proof_status
+from health.doctor import doctor
 from health.monitor import Monitor
 from health.status import health
 from report.record import RunRecord, ServerRecord
@@ -105,6 +110,48 @@ def test_what_is_proved_and_against_which_head(map_, ask, tmp_path):
     assert "tiny has signed two histories" in ask("status", "--check", status=1)
     (store.folder / "state.json").write_text("{")
     assert "is damaged" in ask("status", "--check", status=1)
+
+
+@pytest.mark.parametrize(
+    ("about", "expected"),
+    [
+        ({}, ["old_head"]),
+        ({"state": "usable", "ends": datetime(2999, 1, 1, tzinfo=UTC)}, ["old_head"]),
+        ({"state": "usable", "ends": datetime(2021, 1, 1, tzinfo=UTC)}, []),
+        ({"state": "readonly"}, []),
+        ({"archive": Path("archive")}, []),
+    ],
+)
+def test_an_old_head_is_a_problem_while_the_log_is_live(tmp_path, about, expected):
+    def kinds_with_head_of(age):
+        signed = int((datetime.now(UTC) - age).timestamp() * 1000)
+        store.state = State(log.url, "", Head(9, signed, bytes(32), b""))
+        store.save()
+        logs = [{"name": "a", "proofs": proof_status(tmp_path), "proofs_error": None}]
+        return kinds(health(load_settings({"data_dir": tmp_path}), {"servers": logs}))[1:]
+
+    store, log = Store(tmp_path), LogInfo("https://ct.example.org/a", b"")
+    with store.locked():
+        note_liveness(tmp_path, log)
+        note_liveness(tmp_path, replace(log, **about))
+        assert kinds_with_head_of(timedelta(days=2)) == []
+        assert kinds_with_head_of(timedelta(days=3)) == expected
+
+
+def test_a_redo_log_that_is_off_shows_in_status_doctor_and_metrics(map_, ask, tmp_path):
+    map_.run(write_log(tmp_path / "source", ROWS))
+    file = tmp_path / "ingest.prom"
+    map_.sql("ALTER INSTANCE DISABLE INNODB REDO_LOG")
+    try:
+        found = ask("status", "--check", "--json", status=1, INGEST_METRICS_FILE=str(file))
+        checkup = doctor(map_.settings(), map_.heard)
+    finally:
+        map_.sql("ALTER INSTANCE ENABLE INNODB REDO_LOG")
+    assert kinds(found) == ["redo_log"]
+    assert figures(file.read_text())["ingest_problem", "redo_log"] == 1
+    warned = {"name": "MySQL", "state": "warning", "detail": found["problems"][0]["text"]}
+    assert warned in checkup["checks"]
+    assert checkup["ok"]
 
 
 def test_a_stopped_map_server_is_a_problem_except_during_a_run(map_, ask, tmp_path, monkeypatch):

@@ -126,7 +126,7 @@ def test_a_kill_at_any_write_loses_nothing(lab, small_bundles, tmp_path, monkeyp
         assert {int(row[1]) for row in lab.rows(log)} >= set(range(200))
         lab.fetch(log)
         left = {file.name for file in lab.source.rglob("*") if file.is_file()}
-        assert left == {"0-255.gz", "256-299.gz", "state.json", "lock"}
+        assert left == {"0-255.gz", "256-299.gz", "state.json", "live.json", "lock"}
         assert lab.holds(log)
         assert proof_status(lab.source / log.folder)["proved"] == 300
 
