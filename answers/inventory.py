@@ -15,7 +15,7 @@ from db.keys import count_rows
 from db.lock import lock_holder
 from db.setup import database_bytes, table_engines, table_sizes
 from db.tree import read_root
-from runtime.request import source_of
+from runtime.folder_checks import source_of
 from runtime.settings import Settings
 from storage.copying import missing_copies
 from storage.source import list_logs

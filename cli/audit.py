@@ -93,7 +93,7 @@ def audit(
 
 
 def _chosen(settings: "Settings", folders: Sequence[Path], names: Sequence[str]) -> list[Log]:
-    from runtime.request import source_of
+    from runtime.folder_checks import source_of
     from storage.source import is_remote, list_logs
 
     if not (folders or names):

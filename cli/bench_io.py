@@ -32,9 +32,9 @@ def io(
     json: options.Json = False,
 ) -> None:
     """Measure a disk without the page cache. Reports hold later runs against the result."""
+    from flows.settings import load_settings
     from report import terminal
     from report.tables import Table
-    from runtime.settings import load_settings
     from storage import iobench
 
     settings = load_settings({"source": source, "store": store, "data_dir": data_dir})
@@ -77,9 +77,9 @@ def copy(
     from statistics import median
 
     from ctmap.logs import read_log
+    from flows.settings import load_settings
     from report import terminal
     from report.tables import Table
-    from runtime.settings import load_settings
     from storage.copying.benchmark import benchmark_copy
     from storage.source import is_remote
 

@@ -117,12 +117,12 @@ def convert(
     json: options.Json = False,
 ) -> None:
     """Change the map's link_looked_up setting, and with it its links and its root."""
-    from runtime.prefect.launch import launch
+    import flows.convert
 
     if (wanted := settings.link_looked_up) is None:
         raise Refused("Give --link-looked-up or --no-link-looked-up.")
     with shown("db convert", settings.model_copy(update=_ANY_MAP), json) as run:
-        launch(run, "convert", "flows.convert:convert", link_looked_up=wanted)
+        run.launch("convert", flows.convert.convert, link_looked_up=wanted)
 
 
 def _copied(run: "Run", folder: Path, made: "Backup", json: bool) -> None:
@@ -138,11 +138,11 @@ def _copied(run: "Run", folder: Path, made: "Backup", json: bool) -> None:
 
 @contextmanager
 def _opened(command: str, settings: "Settings", writes: bool = True) -> Iterator["Run"]:
+    from flows.session import Session
     from runtime.database import explained
     from runtime.folder_checks import check_storage
-    from runtime.run import Run
 
-    with Run(command, settings, watcher(), creates=writes, writes=writes) as run, explained():
+    with Session(command, settings, watcher(), creates=writes, writes=writes) as run, explained():
         check_storage(settings, run.watcher)
         run.open()
         yield run

@@ -34,10 +34,10 @@ def demo(
 ) -> None:
     """Fetch a synthetic log, ingest it into a map of its own, and check a proof."""
     from answers.proof import proof
+    from flows.request import make_request
+    from flows.run import run_logs
     from report.progress import Watcher
     from runtime.database import explained
-    from runtime.prefect.launch import launch
-    from runtime.request import make_request
     from runtime.settings import SETTINGS_FILE, Settings
     from synthetic.workload import POPULAR_NAME, row
     from synthetic.workload_log import fetch_workload
@@ -58,8 +58,8 @@ def demo(
         places = {"source": str(source), "store": store, "data_dir": home / "data"}
         settings = Settings.model_validate(tomllib.loads(_SETTINGS) | places)
         with outcome.shown("run", settings, json, creates=True) as run:
-            run.take(make_request(settings, all_logs=True))
-            launch(run, "demo", "flows.ingest:ingest")
+            request = make_request(settings, all_logs=True)
+            run.launch("demo", lambda session: run_logs(session, request))
             # A small log lacks the popular name, and any one row may have expired.
             first_names = (row(1, n).split(b",")[5].split()[0] for n in range(_FEWEST_ROWS))
             proofs = [proof(run.db, name) for name in (POPULAR_NAME.encode(), *first_names)]

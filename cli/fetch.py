@@ -10,7 +10,6 @@ from cli.output import err, out, print_json, print_table, watcher
 from common.text import printable
 
 if TYPE_CHECKING:
-    from runtime.fetch_run import FetchRun
     from runtime.fetching import Fetch
     from runtime.settings import Settings
 
@@ -47,17 +46,15 @@ def fetch(
     json: options.Json = False,
 ) -> None:
     """Fetch CT logs into the source, and prove each entry. Exits with 1 if a log fails."""
+    import flows.fetch
     from ctlog.gaps import Wish
-    from runtime.fetch_run import FetchRun
     from runtime.fetching import Fetch, Order
 
     order, shown = Order(names or (), all_logs, Wish(first, last, gaps), key), watcher()
     work = Fetch(settings, order, shown)
     try:
-        with FetchRun(settings, shown) as run:
-            run.fetch = work
-            _carry_out(run)
-            run.record.error = work.error
+        with flows.fetch.FetchSession(settings, shown) as run:
+            run.launch("fetch", lambda session: flows.fetch.fetch(session, work))
     except KeyboardInterrupt:
         if json:
             print_json(work.as_json() | {"status": "interrupted", "error": None})
@@ -71,24 +68,6 @@ def fetch(
         err.print(printable(f"Error: {failed.name}: {failed.error}"), style="red")
     if work.error:
         raise typer.Exit(1)
-
-
-def _carry_out(run: "FetchRun") -> None:
-    from runtime.fetching import Fetch
-    from runtime.prefect.client import configured_api, pointed_at
-    from runtime.prefect.server import served_api
-
-    folder = run.settings.data_folder
-    if url := configured_api() or served_api(folder):
-        with pointed_at(url, folder):
-            from flows.fetch import fetch
-            from runtime.prefect.flow_run import run_flow
-
-            run_flow(run, fetch, "fetch", {})
-    else:  # with no server to show it, importing Prefect would only cost seconds
-        with run.fetch as work:
-            work.choose_logs()
-            work.each_log(Fetch.take)
 
 
 def _show(work: "Fetch") -> None:

@@ -36,7 +36,7 @@ from common.errors import IngestError
 from common.text import printable
 
 INTERRUPTED = 130
-_SECONDS_TO_EXIT = 1
+_SECONDS_TO_EXIT = 4
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -99,9 +99,9 @@ def main() -> None:
     try:
         _run_command()
     except SystemExit as end:
-        from runtime.prefect.client import LEFT_UNSENT
+        from runtime.prefect.client import HAS_SHOWN_A_RUN
 
-        if LEFT_UNSENT.is_set():  # at exit, Prefect would wait for its server without end
+        if HAS_SHOWN_A_RUN.is_set():  # at exit, Prefect would wait for a lost server without end
             timer = threading.Timer(_SECONDS_TO_EXIT, os._exit, [int(end.code or 0)])
             timer.daemon = True
             timer.start()

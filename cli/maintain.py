@@ -1,6 +1,7 @@
 """`ingest coalesce`, `smt`, `prune` and `verify`."""
 
 import sys
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -23,7 +24,9 @@ def coalesce(
     json: options.Json = False,
 ) -> None:
     """Coalesce the domains in `dirty`, and leave the tree to `ingest smt`."""
-    _run_flow("coalesce", "flows.upkeep:coalesce_dirty", settings, json)
+    from flows import upkeep
+
+    _run_flow("coalesce", upkeep.coalesce_dirty, settings, json)
 
 
 @options.takes(*options.OF_THE_WORK, "load")
@@ -32,7 +35,9 @@ def smt(
     json: options.Json = False,
 ) -> None:
     """Take the domains in `dirty` into the Merkle tree. Rebuilds a tree that is half written."""
-    _run_flow("smt", "flows.upkeep:smt", settings, json)
+    from flows import upkeep
+
+    _run_flow("smt", upkeep.smt, settings, json)
 
 
 @options.takes(*options.OF_THE_WORK, "load", as_of=options.PruneAsOf)
@@ -45,17 +50,18 @@ def prune(
     json: options.Json = False,
 ) -> None:
     """Delete expired certificates and their descendants, then coalesce and update the tree."""
+    from flows import upkeep
     from stages.prune import WouldEmpty
 
     if dry_run:
         _show_prune(settings, json)
         return
     try:
-        _run_flow("prune", "flows.upkeep:prune", settings, json, yes=yes)
+        _run_flow("prune", upkeep.prune, settings, json, yes=yes)
     except WouldEmpty as refusal:
         if json or not sys.stdin.isatty() or not confirmed(f"{refusal}\nPrune all the same"):
             raise
-        _run_flow("prune", "flows.upkeep:prune", settings, json, yes=True)
+        _run_flow("prune", upkeep.prune, settings, json, yes=True)
 
 
 def _show_prune(settings: "Settings", json: bool) -> None:
@@ -75,11 +81,11 @@ def _show_prune(settings: "Settings", json: bool) -> None:
         )
 
 
-def _run_flow(command: str, flow: str, settings: "Settings", json: bool, **more: bool) -> None:
-    from runtime.prefect.launch import launch
-
+def _run_flow(
+    command: str, flow: Callable[..., None], settings: "Settings", json: bool, **more: bool
+) -> None:
     with shown(command, settings, json) as run:
-        launch(run, command, flow, **more)
+        run.launch(command, flow, **more)
 
 
 @options.takes(*options.OF_THE_WORK, "load", "source")
@@ -104,19 +110,14 @@ def verify(
     json: options.Json = False,
 ) -> None:
     """Check certificates, links, payloads, the tree and the root. Exits with 1 on damage."""
-    from runtime.prefect.launch import launch
-    from runtime.run import Run
-    from stages.verify.problems import Verdict
+    import flows.verify
+    from flows.session import Session
 
-    with Run("verify", settings, watcher(), writes=repair, shares=sample and not repair) as run:
+    shares = sample and not repair
+    with Session("verify", settings, watcher(), writes=repair, shares=shares) as run:
         choices = {"bundles": bundles, "folders": folders or [], "accept_loss": accept_loss}
-        launch(run, "verify", "flows.verify:verify", sample=sample, repair=repair, **choices)
-    assert isinstance(run.result, Verdict)
-    record, problems, repaired = (
-        run.record,
-        run.result.problems.listed(),
-        run.result.repaired.listed(),
-    )
+        verdict = run.launch("verify", flows.verify.verify, sample=sample, repair=repair, **choices)
+    record, problems, repaired = run.record, verdict.problems.listed(), verdict.repaired.listed()
     if json:
         found = {"ok": not problems, "sample": sample, "problems": problems, "repaired": repaired}
         print_json(record.model_dump(mode="json") | found)

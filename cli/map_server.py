@@ -34,12 +34,12 @@ def ready(settings: "Settings", json: options.Json = False) -> None:
 @options.takes(*options.OF_THE_MAP)
 def procedures(settings: "Settings", json: options.Json = False) -> None:
     """Replace F-PKI's stored procedures by ours, so that the map server can answer during a run."""
+    from flows.session import Session
     from runtime.database import explained
-    from runtime.run import Run
     from stages.one_writer import install_procedures
 
     before = settings.model_copy(update={"sole_writer": None})  # which needs them
-    with Run("db procedures", before, watcher()) as run, explained():
+    with Session("db procedures", before, watcher()) as run, explained():
         run.open()
         replaced = install_procedures(run.journal, settings.sole_writer)
         run.record.outcome = (

@@ -118,7 +118,7 @@ def takes(*names: str, **special: object) -> Callable[[Command], Command]:
         wanted = [name for name in ("settings", "flags") if own.pop(name, None)]
 
         def with_options(**given: object) -> None:
-            from runtime.settings import load_settings
+            from flows.settings import load_settings
 
             flags = {name: given.pop(name) for name in options}
             made = {"settings": load_settings(flags), "flags": flags}

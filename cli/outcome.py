@@ -10,19 +10,19 @@ import typer
 from cli.output import err, out, print_json, watcher
 
 if TYPE_CHECKING:
-    from runtime.run import Run
+    from flows.session import Session
     from runtime.settings import Settings
 
 INCOMPLETE = 3
 
 
 @contextmanager
-def shown(command: str, settings: "Settings", json: bool, **options: Any) -> Iterator["Run"]:
-    """A run that ends in its summary and its exit status."""
+def shown(command: str, settings: "Settings", json: bool, **options: Any) -> Iterator["Session"]:
+    """A session that ends in its summary and its exit status."""
+    from flows.session import Session
     from report.terminal import summary
-    from runtime.run import Run
 
-    run = Run(command, settings, watcher(), **options)
+    run = Session(command, settings, watcher(), **options)
     record = run.record
     try:
         with run:

@@ -42,7 +42,7 @@ def remove(
     json: options.Json = False,
 ) -> None:
     """Take one log out: the map becomes that of the other logs. Policies stay."""
-    from runtime.prefect.launch import launch
+    import flows.remove
     from runtime.removal import removal_cost
     from stages.removal import lacking_bundles
 
@@ -61,7 +61,7 @@ def remove(
         raise Refused("Nothing was removed. --yes does not ask.")
     with shown("remove", settings, json) as run:
         choices = {"folders": folders or [], "accept_loss": accept_loss}
-        launch(run, "remove", "flows.remove:remove", server=server, **choices)
+        run.launch("remove", flows.remove.remove, server=server, **choices)
 
 
 def _cost_text(cost: dict[str, Any]) -> str:

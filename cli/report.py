@@ -38,7 +38,7 @@ def report(
     json: options.Json = False,
 ) -> None:
     """Show a run: each stage's time and rate, what bound it, and what the rest will take."""
-    from runtime.settings import load_settings
+    from flows.settings import load_settings
 
     if list_runs and (run or compare):
         raise Refused("--list shows all runs. Leave out RUN and --compare, or --list.")

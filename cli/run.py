@@ -60,23 +60,23 @@ def run(
     json: options.Json = False,
 ) -> None:
     """Copy logs and ingest their new bundles into the map. Run it again to go on after a stop."""
-    from runtime.prefect.launch import launch
-    from runtime.request import make_request
+    from flows.request import make_request
+    from flows.run import run_logs
 
     choice = folders or (), server or (), all_logs, cast(Any, until and until.value), force
     if dry_run:
-        import flows.dry_run
+        from flows.dry_run import dry_run as forecast
 
         free = None if assume_free is None else options.size_in_bytes("--assume-free", assume_free)
         request = make_request(settings, *choice, watcher().warn)
-        plan = flows.dry_run.dry_run(request, settings, watcher(), free)
+        plan = forecast(request, settings, watcher(), free)
         (print_json if json else _print_plan)(plan)
         raise typer.Exit(1 if settings.strict and not plan["fits"] else 0)
     if assume_free is not None:
         raise Refused("--assume-free needs --dry-run: a run goes by the space that is there.")
     with shown("run", settings, json, creates=True, storage_token=storage_token) as this:
-        this.take(make_request(settings, *choice, this.note))
-        launch(this, f"run {this.request.title}", "flows.ingest:ingest")
+        request = make_request(settings, *choice, this.note)
+        this.launch(f"run {request.title}", lambda session: run_logs(session, request))
 
 
 def _print_plan(plan: dict[str, Any]) -> None:

@@ -95,7 +95,7 @@ def scrub(
 ) -> None:
     """Check the array's redundancy, and every copied bundle against its checksum."""
     import storage.scrub
-    from runtime.settings import load_settings
+    from flows.settings import load_settings
 
     settings = load_settings({"source": source, "store": store})
     result = storage.scrub.scrub(

@@ -89,7 +89,7 @@ def takes_layout(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _layout(flags: dict[str, Any]) -> "Layout":
-    from runtime.settings import load_settings
+    from flows.settings import load_settings
     from storage.prepare.layout import parse_layout
 
     given = {
@@ -104,6 +104,7 @@ def _layout(flags: dict[str, Any]) -> "Layout":
 
 
 def protected_folders(source: str | None) -> list[Path]:
+    from flows.settings import load_settings
     from runtime import folder_checks  # late, which keeps --help quick
 
-    return folder_checks.protected_folders(source)
+    return folder_checks.protected_folders(load_settings({"source": source}))

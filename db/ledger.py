@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import BigInteger, Table, cast, delete, func, null, or_, select, text, update
 from sqlalchemy.dialects.mysql import insert
@@ -24,9 +24,6 @@ from db.connection import Database, Row
 from db.coverage import Range
 from db.loader import load
 from db.schema import tables
-
-if TYPE_CHECKING:
-    from compat.state import Wave
 
 T = TypeVar("T")
 
@@ -213,11 +210,6 @@ def share_of_largest_wave(db: Database) -> float:
     waves = select(func.sum(c.row_count - c.expired).label("live")).group_by(c.wave).subquery()
     largest, total = db.rows(select(func.max(waves.c.live), func.sum(waves.c.live)))[0]
     return float(largest / total) if total else 0.0
-
-
-def record_wave(db: Database, wave: "Wave", results: Sequence[Parsed]) -> None:
-    """`record_log`, for a wave of one log."""
-    record_log(db, wave.log, wave.number, wave.as_of, results)
 
 
 def record_log(

@@ -1,3 +1,1 @@
-"""Prefect flows, deployments and settings: the order of things."""
-
-import compat  # noqa: F401  (serves the names that have left this package)
+"""The order of things: a flow for each command, the deployments, and the Python interface."""

@@ -8,7 +8,6 @@ from stages.parse import ParsedWave
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
 from tasks.ingesting import coalesce, coalesce_for_switch, load, update_tree
-from tasks.policy import whole
 from tasks.removing import withdraw
 from tasks.switching import claim_dirty, commit_without_tree, record_intent, switch, tidy
 from tasks.upkeep import check_certificates, check_domains, prune, survey
@@ -22,7 +21,7 @@ def change_map(
     A removal comes with the `others`' bundles, if they are read. Gives what a repair found
     wrong below the tree.
     """
-    wave, loaded, found = whole(parsed.wave) if parsed else None, None, Problems()
+    wave, loaded, found = parsed.wave if parsed else None, None, Problems()
 
     # It only reads the map, so it comes before any stop that the intent calls for.
     needs_issuers = isinstance(intent, Wave | Prune) and has_rows(run.db, "certs")
@@ -31,12 +30,12 @@ def change_map(
 
     # A crash before this leaves the map as it was. After it, the procedures refuse the map
     # server's updates, and the next run finds the intent and goes through this function again.
-    record_intent(run, whole(intent), parsed)
+    record_intent(run, intent, parsed)
 
     # A crash here leaves certificates and links partly changed. No proof depends on links, and
     # the stored root keeps its certificates, its payloads and its tree until the switch.
     if parsed:
-        loaded = load(run, whole(parsed.wave), parsed)
+        loaded = load(run, parsed.wave, parsed)
     elif isinstance(intent, Prune):
         prune(run, intent.cut)
     elif isinstance(intent, Repair):
@@ -51,7 +50,7 @@ def change_map(
         # The load has marked its domains in `dirty`, which outlives a crash and this run alike.
         if parsed.wave.until == "coalesce":
             coalesce(run, wave)
-        commit_without_tree(run, whole(parsed.wave), parsed)
+        commit_without_tree(run, parsed.wave, parsed)
         return found
 
     # A crash here leaves new payloads aside. Coalescing them again gives the same.

@@ -1,23 +1,17 @@
 """`ingest db convert`: give a map the other rule for links."""
 
-from prefect import flow
-
 from common.errors import Refused
 from db.journal import Repair
 from flows.change import change_map
 from flows.recovery import finish_open_work, finish_tree, take_over
-from flows.runbook import runbook
-from runtime.run import Run, current_run
+from runtime.run import Run
 from stages.intent import has_open_work
 from stages.verify.problems import IN_CERTIFICATES
 from tasks import upkeep
 from tasks.preparing import open_map, prepare_storage
 
 
-@flow(name="ingest-convert", persist_result=False)
-@runbook
-def convert(link_looked_up: bool) -> None:
-    run = current_run()
+def convert(run: Run, link_looked_up: bool) -> None:
     prepare_storage(run)
     open_map(run)
     if has_open_work(run.journal):

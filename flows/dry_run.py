@@ -13,13 +13,13 @@ from health.doctor import check_plan
 from planning.advice import as_of_that_fits, shortfall
 from planning.forecast import forecast
 from planning.pending import Backlog
+from planning.request import Request
 from planning.space import ROLES, Disk, Planner
 from report.progress import Watcher
 from runtime.database import Server, explained, select_map
 from runtime.folder_checks import check_store
 from runtime.loading import plan_notes
 from runtime.plan import backlogs_for, expired_note, open_request_for, pace_for, planner_for
-from runtime.request import Request
 from runtime.settings import Settings
 from storage.source import is_remote
 

@@ -1,37 +1,33 @@
 """`ingest fetch`: from the logs' signed heads to bundles in the source."""
 
-from typing import Any
-
-from prefect import State, flow
-
-from runtime.fetch_run import FetchRun
+from flows.session import Session
+from report.progress import Watcher
 from runtime.fetching import Fetch
-from runtime.prefect.flow_run import reported
-from runtime.run import current_run
+from runtime.recorder import FETCHES
+from runtime.run import Run
+from runtime.settings import Settings
 from tasks.fetching import choose_logs, fetch_log
 
 
-@flow(name="ingest-fetch", persist_result=False)
-def fetch() -> State[Any]:
+class FetchSession(Session):
+    """It opens no map. It has failed if it raises, or if its record is given an error."""
+
+    # Runs go on succeeding after fetches stop, so health must see the fetches' records apart.
+    records = FETCHES
+
+    def __init__(self, settings: Settings, watcher: Watcher) -> None:
+        super().__init__("fetch", settings, watcher, writes=False)
+
+
+def fetch(run: Run, work: Fetch) -> None:
     """Fetch what is new in the chosen logs, and prove it."""
-    run = current_run()
-    assert isinstance(run, FetchRun)
-
-    def steps() -> None:
-        run.fetch.watcher = run.watcher
-        try:
-            fetch_logs(run.fetch)
-        except BaseException as error:
-            run.end(error)
-            raise
-        run.record.outcome, run.record.error = run.fetch.outcome, run.fetch.error
-        run.end()
-
-    return reported(run, steps)
+    work.watcher = run.watcher  # a flow run has a watcher of its own
+    fetch_logs(work)
+    run.record.outcome, run.record.error = work.outcome, work.error
 
 
-def fetch_logs(fetch: Fetch) -> None:
-    """A log that fails does not stop the others: `fetch.error` tells of it."""
-    with fetch:
-        choose_logs(fetch)
-        fetch.each_log(fetch_log)
+def fetch_logs(work: Fetch) -> None:
+    """A log that fails does not stop the others: `work.error` tells of it."""
+    with work:
+        choose_logs(work)
+        work.each_log(fetch_log)

@@ -10,7 +10,6 @@ from stages.copy import Copies
 from stages.intent import tree_lags
 from stages.myisam import end_repair
 from tasks.ingesting import coalesce, parse
-from tasks.policy import whole
 from tasks.preparing import take_over_map
 from tasks.switching import discard_aside, keep_map_server_down, switch, take_back_tree_rows, tidy
 from tasks.upkeep import repair_tables
@@ -82,7 +81,7 @@ def _finish_wave(run: Run, wave: Wave) -> None:
     lines = [run.tally.log(log.folder) for log in wave.logs]
     for line in lines:
         line.status = "running"
-    parsed = parse(run, whole(wave), Copies())
+    parsed = parse(run, wave, Copies())
     if is_whole := parsed.wave == wave:
         change_map(run, wave, parsed)
     else:

@@ -3,24 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from prefect import flow
-
 from ctmap.logs import short_name
 from db.journal import Repair
 from db.ledger import known_logs
 from flows.change import change_map
 from flows.recovery import take_over
-from flows.runbook import runbook
 from runtime.removal import log_named
-from runtime.run import current_run
+from runtime.run import Run
 from tasks.preparing import open_map, prepare_storage
 from tasks.removing import forget_fetch_position, read_other_logs
 
 
-@flow(name="ingest-remove", persist_result=False)
-@runbook
-def remove(server: str, folders: Sequence[Path] = (), accept_loss: bool = False) -> None:
-    run = current_run()
+def remove(run: Run, server: str, folders: Sequence[Path] = (), accept_loss: bool = False) -> None:
     prepare_storage(run)
     open_map(run)
     log = log_named(run.db, server)

@@ -18,17 +18,21 @@ from uuid import UUID
 from common.errors import IngestError, Refused
 from common.files import write_whole
 from common.text import printable
+from flows.settings import load_settings
 from health.monitor import Monitor
 from report.progress import Watcher
 from runtime.database import Server, explained
 from runtime.folder_checks import check_store, refuse_writing_into
-from runtime.prefect.client import configured_api, pointed_at, unreachable, without_password
-from runtime.prefect.schedule import Schedule
-from runtime.prefect.server import (
+from runtime.prefect.client import (
     SERVE_FILE,
     SERVE_VERSION,
-    PrefectServer,
+    Api,
+    configured_server,
+    first_line,
+    without_password,
 )
+from runtime.prefect.schedule import Schedule
+from runtime.prefect.server import PrefectServer
 from runtime.settings import Settings
 
 if TYPE_CHECKING:
@@ -56,33 +60,33 @@ def serve(
     """
     folder = settings.data_folder
     _check(settings, schedule)
-    url, own_server = configured_api(), None
-    monitor = Monitor(settings, flags, watcher.warn)
+    api, own_server = configured_server(watcher.warn), None
+    monitor = Monitor(settings, lambda: load_settings(flags), watcher.warn)
     with explained(), ExitStack() as stack:
         with explained(Refused):
             stack.enter_context(_only_one_on(folder))
             if metrics_port is not None:
                 address = stack.enter_context(monitor.listening(metrics_port))
                 watcher.say(f"Metrics are at {address}.")
-            if not url:
+            if not api:
                 own_server = stack.enter_context(PrefectServer(folder, port))
-                url = own_server.url
+                api = Api(own_server.url, folder / "prefect")
                 watcher.say("Starting the Prefect server.")
-            stack.enter_context(pointed_at(url, folder))
+            stack.enter_context(api.in_use())
             deployments = _deployments(import_module(flows), schedule)
             mysql = stack.enter_context(Server(settings, watcher))
             mysql.connect().close()
         if own_server:
             own_server.wait()
-        dispatcher = _deploy(deployments, _variables(flags), folder, watcher, not own_server)
+        dispatcher = _deploy(api, deployments, _variables(flags) | api.variables, folder, watcher)
         stack.callback(dispatcher.stop)
         if own_server:
-            stack.enter_context(_announced(folder, url))
+            stack.enter_context(_announced(folder, api.url))
         watcher.say(f"Deployments: {', '.join(each.name for each in deployments)}.")
         if schedule:
             watcher.say(f"New bundles are picked up now, and then {schedule}.")
         monitor.start()
-        watcher.say(f"Serving at {without_password(url).removesuffix('/api')} until Ctrl-C.")
+        watcher.say(f"Serving at {without_password(api.url).removesuffix('/api')} until Ctrl-C.")
         _keep_serving(dispatcher, own_server, mysql, monitor, watcher)
 
 
@@ -150,11 +154,11 @@ def _deployments(flows: ModuleType, schedule: Schedule | None) -> list["RunnerDe
 
 
 def _deploy(
+    api: Api,
     deployments: list["RunnerDeployment"],
     variables: dict[str, str],
     folder: Path,
     watcher: Watcher,
-    is_shared: bool,
 ) -> "Dispatcher":
     import httpx
     from prefect.client.orchestration import get_client
@@ -163,7 +167,7 @@ def _deploy(
 
     try:
         client = get_client(sync_client=True)
-        if is_shared and (first := _first_to_serve(client, us := _our_name(folder))) != us:
+        if not api.home and (first := _first_to_serve(client, us := _our_name(folder))) != us:
             watcher.say(f"{first} serves there too, so our deployments' names end in {us}.")
             for each in deployments:
                 each.name += f"-{us}"
@@ -175,7 +179,7 @@ def _deploy(
             if each.schedules:
                 dispatcher.start_soon(id_)
     except (httpx.HTTPError, RuntimeError) as error:
-        raise unreachable(str(error).partition("\n")[0]) from None
+        raise api.refusal(first_line(error)) from None
     return dispatcher
 
 

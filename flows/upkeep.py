@@ -2,24 +2,18 @@
 
 from datetime import UTC, datetime
 
-from prefect import flow
-
 from db.journal import Prune
 from db.keys import has_rows
 from flows.change import change_map
 from flows.recovery import coalesce_only, finish_open_work, finish_tree
-from flows.runbook import runbook
 from report.tables import pruned_text
-from runtime.run import current_run
+from runtime.run import Run
 from stages.intent import has_open_work
 from stages.prune import refuse_emptying
 from tasks.preparing import open_map, prepare_storage
 
 
-@flow(name="ingest-coalesce", persist_result=False)
-@runbook
-def coalesce_dirty() -> None:
-    run = current_run()
+def coalesce_dirty(run: Run) -> None:
     prepare_storage(run)
     open_map(run)
     if has_open_work(run.journal):
@@ -30,10 +24,7 @@ def coalesce_dirty() -> None:
         run.record.outcome = "No domain waits to be coalesced."
 
 
-@flow(name="ingest-smt", persist_result=False)
-@runbook
-def smt() -> None:
-    run = current_run()
+def smt(run: Run) -> None:
     prepare_storage(run)
     open_map(run)
     if has_open_work(run.journal):
@@ -42,10 +33,7 @@ def smt() -> None:
         run.record.outcome = "No domain waits for the tree."
 
 
-@flow(name="ingest-prune", persist_result=False)
-@runbook
-def prune(yes: bool = False) -> None:
-    run = current_run()
+def prune(run: Run, yes: bool = False) -> None:
     settings, record = run.settings, run.record
     prepare_storage(run)
     open_map(run)

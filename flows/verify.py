@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from prefect import flow
-
 from common.errors import Refused
 from common.text import count_text
 from db.journal import Repair
 from db.myisam import myisam_tables
 from flows.change import change_map
 from flows.recovery import finish_open_work, take_over
-from flows.runbook import runbook
-from runtime.run import Run, current_run
+from runtime.run import Run
 from stages.intent import has_open_work
 from stages.verify.problems import IN_CERTIFICATES, LOSSES, NEED_BUNDLES, Problems, Verdict
 from stages.verify.reading import Reread
@@ -21,16 +18,14 @@ from tasks import upkeep
 from tasks.preparing import open_map, prepare_storage
 
 
-@flow(name="ingest-verify", persist_result=False)
-@runbook
 def verify(
+    run: Run,
     sample: bool = False,
     repair: bool = False,
     bundles: bool = False,
     folders: Sequence[Path] = (),
     accept_loss: bool = False,
 ) -> Verdict:
-    run = current_run()
     if sample and (bundles or folders):
         raise Refused("--sample reads no bundles. Give --sample or --bundles, not both.")
     if accept_loss and not repair:

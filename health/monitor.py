@@ -1,7 +1,7 @@
 """Passing the map's health on to people and to Prometheus: after each run, and during `serve`."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,7 +16,7 @@ from health.status import health, map_status
 from report.progress import Watcher
 from report.record import RunRecord
 from runtime.database import explained, no_map, select_map
-from runtime.settings import Settings, load_settings
+from runtime.settings import Settings
 
 Warn = Callable[[str], None]
 
@@ -49,10 +49,10 @@ def publish(settings: Settings, found: dict[str, Any], warn: Warn, notifies: boo
 class Monitor:
     """Looks every few minutes, in a thread, so that a slow source or receiver holds up no run."""
 
-    def __init__(self, settings: Settings, flags: Mapping[str, object], warn: Warn) -> None:
+    def __init__(self, settings: Settings, reload: Callable[[], Settings], warn: Warn) -> None:
         from health.metrics import Metrics
 
-        self._settings, self._flags, self._warn = settings, flags, warn
+        self._settings, self._reload, self._warn = settings, reload, warn
         self._metrics, self._is_scraped, self._wake = Metrics(), False, threading.Event()
 
     @contextmanager
@@ -84,7 +84,7 @@ class Monitor:
     def look(self, notifies: bool = True) -> None:
         broken = []
         try:
-            self._settings = load_settings(self._flags)
+            self._settings = self._reload()
         except Refused as error:  # then each run fails before it has a record
             broken = [{"kind": "settings", "text": str(error)}]
         settings = self._settings

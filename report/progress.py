@@ -3,14 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from common.text import duration_text, printable, size_text
 
-T = TypeVar("T")
 Show = Callable[[int, int, str], None]  # how much is done, of how much, in which unit
 
 BYTES = "bytes"
@@ -29,9 +27,6 @@ class Watcher:
     @contextmanager
     def progress(self, label: str) -> Iterator[Show]:
         yield lambda done, total, unit: None
-
-    def as_task(self, name: str, label: str, work: Callable[[], T]) -> T:
-        return work()
 
 
 class TerminalWatcher(Watcher):

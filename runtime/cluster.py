@@ -16,13 +16,10 @@ from common.errors import Refused
 from db.connection import Database
 from db.errors import explain
 from db.target import Target
+from stages.retries import ClusterAway
 
 _TIMEOUT = 15
 SECONDS_WITHOUT_WORKERS = 60
-
-
-class ClusterAway(Refused):
-    """It may come back, so a run that has begun tries again."""
 
 
 class Cluster(Executor):

@@ -22,8 +22,8 @@ from ctlog.loglist import LogInfo
 from ctlog.store import FolderBusy
 from ctlog.web import Web
 from report.progress import Watcher
+from runtime.folder_checks import source_of
 from runtime.pool import LocalPool
-from runtime.request import source_of
 from runtime.settings import Settings
 from storage.source import is_remote
 

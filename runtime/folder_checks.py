@@ -7,7 +7,7 @@ from pathlib import Path
 from common.errors import Refused
 from common.text import printable
 from report.progress import Watcher
-from runtime.settings import Settings, load_settings
+from runtime.settings import Settings
 from storage.source import is_remote
 
 
@@ -16,7 +16,7 @@ def check_storage(settings: Settings, watcher: Watcher, token: str | None = None
     if settings.storage:
         from storage.prepare.ensure import ensure_layout, mount_point
 
-        protected = protected_folders(settings.source)
+        protected = protected_folders(settings)
         ensure_layout(settings.storage, token=token, protected=protected, say=watcher.say)
         if (
             token
@@ -29,11 +29,17 @@ def check_storage(settings: Settings, watcher: Watcher, token: str | None = None
     check_store(settings)
 
 
-def protected_folders(source: str | None) -> list[Path]:
+def protected_folders(settings: Settings) -> list[Path]:
     """The source, unless it is on another machine: no disk below it is ever written."""
     # A flag adds to the configured source, so that it cannot lift that one's protection.
-    sources = filter(None, dict.fromkeys([load_settings().source, source]))
+    sources = filter(None, dict.fromkeys([settings.configured_source, settings.source]))
     return [Path(each).expanduser().absolute() for each in sources if not is_remote(each)]
+
+
+def source_of(settings: Settings) -> str:
+    if not settings.source:
+        raise Refused("No source is set. Give --source DIR, or put source in ingest.toml.")
+    return settings.source
 
 
 def check_store(settings: Settings) -> None:

@@ -20,13 +20,13 @@ from db.setup import database_bytes, table_engines
 from planning.forecast import Pace, forecast
 from planning.growth import MapSize
 from planning.pending import Backlog, backlog_of, coverage_notes
+from planning.request import Request
 from planning.space import ROLES, Disk, Planner
 from report.analysis import copy_speed, seconds_per_byte
 from report.progress import Watcher
 from report.record import RemainingLog, RunRecord
 from report.store import load_runs
 from runtime.loading import plain_obstacle
-from runtime.request import Request
 from runtime.settings import Settings
 from runtime.workspace import scratch_of_map
 from storage.iobench import stored_limits
@@ -38,7 +38,7 @@ def open_request_for(
     db: Database | None, request: Request, settings: Settings, state: MapState
 ) -> OpenRequest:
     """That of an earlier run of the same command, with its clock, or a new one."""
-    signature = request.signature(settings)
+    signature = request.signature
     for earlier in state.requests:
         if earlier.signature == signature:
             # Its clock never lags behind a prune, or it would bring back what that deleted.

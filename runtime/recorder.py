@@ -36,7 +36,6 @@ class Recorder:
         name = f"{started:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         self.record = RunRecord(id=name, command=command, started=started, cores=cores())
         self.tally = Tally(self.record)
-        self.result: object = None
         self.error: BaseException | None = None
         self.milestones: set[tuple[str, int]] = set()  # each step, and how many jobs it got through
         self._next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES

@@ -4,10 +4,8 @@ import getpass
 import os
 import shutil
 import socket
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -19,27 +17,18 @@ from common.text import printable, time_text
 from db.connection import Database
 from db.journal import Journal, Wave
 from db.lock import Busy, take_lock
-from health.monitor import after_run
+from planning.request import Request
 from report.progress import Watcher
-from runtime import retries
 from runtime.database import Server, explained
 from runtime.recorder import Recorder
-from runtime.request import Request
-from runtime.retries import StartOver, TryAgain
 from runtime.settings import Settings
 from runtime.workspace import Workspace, new_scratch_name
 from stages import pieces
 from stages.map_server import MapServer
 from stages.myisam import restarted_while_writing
 from stages.pieces import Pieces
+from stages.retries import Failures, MapChanged, StartOver, TryAgain, has_lost_scratch
 from stages.stage import Stage
-
-_current: ContextVar["Run"] = ContextVar("run")
-
-
-def current_run() -> "Run":
-    """Flows find their run here. As a parameter, Prefect would store its password."""
-    return _current.get()
 
 
 class Run(Recorder):
@@ -50,33 +39,38 @@ class Run(Recorder):
         self,
         command: str,
         settings: Settings,
-        watcher: Watcher,
+        watcher: Watcher | None = None,
         *,
         creates: bool = False,
+        folders: Sequence[Path] = (),
         writes: bool = True,
         wait: bool = False,
         storage_token: str | None = None,
         shares: bool = False,
     ) -> None:
-        """`wait` for another run's lock, or read beside that run if this one `shares`."""
-        super().__init__(command, settings, watcher)
+        """`command` names the run in reports. The `watcher` hears of its progress.
+
+        A run that `creates` makes the map if there is none. A cluster's workers must be able to
+        read the `folders`. If another run has the map's lock, this one is refused, unless it is
+        told to `wait`, or only reads and `shares` the map.
+        """
+        super().__init__(command, settings, watcher or Watcher())
         self.creates, self.writes = creates, writes
         self.keeps_waiting: Callable[[], bool] = lambda: wait  # asked about once a second
         self.has_waited = False
         self.storage_token, self._shares = storage_token, shares
-        self.folders: Sequence[Path] = ()  # where workers read bundles
+        self.folders = folders
         self.is_writing = False  # other writers are shut out, and accounted for
         self.map_server = MapServer(settings.map_server_unit, self.record, self.say, self.note)
-        self._is_open, self._failures, self._milestones_at_failure = False, 0, 0
-        self._lost: Exception | None = None  # says which scratch file
+        self._is_open, self._failures = False, Failures()
+        self._lost: Exception | None = None  # the error that names a lost scratch file
         self._scratch_name = new_scratch_name()
         self._exit, self._outermost = ExitStack(), ExitStack()
 
     def __enter__(self) -> Self:
-        self._exit.callback(_current.reset, _current.set(self))
         self._exit.enter_context(self._outermost)
         # After the lock is free, and while a private MySQL is still up.
-        self._exit.callback(lambda: after_run(self.settings, self.record, self.watcher.warn))
+        self._exit.callback(self.report_health)
         self.save()
         return self
 
@@ -85,6 +79,13 @@ class Run(Recorder):
             self.end(error[1])
         finally:
             self._exit.__exit__(*error)
+
+    def report_health(self) -> None:
+        """Called at the run's end. A session passes the map's health on here."""
+
+    @property
+    def has_opened(self) -> bool:
+        return hasattr(self, "workspace")
 
     @property
     def db(self) -> Database:
@@ -99,7 +100,7 @@ class Run(Recorder):
 
     def open(self) -> None:
         """Take the lock, check the server and start the workers, unless that is done."""
-        if hasattr(self, "workspace"):
+        if self.has_opened:
             return
         with self.timed("checks"), explained(Refused):
             self._server = self._outermost.enter_context(Server(self.settings, self.watcher))
@@ -112,11 +113,11 @@ class Run(Recorder):
     def step(self) -> Iterator[None]:
         """Work on the map that can be repeated. What it wrote is on disk when it ends."""
         try:
-            if hasattr(self, "workspace") and not self._is_open:
+            if self.has_opened and not self._is_open:
                 self._reopen()
             if (lost := self._lost) and self.writes:
                 # The second time, more than one file is at fault.
-                path = getattr(lost, "path", None) if self._failures < 2 else None
+                path = getattr(lost, "path", None) if self._failures.count < 2 else None
                 Pieces(self.db, self.workspace.scratch).forget_maker_of(path)
                 self.workspace.clear_scratch()
                 self._lost = None
@@ -128,7 +129,7 @@ class Run(Recorder):
         except TryAgain:
             raise
         except Exception as error:
-            raise self._after(error) from error
+            raise self._after_failure(error) from error
 
     @contextmanager
     def stage(self, name: str, wave: Wave | None = None) -> Iterator[Stage]:
@@ -150,7 +151,7 @@ class Run(Recorder):
                 )
 
     def end(self, error: BaseException | None = None) -> None:
-        if error and self.record.status == "running" and hasattr(self, "workspace"):
+        if error and self.record.status == "running" and self.has_opened:
             with suppress(MySQLError, IngestError, OSError):
                 self._wind_up_after_error()
         super().end(error)
@@ -200,37 +201,28 @@ class Run(Recorder):
                 self.has_waited = True
 
     def _reopen(self) -> None:
-        """Waiting for a server that is starting uses up no retry."""
-        deadline = time.monotonic() + retries.SECONDS_TO_RECONNECT
-        while not self._is_open:
-            try:
-                if not self._open_workspace():
-                    self.is_writing = False
-                    raise StartOver("The map may have changed while the run was cut off.")
-            except Exception as error:
-                if not retries.may_pass(error):
-                    raise
-                if time.monotonic() > deadline:
-                    self._failures = retries.MOST_FAILURES
-                    raise
-                time.sleep(1)
+        if not self._failures.reconnect(self._open_workspace):
+            self.is_writing = False
+            raise StartOver("The map may have changed while the run was cut off.")
 
-    def _after(self, error: Exception) -> Exception:
-        """What to raise: an error that Prefect retries, or the final one."""
-        if not hasattr(self, "workspace"):
+    def _after_failure(self, error: Exception) -> Exception:
+        """Gives what to raise. If that is a retry, the run is made ready for it."""
+        if not self.has_opened:
             return error
-        starts_over = retries.has_lost_scratch(error, self.workspace.scratch.parent)
-        if not starts_over and not retries.may_pass(error):
-            return error
-        if len(self.milestones) > self._milestones_at_failure:
-            self._failures, self._milestones_at_failure = 0, len(self.milestones)
-        self._failures += 1
-        if self._failures > retries.MOST_FAILURES:
-            return retries.giving_up(error)
-        self._let_go()
-        self._lost = error if starts_over else self._lost
-        self.watcher.warn(f"{printable(str(error))} Trying again.")
-        return (StartOver if starts_over else TryAgain)(str(error))
+        scratch = self.workspace.scratch.parent
+        verdict = self._failures.judge(error, scratch, progress=len(self.milestones))
+        if not isinstance(verdict, TryAgain):
+            return verdict
+        if isinstance(error, MapChanged):
+            self.is_writing = False  # so that the flow takes the map over again
+        else:
+            self._let_go()
+        if has_lost_scratch(error, scratch):
+            self._lost = error
+        again = "Starting over." if isinstance(verdict, StartOver) else "Trying again."
+        self.watcher.warn(f"{printable(str(error))} {again}")
+        self._failures.pause()
+        return verdict
 
     def _let_go(self, for_good: bool = False) -> None:
         self._is_open = False

@@ -1,10 +1,6 @@
-"""The one settings model: a flag, else INGEST_<NAME>, else ingest.toml, else the default."""
+"""The one model of all settings. `flows.settings` fills it."""
 
-import difflib
-import logging
 import os
-import re
-from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -17,10 +13,8 @@ from pydantic import (
     Field,
     PrivateAttr,
     SecretStr,
-    ValidationError,
 )
 
-from common.errors import Refused, suggestion
 from runtime.setting_types import (
     Duration,
     Engine,
@@ -32,11 +26,8 @@ from runtime.setting_types import (
     Size,
     TimeOrNow,
 )
-from runtime.settings_file import read_settings_file
 
 SETTINGS_FILE = "ingest.toml"
-FILE_VARIABLE = "INGEST_CONFIG"
-_PREFIX = "INGEST_"
 
 
 def cores() -> int:
@@ -145,6 +136,12 @@ class Settings(BaseModel):
     storage: dict[str, Any] | None = Field(None, description="The disk layout.")
 
     _origins: dict[str, str] = PrivateAttr(default_factory=dict)
+    _configured_source: str | None = PrivateAttr(None)
+
+    @property
+    def configured_source(self) -> str | None:
+        """The source in ingest.toml or in its variable, even if a flag names another."""
+        return self._configured_source
 
     def origin(self, name: str) -> str:
         """Where a setting came from: a flag, a variable, a file or `default`."""
@@ -174,50 +171,3 @@ class Settings(BaseModel):
         # MySQL allows 151 connections by default. More than 128 help only with as many cores.
         most = max(128, cores() + 1) if self.db_workers else 128
         return min(most, self.db_workers or cores() + 1)
-
-
-def load_settings(flags: Mapping[str, Any] | None = None, *, form: bool = False) -> Settings:
-    """Merge the sources. A flag whose value is None was not given. `form`: they are its fields."""
-    values: dict[str, Any] = {}
-    origins: dict[str, str] = {}
-    file = Path(os.environ.get(FILE_VARIABLE) or SETTINGS_FILE).absolute()
-    if file.exists() or os.environ.get(FILE_VARIABLE):
-        values = read_settings_file(file)
-        origins = dict.fromkeys(values, str(file))
-    for variable, text in os.environ.items():
-        if variable.startswith(_PREFIX) and variable != FILE_VARIABLE and text:
-            name = variable.removeprefix(_PREFIX).lower()
-            if name in Settings.model_fields:
-                values[name], origins[name] = text, variable
-            elif meant := _nearly(name):
-                logging.getLogger("ingest").warning(
-                    f"{variable} is no setting and is ignored. Did you mean {meant}?"
-                )
-    for name, value in (flags or {}).items():
-        if value is not None:
-            values[name] = value
-            origins[name] = "The form" if form else "--" + name.replace("_", "-")
-    try:
-        settings = Settings(**values)
-    except ValidationError as error:
-        raise Refused("\n".join(_explain(each, origins) for each in error.errors())) from None
-    settings._origins = origins
-    return settings
-
-
-def _nearly(name: str) -> str | None:
-    """The variable that was probably meant. Others use our prefix too, such as Kubernetes."""
-    stem = re.sub(r"_(url|uri|dir|folder|path|file)$", "", name).replace("database", "db")
-    known = [*Settings.model_fields, "config"]
-    close = [
-        each for word in (name, stem) for each in difflib.get_close_matches(word, known, 1, 0.8)
-    ]
-    return _PREFIX + close[0].upper() if close else None
-
-
-def _explain(problem: Mapping[str, Any], origins: Mapping[str, str]) -> str:
-    name = str(problem["loc"][0])
-    if problem["type"] == "extra_forbidden":
-        hint = suggestion(name.lower(), Settings.model_fields)
-        return f"{origins[name]}: there is no setting {name}.{hint} `ingest config` lists them."
-    return f"{origins[name]}: {name}: {problem['msg'].removeprefix('Value error, ')}."

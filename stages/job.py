@@ -2,7 +2,6 @@
 
 import os
 import resource
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
@@ -10,14 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pymysql import MySQLError
-
 from ctmap.sorted_runs import ScratchLost
 from db.connection import Database
-from db.errors import is_contention
 from db.target import Target
+from stages.retries import repeat_job
 
-_TRIES = 5
 _progress_file: ContextVar[Path] = ContextVar("progress_file")
 
 
@@ -85,15 +81,10 @@ def run_job(
 def _connected(
     work: Callable[..., Any], arguments: Sequence[Any], target: Target
 ) -> tuple[Any, int]:
-    tries = 0
-    while True:
-        try:
-            with _JobDatabase(target) as db:
-                result = work(db, *arguments)
-                db.commit()
-                return result, db.bytes_loaded
-        except MySQLError as error:
-            tries += 1
-            if not is_contention(error) or tries == _TRIES:
-                raise
-            time.sleep(0.1 * tries)
+    def attempt() -> tuple[Any, int]:
+        with _JobDatabase(target) as db:
+            result = work(db, *arguments)
+            db.commit()
+            return result, db.bytes_loaded
+
+    return repeat_job(attempt)

@@ -1,7 +1,5 @@
 """The steps that take a wave from its bundles to a new root."""
 
-from prefect import task
-
 import stages.coalesce
 import stages.copy
 import stages.importing.coalesce
@@ -18,22 +16,22 @@ from stages.coalesce import Leaves
 from stages.copy import Copies
 from stages.load import Loaded
 from stages.parse import ParsedWave
-from tasks.policy import ONCE, RETRIED
+from tasks.base import task
 
 
-@task(name="copy", **ONCE)
+@task("copy")
 def copy(run: Run, wave: Wave, copies: Copies) -> None:
     with run.timed("copy", wave) as meter:
         stages.copy.copy(meter, copies, run.settings.copy_streams)
 
 
-@task(name="parse", **RETRIED)
+@task("parse")
 def parse(run: Run, wave: Wave, copies: Copies) -> ParsedWave:
     with run.stage("parse", wave) as stage:
         return stages.parse.parse(stage, wave, copies)
 
 
-@task(name="load", **RETRIED)
+@task("load")
 def load(run: Run, wave: Wave, parsed: ParsedWave) -> Loaded:
     with run.stage("load", wave) as stage:
         if settle_way(run, parsed.wave) == "import":
@@ -41,7 +39,7 @@ def load(run: Run, wave: Wave, parsed: ParsedWave) -> Loaded:
         return stages.load.load(stage, parsed)
 
 
-@task(name="coalesce", **RETRIED)
+@task("coalesce")
 def coalesce(run: Run, wave: Wave | None = None, loaded: Loaded | None = None) -> Leaves:
     with run.stage("coalesce", wave) as stage:
         if isinstance(loaded, stages.importing.load.Imported):
@@ -49,7 +47,7 @@ def coalesce(run: Run, wave: Wave | None = None, loaded: Loaded | None = None) -
         return stages.coalesce.coalesce(stage, loaded)
 
 
-@task(name="coalesce", **RETRIED)
+@task("coalesce")
 def coalesce_for_switch(run: Run) -> Leaves:
     """Without a wave. If much has changed, or the tree is built again anyway, it imports."""
     with run.stage("coalesce") as stage:
@@ -59,7 +57,7 @@ def coalesce_for_switch(run: Run) -> Leaves:
         return stages.coalesce.coalesce(stage)
 
 
-@task(name="tree", **RETRIED)
+@task("tree")
 def update_tree(run: Run, wave: Wave | None, leaves: Leaves) -> bytes | None:
     with run.stage("tree", wave) as stage:
         if isinstance(leaves, stages.importing.coalesce.AllLeaves):

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from prefect import task
-
 from ctlog.store import forget_position
 from ctmap.logs import log_key
 from db.journal import Removal
@@ -12,10 +10,10 @@ from runtime.run import Run
 from stages import removal
 from stages.verify.reading import Reread, logs_in
 from storage.source import is_remote
-from tasks.policy import ONCE, RETRIED
+from tasks.base import task
 
 
-@task(name="read other logs", **RETRIED)
+@task("read other logs")
 def read_other_logs(
     run: Run, log: str, folders: Sequence[Path], accept_loss: bool
 ) -> tuple[Removal, Reread]:
@@ -24,7 +22,7 @@ def read_other_logs(
         return removal.prepare(stage, run.journal, log, places, accept_loss)
 
 
-@task(name="forget fetch position", **ONCE)
+@task("forget fetch position")
 def forget_fetch_position(run: Run, log: str) -> None:
     if (source := run.settings.source) and not is_remote(source):
         for folder in Path(source).glob("*"):
@@ -32,7 +30,7 @@ def forget_fetch_position(run: Run, log: str) -> None:
                 forget_position(folder)
 
 
-@task(name="withdraw", **RETRIED)
+@task("withdraw")
 def withdraw(run: Run, plan: Removal, read: Reread | None) -> None:
     with run.stage("withdraw") as stage:
         removal.withdraw(stage, run.journal, plan, read)

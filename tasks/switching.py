@@ -1,21 +1,19 @@
 """The steps of the commit protocol that every change shares."""
 
-from prefect import task
-
 import stages.commit
 import stages.intent
 from db import aside, domains
 from db.journal import Intent, Wave
 from runtime.findings import report_findings
 from runtime.loading import share_of, site_for_upkeep
-from runtime.retries import StartOver
 from runtime.run import Run
 from stages.one_writer import reason_to_stop
 from stages.parse import ParsedWave
-from tasks.policy import RETRIED
+from stages.retries import MapChanged
+from tasks.base import task
 
 
-@task(name="record intent", **RETRIED)
+@task("record intent")
 def record_intent(run: Run, intent: Intent, parsed: ParsedWave | None) -> None:
     with run.step():
         _start_over_if_crossed(run)
@@ -27,19 +25,19 @@ def record_intent(run: Run, intent: Intent, parsed: ParsedWave | None) -> None:
         stages.intent.record_intent(run.journal, intent, not run.map_server.stays_down)
 
 
-@task(name="stop map server", **RETRIED)
+@task("stop map server")
 def keep_map_server_down(run: Run, reason: str) -> None:
     with run.stage("stop map server"):
         run.map_server.keep_down(run.journal, reason)
 
 
-@task(name="claim dirty domains", **RETRIED)
+@task("claim dirty domains")
 def claim_dirty(run: Run) -> None:
     with run.step():
         domains.claim_coalesced(run.db)
 
 
-@task(name="commit", **RETRIED)
+@task("commit")
 def switch(
     run: Run, wave: Wave | None = None, root: bytes | None = None, parsed: ParsedWave | None = None
 ) -> None:
@@ -48,26 +46,26 @@ def switch(
         stages.commit.switch(stage, run.journal, run.map_server, root, parsed)
 
 
-@task(name="ledger", **RETRIED)
+@task("ledger")
 def commit_without_tree(run: Run, wave: Wave, parsed: ParsedWave) -> None:
     with run.stage("ledger", wave):
         stages.commit.commit_without_tree(run.journal, parsed)
 
 
-@task(name="tidy", **RETRIED)
+@task("tidy")
 def tidy(run: Run, wave: Wave | None = None) -> None:
     with run.stage("tidy", wave) as stage:
         pruned = share_of(run.db, "ingest_affected", "certs") if run.journal.state.cut else 0
         stages.commit.tidy(stage, run.journal, run.map_server, site_for_upkeep(run, stage, pruned))
 
 
-@task(name="take back", **RETRIED)
+@task("take back")
 def take_back_tree_rows(run: Run) -> None:
     with run.stage("take back") as stage:
         stages.commit.take_back_tree_rows(stage, run.journal)
 
 
-@task(name="discard", **RETRIED)
+@task("discard")
 def discard_aside(run: Run) -> None:
     with run.step():
         aside.discard(run.db)
@@ -76,6 +74,4 @@ def discard_aside(run: Run) -> None:
 
 def _start_over_if_crossed(run: Run) -> None:
     if stages.intent.was_crossed(run.journal):
-        run.is_writing = False
-        run.watcher.warn("Another program has written to the map. Starting over.")
-        raise StartOver("Another program keeps writing to the map.")
+        raise MapChanged("Another program has written to the map.")

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from prefect import task
-
 import stages.importing.upkeep
 import stages.prune
 from db import census
@@ -16,16 +14,16 @@ from stages.verify import reading, rows, sample, tables, whole
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
 from stages.verify.whole import Checked
-from tasks.policy import RETRIED
+from tasks.base import task
 
 
-@task(name="survey", **RETRIED)
+@task("survey")
 def survey(run: Run) -> None:
     with run.stage("survey") as stage:
         descendants.survey(stage, run.journal)
 
 
-@task(name="prune", **RETRIED)
+@task("prune")
 def prune(run: Run, cut: datetime) -> None:
     with run.stage("prune") as stage:
         stages.prune.list_doomed(stage, cut)
@@ -35,43 +33,43 @@ def prune(run: Run, cut: datetime) -> None:
             stages.prune.unlink_doomed(stage)
 
 
-@task(name="repair tables", **RETRIED)
+@task("repair tables")
 def repair_tables(run: Run) -> None:
     with run.stage("repair tables") as stage:
         myisam.repair_tables(stage, run.journal)
 
 
-@task(name="check sample", **RETRIED)
+@task("check sample")
 def check_sample(run: Run) -> Problems:
     with run.stage("check sample") as stage:
         return sample.verify_sample(stage, run.journal.state)
 
 
-@task(name="check tables", **RETRIED)
+@task("check tables")
 def check_tables(run: Run) -> Problems:
     with run.stage("check tables") as stage:
         return tables.check_tables(stage, run.journal.state)
 
 
-@task(name="check certificates", **RETRIED)
+@task("check certificates")
 def check_certificates(run: Run, repair: bool) -> Checked:
     with run.stage("check certificates") as stage:
         return whole.check_all_certificates(stage, run.journal, repair)
 
 
-@task(name="check domains", **RETRIED)
+@task("check domains")
 def check_domains(run: Run, before: Checked, repair: bool) -> Checked:
     with run.stage("check domains") as stage:
         return whole.check_all_domains(stage, run.journal.state, before, repair)
 
 
-@task(name="check tree", **RETRIED)
+@task("check tree")
 def check_tree(run: Run, before: Checked) -> Checked:
     with run.stage("check tree") as stage:
         return whole.check_tree(stage, run.journal.state, before)
 
 
-@task(name="read bundles", **RETRIED)
+@task("read bundles")
 def reread_bundles(run: Run, folders: Sequence[Path]) -> Reread:
     with run.stage("read bundles") as stage:
         roots = run.settings.store, run.settings.source
@@ -79,13 +77,13 @@ def reread_bundles(run: Run, folders: Sequence[Path]) -> Reread:
         return reading.reread(stage, run.journal.state, places, only_these=bool(folders))
 
 
-@task(name="check rows", **RETRIED)
+@task("check rows")
 def check_rows(run: Run, read: Reread, found: Checked) -> Problems:
     with run.stage("check rows") as stage:
         return rows.check_rows(stage, read, found, repair=False)
 
 
-@task(name="restore certificates", **RETRIED)
+@task("restore certificates")
 def restore_certificates(run: Run, found: Checked, read: Reread | None) -> None:
     with run.stage("restore certificates") as stage:
         whole.restore_issuers(stage.db, found)
@@ -93,7 +91,7 @@ def restore_certificates(run: Run, found: Checked, read: Reread | None) -> None:
             rows.check_rows(stage, read, found, repair=True)
 
 
-@task(name="correct the count", **RETRIED)
+@task("correct the count")
 def correct_census(run: Run, found: Checked) -> None:
     with run.step():
         census.correct(run.journal, found.least, found.count)

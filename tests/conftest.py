@@ -7,12 +7,20 @@ from pathlib import Path
 
 import pytest
 
+from runtime.prefect.client import prefect_settings
 from tests.support.maps import Maps
 from tests.support.mysql import running_mysql
 from tests.support.prefect import prefect_api  # noqa: F401
 from tests.support.reference_data import shared  # noqa: F401
 
 gc.set_threshold(100_000)  # as the command does: each collection walks all of Prefect
+
+# Prefect reads its settings once in a process. They must not be the user's own.
+for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+    del os.environ[name]
+_PREFECT_HOME = tempfile.TemporaryDirectory(prefix="prefect-home-")
+os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
+prefect_settings()
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from common.errors import IngestError
 from common.tether import start_tethered
 from common.text import printable
 from ctmap.logs import Log
-from runtime.settings import FILE_VARIABLE
+from flows.settings import FILE_VARIABLE
 
 
 def time_command(settings: Mapping[str, object], log: Log, home: Path) -> tuple[float, str | None]:

@@ -24,12 +24,14 @@ from db.target import Target, url_for
 from flows.benchmark import fpki
 from flows.benchmark.command import time_command
 from flows.benchmark.plan import Plan, bundle_sets
+from flows.run import run_logs
+from flows.session import Session
+from flows.verify import verify
+from planning.request import Request
 from report.benchmark import Benchmark, Trial, benchmark_chart, benchmark_tables
 from report.html import tables_page
 from report.progress import Watcher
 from runtime.database import Server, explained
-from runtime.request import Request
-from runtime.run import Run
 from runtime.settings import Settings, cores
 
 _ALL_EXPIRED = "9999-01-01"
@@ -200,17 +202,14 @@ class _Suite:
         **more: Any,
     ) -> Trial:
         """Ingest the request, or with none, verify."""
-        from flows.ingest import ingest  # late, as they import Prefect
-        from flows.verify import verify
-        from runtime.prefect.unwatched import unwatched
-
         settings = Settings.model_validate(self._settings_for(target, variant) | more)
         named = f"{variant[0]}, {variant[1]}, {variant[2]} database workers"
         self.watcher.say(f"{case}: {named}, load {settings.load}")
-        with Run("bench", settings, self.watcher, creates=True) as run, unwatched():
+        with Session("bench", settings, self.watcher, creates=True) as run:
             if request:
-                run.take(request)
-            (ingest if request else verify).fn()
+                run.run(run_logs, request)
+            else:
+                run.run(verify)
         if run.record.error:
             raise IngestError(f"In the benchmark: {run.record.error}")
         trial = Trial.of(run.record, case, *variant)

@@ -15,11 +15,11 @@ from flows.deployments.serving import (
     form_settings,
     watching,
 )
+from flows.settings import load_settings
 from report import markdown
 from report.benchmark import benchmark_chart, benchmark_tables
 from report.tables import Table
 from runtime.folder_checks import check_storage
-from runtime.settings import load_settings
 from storage import iobench
 
 

@@ -9,11 +9,10 @@ from pydantic import Field
 from common.errors import IngestError
 from ctlog.gaps import Wish
 from flows.deployments.serving import deployed, watching
-from flows.fetch import fetch_logs
-from runtime.fetch_run import FetchRun
+from flows.fetch import FetchSession, fetch_logs
+from flows.settings import load_settings
 from runtime.fetching import ALL, Fetch, Order
 from runtime.run import Run
-from runtime.settings import load_settings
 
 Index = Annotated[int, Field(ge=-1)]
 
@@ -31,7 +30,7 @@ def fetch(logs: str = "", gaps: bool = False, first: Index = -1, last: Index = -
     names = [name for name in map(str.strip, logs.split(",")) if name]
     wish = Wish(None if first < 0 else first, None if last < 0 else last, gaps)
     order = Order([name for name in names if name != ALL], ALL in names, wish, is_scheduled=True)
-    with watching() as watcher, FetchRun(settings := load_settings(), watcher) as run:
+    with watching() as watcher, FetchSession(settings := load_settings(), watcher) as run:
         fetch_logs(done := Fetch(settings, order, watcher))
         run.record.error = done.error
     return Failed(message=done.error) if done.error else Completed(message=done.outcome)

@@ -21,13 +21,15 @@ from flows.deployments.serving import (
     form_settings,
     served,
 )
-from flows.ingest import ingest
+from flows.request import make_request
+from flows.run import run_logs
+from flows.settings import load_settings
+from planning.request import Until
 from report.progress import Watcher
 from runtime.folder_checks import check_storage
-from runtime.prefect.flow_run import flow_context
-from runtime.request import Until, make_request
+from runtime.prefect.flow_run import flow_context, state_of
 from runtime.run import Run
-from runtime.settings import Settings, load_settings
+from runtime.settings import Settings
 
 Count = Annotated[int, Field(ge=0)]
 StopAfter = Literal["everything", "copy", "load", "coalesce"]
@@ -103,7 +105,7 @@ def pick_up() -> State[Any]:
             return Completed(name="Skipped", message=run.record.outcome)
         if run.has_waited:  # bundles have arrived meanwhile
             _take_all_logs(run)
-        return ingest.fn()
+        return state_of(run, run.run(run_logs, run.request))
 
 
 def _take_all_logs(run: Run) -> None:
@@ -118,8 +120,8 @@ def _ingest(
     with served("run", settings, creates=True, wait=True, storage_token=token.strip()) as run:
         if servers == [""]:
             raise Refused("The server is empty. Name a log; `ingest servers` lists them.")
-        run.take(make_request(settings, (), servers, not servers, until, force, run.note))
-        return ingest.fn()
+        request = make_request(settings, (), servers, not servers, until, force, run.note)
+        return state_of(run, run.run(run_logs, request))
 
 
 def _newer_run_has_started() -> bool:

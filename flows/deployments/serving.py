@@ -11,8 +11,9 @@ from prefect import State, flow
 from prefect.client.schemas.objects import FlowRun
 from prefect.flows import Flow
 
-import compat
 from common.errors import IngestError
+from flows.session import Session
+from flows.settings import load_settings
 from report.progress import Watcher
 from runtime.database import explained
 from runtime.prefect.flow_run import (
@@ -20,12 +21,12 @@ from runtime.prefect.flow_run import (
     flow_context,
     insist_on,
     run_id,
+    showing_tasks,
     state_after,
 )
 from runtime.prefect.run_page import RunPage
 from runtime.prefect.watcher import PrefectWatcher, last_word
-from runtime.run import Run
-from runtime.settings import Settings, load_settings
+from runtime.settings import Settings
 
 P = ParamSpec("P")
 Loading = Literal["as configured", "auto", "sql", "import"]
@@ -46,7 +47,7 @@ def deployed(name: str, title: str) -> Callable[[Callable[P, State[Any]]], Flow[
         @wraps(work)
         def run(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
             try:
-                with explained():
+                with explained(), showing_tasks():
                     state = work(*args, **kwargs)
             except (IngestError, KeyboardInterrupt) as error:
                 state = state_after(error)
@@ -116,12 +117,8 @@ def form_settings(
 
 
 @contextmanager
-def served(command: str, settings: Settings, **options: Any) -> Iterator[Run]:
-    """A run that shows on the page of the flow run that we are in."""
-    with watching() as watcher, Run(command, settings, watcher, **options) as run:
-        watcher.page.record = run.record
-        yield run
-
-
-def __getattr__(name: str) -> object:
-    return compat.moved_name(__name__, name)
+def served(command: str, settings: Settings, **options: Any) -> Iterator[Session]:
+    """A session that shows on the page of the flow run that we are in."""
+    with watching() as watcher, Session(command, settings, watcher, **options) as session:
+        watcher.page.record = session.record
+        yield session

@@ -13,8 +13,9 @@ from flows.deployments.serving import (
     served,
     watching,
 )
+from flows.settings import load_settings
 from report import markdown
-from runtime.settings import load_settings
+from runtime.prefect.flow_run import state_of
 from storage.scrub import scrub as scrub_storage
 
 
@@ -27,8 +28,8 @@ def prune(as_of: str = "", yes: bool = False) -> State[Any]:
             Empty: as configured, else now.
         yes: Go on even if no time is set and most of the map would go.
     """
-    with served("prune", form_settings(as_of), wait=True):
-        return flows.upkeep.prune.fn(yes)
+    with served("prune", form_settings(as_of), wait=True) as run:
+        return state_of(run, run.run(flows.upkeep.prune, yes))
 
 
 @deployed("verify", "verify")
@@ -40,8 +41,8 @@ def verify(sample: bool = False, repair: bool = False, bundles: bool = False) ->
         repair: Rebuild all that follows from the certificates.
         bundles: Also check that the rows of the bundles in the store or source are in the map.
     """
-    with served("verify", load_settings(), writes=repair, wait=True):
-        return flows.verify.verify.fn(sample, repair, bundles)
+    with served("verify", load_settings(), writes=repair, wait=True) as run:
+        return state_of(run, run.run(flows.verify.verify, sample, repair, bundles))
 
 
 @deployed("scrub", "scrub")

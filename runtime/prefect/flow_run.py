@@ -5,31 +5,30 @@ Prefect's state is for people to look at. Nothing that the map needs depends on 
 
 import logging
 import signal
-from collections.abc import Callable
-from contextlib import suppress
-from contextvars import ContextVar
-from typing import Any, Final, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Final, TypeVar, cast
 from uuid import UUID
 
 import httpx
-from prefect import Flow, State, get_client
+from prefect import Flow, State, flow_engine, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext, SyncClientContext
-from prefect.events.worker import EventsWorker
 from prefect.exceptions import PrefectSignal
-from prefect.flow_engine import run_flow_sync
-from prefect.logging.handlers import APILogWorker
-from prefect.states import Cancelled, Completed, Failed
+from prefect.states import Cancelled, Completed, Failed, Pending
+from pydantic_core import to_jsonable_python
 
 from common.errors import IngestError
 from common.text import printable
 from report.tables import result_sentences
-from runtime.prefect.client import LEFT_UNSENT, unreachable
+from runtime.prefect.client import HAS_SHOWN_A_RUN, Api, first_line, in_flow_run
 from runtime.prefect.run_page import RunPage
-from runtime.prefect.watcher import PrefectWatcher, last_word, log, show_tasks_as_cancelled
+from runtime.prefect.watcher import PrefectWatcher, last_word, log
 from runtime.run import Run
 from stages.verify.problems import Verdict
+
+T = TypeVar("T")
 
 PATIENCE, PATIENCE_WHEN_STOPPED = 6, 3  # seconds for the server to take a run's last news
 COMMAND_LINE = "command-line"
@@ -42,81 +41,74 @@ _FORM_THAT_NOTHING_FITS = {
 }
 
 
-class _FromCommandLine:
-    """What `reported` and `run_flow` share, for a flow that no deployment started."""
+def run_flow(
+    server: Api, run: Run, title: str, parameters: dict[str, Any], work: Callable[[], T]
+) -> T:
+    """Gives or raises what the `work` did, whatever happens to the Prefect server meanwhile."""
+    terminal, on_terminate = run.watcher, signal.getsignal(signal.SIGTERM)
+    results: list[T] = []
+    ending: State[Any] | None = None
+    has_begun = is_lost = False
 
-    def __init__(self, run: Run) -> None:
-        self.terminal, self.on_terminate = run.watcher, signal.getsignal(signal.SIGTERM)
-        self.has_begun = self.is_lost = False
-        self.state: State[Any] | None = None
+    def command() -> State[Any]:
+        """A command that was started from the command line."""
+        nonlocal ending, has_begun, is_lost
+        has_begun = True
+        signal.signal(signal.SIGTERM, on_terminate)  # Prefect's handler would call it a crash
+        run.watcher = watcher = PrefectWatcher(RunPage(run_id()), terminal)
+        watcher.page.record = run.record
+        with suppress(BaseException), showing_tasks():  # the run keeps its error
+            results.append(work())
+        patience = PATIENCE_WHEN_STOPPED if isinstance(run.error, KeyboardInterrupt) else PATIENCE
+        is_lost = not watcher.page.close(patience, has_finished=not run.error)
+        ending = last_word(state_after(run.error) if run.error else state_of(run, *results))
+        return ending
 
-    def before_request(self, request: httpx.Request) -> None:
-        if self.is_lost:  # so that the engine fails now, and not after its timeouts
+    def before_request(_: httpx.Request) -> None:
+        if is_lost:  # so that Prefect's engine fails now, and not after its timeouts
             raise ConnectionAbortedError
 
-
-_launched: ContextVar[_FromCommandLine | None] = ContextVar("launched", default=None)
-
-
-def run_flow(run: Run, flow: Flow[..., Any], title: str, parameters: dict[str, Any]) -> None:
-    """Raises what the work raised, whatever happens to the Prefect server meanwhile."""
     logging.raiseExceptions = False  # Prefect would report each lost log line on standard error
-    launched = _FromCommandLine(run)
-    token, flow = _launched.set(launched), flow.with_options(flow_run_name=lambda: printable(title))
+    HAS_SHOWN_A_RUN.set()
     try:
-        with SyncClientContext({"event_hooks": {"request": [launched.before_request]}}) as context:
-            started = _cancellable_run(context.client, flow, parameters)
-            state = run_flow_sync(flow, started, parameters, return_type="state")
-            if started and launched.state and state and state.type != launched.state.type:
-                insist_on(launched.state, started)
+        with (
+            server.in_use(),
+            SyncClientContext({"event_hooks": {"request": [before_request]}}) as context,
+        ):
+            flow = Flow(command, f"ingest-{run.record.command.split()[-1]}", persist_result=False)
+            started = _create_flow_run(context.client, flow, printable(title), parameters)
+            state: Any = flow_engine.run_flow(flow, started, {}, return_type="state")
+            if ending and state.type != ending.type:
+                insist_on(ending, started)
     except (Exception, PrefectSignal) as error:
-        if not launched.has_begun:
-            raise unreachable(str(error).partition("\n")[0] or type(error).__name__) from None
+        if not has_begun:
+            raise server.refusal(first_line(error)) from None
     finally:
-        _launched.reset(token)
-        run.watcher = launched.terminal
-        if launched.is_lost or not launched.has_begun or not _send_the_rest():
-            LEFT_UNSENT.set()
-    if launched.is_lost:
-        run.watcher.warn("The Prefect server stopped answering, so its page of this run is behind.")
-    if not launched.has_begun:
-        raise KeyboardInterrupt  # cancelled before it began
-    if run.error:
-        raise run.error
+        run.watcher = terminal
+    if is_lost:
+        terminal.warn("The Prefect server stopped answering, so its page of this run is behind.")
+    if not results:
+        raise run.error or KeyboardInterrupt  # with no error, it was cancelled before it began
+    return results[0]
 
 
-def _send_the_rest() -> bool:
-    """Log lines and the tasks' states wait in queues, and the process ends next."""
-    results: list[Any] = [
-        sender.drain_all(timeout=PATIENCE_WHEN_STOPPED) for sender in (APILogWorker, EventsWorker)
-    ]
-    return not any(unfinished for _, unfinished in results)
+@contextmanager
+def showing_tasks() -> Iterator[None]:
+    token = in_flow_run.set(True)
+    try:
+        yield
+    finally:
+        in_flow_run.reset(token)
 
 
-def reported(run: Run, work: Callable[[], None]) -> State[Any]:
-    """Do a flow's work, which ends the run. Gives the state in which its flow run ends."""
-    if not (launched := _launched.get()):  # a deployment keeps the page itself
-        work()
-        return state_of(run)
-    launched.has_begun = True
-    signal.signal(signal.SIGTERM, launched.on_terminate)  # Prefect's handler would call it a crash
-    run.watcher = watcher = PrefectWatcher(RunPage(run_id()), launched.terminal)
-    watcher.page.record = run.record
-    with suppress(BaseException):
-        work()
-    patience = PATIENCE_WHEN_STOPPED if isinstance(run.error, KeyboardInterrupt) else PATIENCE
-    launched.is_lost = not watcher.page.close(patience, has_finished=not run.error)
-    launched.state = last_word(state_after(run.error) if run.error else state_of(run))
-    return launched.state
-
-
-def _cancellable_run(
-    client: SyncPrefectClient, command: Flow[..., Any], parameters: dict[str, Any]
-) -> FlowRun | None:
+def _create_flow_run(
+    client: SyncPrefectClient, flow: Flow[..., Any], name: str, parameters: dict[str, Any]
+) -> FlowRun:
     """The UI has a Cancel button only for the runs of a deployment, so give the run one."""
-    with suppress(httpx.HTTPStatusError):
+    shown = to_jsonable_python(parameters, fallback=str)
+    try:
         deployment = client.create_deployment(
-            client.create_flow(command),
+            client.create_flow(flow),
             COMMAND_LINE,
             description=_NOT_FROM_HERE,
             paused=True,
@@ -124,15 +116,17 @@ def _cancellable_run(
             enforce_parameter_schema=True,
         )
         body = {
-            "parameters": command.serialize_parameters(parameters),
+            "name": name,
+            "parameters": shown,
             "state": {"type": "PENDING"},
             "enforce_parameter_schema": False,
         }
         path: Final = "/deployments/{id}/create_flow_run"
         reply = client.request("POST", path, path_params={"id": deployment}, json=body)
-        # With a deployment's id, the engine would wait on the server at its end.
-        return FlowRun.model_validate(reply.json() | {"deployment_id": None})
-    return None  # an account may not be allowed to deploy
+    except httpx.HTTPStatusError:  # an account may not be allowed to deploy
+        return client.create_flow_run(flow, name, shown, state=Pending())
+    # With a deployment's id, the engine would wait on the server at its end.
+    return FlowRun.model_validate(reply.json() | {"deployment_id": None})
 
 
 def insist_on(state: State[Any], run: FlowRun) -> None:
@@ -153,9 +147,9 @@ def run_id() -> UUID:
     return run.id
 
 
-def state_of(run: Run) -> State[Any]:
-    """The state of a run whose work came to its end."""
-    record, result = run.record, run.result
+def state_of(run: Run, result: object) -> State[Any]:
+    """The state of a run whose flow came to its end, with this result."""
+    record = run.record
     if isinstance(result, Verdict):
         for problem in result.repaired.listed():
             log(logging.INFO, f"Repaired: {problem['description']}: {problem['count']:,}")
@@ -172,6 +166,5 @@ def state_of(run: Run) -> State[Any]:
 
 def state_after(error: BaseException) -> State[Any]:
     if not isinstance(error, Exception):
-        show_tasks_as_cancelled()
         return Cancelled(message="Stopped. Nothing is lost: the next run goes on from here.")
     return Failed(message=printable(str(error) if isinstance(error, IngestError) else repr(error)))

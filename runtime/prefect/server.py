@@ -1,22 +1,20 @@
 """Our own Prefect server. Importing Prefect takes seconds, so this does not."""
 
-import json
 import logging
 import os
 import socket
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 from subprocess import Popen, TimeoutExpired
+
+import httpx
 
 from common.errors import Refused
 from common.tether import start_tethered
 from common.text import printable
-from runtime.prefect.client import API_URL, NO_TELEMETRY, answers
+from runtime.prefect.client import API_URL, NO_TELEMETRY
 
-SERVE_FILE = "serve.json"
-SERVE_VERSION = 1
 STAMP = "migrated-for"  # beside a database that we made
 WARNING = "For the user: "  # begins such a line of the server's log
 
@@ -81,7 +79,7 @@ class PrefectServer:
 
     def wait(self) -> None:
         deadline = time.monotonic() + _START_TIMEOUT
-        while not answers(self.url):
+        while not self._answers():
             if not self.is_running or time.monotonic() > deadline:
                 last = "".join(self._lines()[-1:])[:300]
                 raise Refused(
@@ -91,6 +89,12 @@ class PrefectServer:
         for line in self._lines():
             if line.startswith(WARNING):
                 logging.getLogger("ingest").warning(line.removeprefix(WARNING))
+
+    def _answers(self) -> bool:
+        try:
+            return httpx.get(f"{self.url}/health", trust_env=False, timeout=10).is_success
+        except httpx.HTTPError:
+            return False
 
     def _lines(self) -> list[str]:
         return self.log.read_text(errors="replace").strip().splitlines()
@@ -118,15 +122,3 @@ def stop_process(process: "Popen[bytes]", patience: float) -> None:
     except TimeoutExpired:
         process.kill()
         process.wait()
-
-
-def served_api(data_folder: Path) -> str | None:
-    """The server of the `ingest serve` that runs on this data folder."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        served = json.loads((data_folder / SERVE_FILE).read_text())
-        if served["version"] == SERVE_VERSION:
-            # After kill -9 the file stays, and another program may have the port by now.
-            with suppress(PermissionError):
-                os.kill(served["pid"], 0)
-            return str(served["api_url"]) if answers(served["api_url"]) else None
-    return None

@@ -7,11 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from prefect import State, get_run_logger
-from prefect.client.schemas.objects import TaskRun
 from prefect.exceptions import MissingContextError
 from prefect.runtime import flow_run
-from prefect.states import Cancelled
-from prefect.utilities.engine import emit_task_run_state_change_event
 
 from common.errors import IngestError
 from common.text import duration_text, printable
@@ -21,7 +18,6 @@ from runtime.prefect.run_page import RunPage
 _SECONDS_BETWEEN_LINES = 30
 _CHATTER = ("Finished in state", "Crash detected", "Running hook", "Hook ")  # about each task
 
-_started_tasks: dict[object, TaskRun] = {}
 _ended_runs: set[str] = set()
 
 
@@ -47,19 +43,6 @@ def _is_news(line: logging.LogRecord) -> bool:
 
 for _logger in ("prefect.flow_runs", "prefect.task_runs"):
     logging.getLogger(_logger).addFilter(_is_news)
-
-
-def note_task(_task: object, task_run: TaskRun, _state: object) -> None:
-    """A task's `on_running` hook."""
-    _started_tasks[task_run.id] = task_run
-
-
-def show_tasks_as_cancelled() -> None:
-    """To Prefect, a task that is interrupted has crashed."""
-    for task in list(_started_tasks.values()):
-        if (before := task.state) and before.is_crashed():
-            task.state = Cancelled(message="Stopped.", state_details=before.state_details)
-            emit_task_run_state_change_event(task, before, task.state)
 
 
 class PrefectWatcher(Watcher):

@@ -3,14 +3,12 @@ import warnings
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import numpy as np
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import NameOID
 
-from compat.regular import Walk
 from ctmap.bundle_file import open_bundle
 from ctmap.certificate import decode, may_issue, read_expiry, read_fields, read_names
 from ctmap.der import Unreadable
@@ -179,11 +177,3 @@ def test_both_readers_agree_on_real_certificates(shared):
 def test_hundreds_of_names():
     many = cert(*(f"n{number}.example" for number in range(500)))
     assert fields(many.der)[1] == set(many.names)
-
-
-def test_walk_gives_the_sound_certificates_fields():
-    first, last = cert("a.example", expiry=9), cert("b.example", expiry=7)
-    walk = Walk([first.der, b"junk", last.der])
-    names, owners = walk.names(np.array([1, 2]))
-    assert (walk.unusual.tolist(), walk.expiries[::2].tolist()) == ([False, True, False], [9, 7])
-    assert (names, owners.tolist()) == ([b"b.example"], [2])

@@ -8,9 +8,9 @@ import pytest
 from ctmap.logs import read_log
 from db import ledger
 from db.pruning import count_prune, estimate_share
-from flows.ingest import ingest
+from flows.request import make_request
+from flows.run import run_logs
 from planning.pending import backlog_of
-from runtime.request import make_request
 from tests.support.logs import (
     FUTURE,
     NOW,
@@ -76,7 +76,7 @@ def test_scheduled_run_says_what_it_leaves_to_the_prune(map_, tmp_path):
     request = replace(
         make_request(map_.settings(), [log], (), False, None, False), leaves_pruned=True
     )
-    assert map_.flow(ingest, request).rows == 1
+    assert map_.flow(run_logs, request).rows == 1
     assert "a prune took certificates of 1 bundle" in map_.heard
     assert map_.fingerprint() == Model().run([LASTING, new]).fingerprint()
     assert map_.run(log).rows == 1

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from runtime.settings import load_settings
+from flows.settings import load_settings
 from tests.docs.reference import PAGE, reference
 
 CHECKOUT = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ import pytest
 
 from answers.proof import proof
 from db.schema import own_tables
-from flows import maintenance
+from stages.reset import reset
 from tests.support.fingerprint import expected
 from tests.support.logs import SOON, Model, ca, cert, sha, tangled_bundles, write_log
 
@@ -145,6 +145,6 @@ def test_prune_removes_the_links_that_fpkis_prune_left(map_, log):
 def test_reset_empties_the_map_and_keeps_its_engine(new_map, log):
     map_ = new_map("myisam")
     map_.run(log)
-    map_.command(lambda session: maintenance.reset(session, None))
+    map_.command(lambda session: reset(session.journal, None, None, print))
     assert map_.fingerprint() == Model().fingerprint()
     assert map_.run(log, engine="myisam").rows == len(ROWS)

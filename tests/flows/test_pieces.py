@@ -6,7 +6,6 @@ import pytest
 
 import stages.load
 from db.migration import replace_procedure
-from runtime.prefect.unwatched import unwatched
 from tasks.switching import take_back_tree_rows
 from tests.support.faults import FaultIn, killed, lost_connection
 from tests.support.logs import NOW, Model, tangled_bundles, write_log
@@ -87,7 +86,7 @@ def test_nothing_is_reused_where_fpkis_prune_may_have_run(map_, log):
 
 def test_tree_rows_that_were_taken_back_are_added_again(map_, log):
     kill(map_, log, "LOAD DATA LOCAL stages.tree", 5)
-    with map_.running() as run, unwatched():
+    with map_.running() as run:
         run.open()
         take_back_tree_rows(run)
     map_.run(log)

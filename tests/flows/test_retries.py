@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import stages.intent
 from common.errors import IngestError
 from ctmap.sorted_runs import ScratchLost
-from runtime import retries
 from runtime.database import Server
+from stages import retries
 from stages.job import advance
 from stages.stage import Job
 from tests.support.faults import Fault, FaultIn, lost_connection
@@ -20,7 +21,7 @@ BUNDLES = tangled_bundles(61, 1)
 
 @pytest.fixture
 def log(tmp_path, monkeypatch):
-    monkeypatch.setattr(retries, "MOST_FAILURES", 1)
+    monkeypatch.setattr(retries, "PAUSES", [0])
     return write_log(tmp_path / "source", *BUNDLES)
 
 
@@ -92,3 +93,22 @@ def test_failed_job_waits_for_its_siblings(map_):
             with pytest.raises(IngestError, match="A job failed"):
                 stage.spread(work, [Job(lambda: [True]), Job(lambda: [False])])
             assert ended == [True]
+
+
+def test_run_gives_up_beside_a_writer_that_keeps_changing_the_root(map_, log, monkeypatch):
+    was_crossed, roots = stages.intent.was_crossed, []
+
+    def after_another_write(journal):
+        roots.append(len(roots).to_bytes(32))
+        assert len(roots) < 20, "the run starts over for ever"
+        journal.db.write("DELETE FROM root")
+        journal.db.write("INSERT INTO root (key32) VALUES (%s)", roots[-1])
+        journal.db.commit()
+        return was_crossed(journal)
+
+    with monkeypatch.context() as patch, pytest.raises(IngestError, match="Stop that program"):
+        patch.setattr(stages.intent, "was_crossed", after_another_write)
+        map_.run(log)
+    assert "Starting over" in map_.heard
+    map_.run(log)
+    assert map_.fingerprint() == Model().run(*BUNDLES).fingerprint()

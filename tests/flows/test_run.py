@@ -7,7 +7,7 @@ import pytest
 from answers import inventory
 from common.errors import Refused
 from db.connection import Database
-from flows import maintenance
+from flows import upkeep
 from tests.support.fingerprint import expected
 from tests.support.logs import (
     FOLDER,
@@ -127,7 +127,7 @@ def test_stopping_early_leaves_dirty_for_the_separate_steps(map_, tmp_path, unti
     root = map_.fingerprint()[-1]
     map_.run(log, until=until, wave_bundles=2)
     assert map_.sql("SELECT DISTINCT coalesced FROM dirty") == [(until == "coalesce",)]
-    map_.command(maintenance.coalesce_dirty)
+    map_.flow(upkeep.coalesce_dirty)
     assert map_.sql("SELECT DISTINCT coalesced FROM dirty") == [(True,)]
     assert map_.fingerprint()[-1] == root
     map_.smt()

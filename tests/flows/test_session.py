@@ -71,7 +71,7 @@ def test_second_run_is_refused_and_names_the_first(map_, log):
 
 
 def test_job_cannot_commit_once_the_lock_is_gone(map_):
-    target = map_.command(lambda session: session.context.target)
+    target = map_.command(lambda session: session.workspace.workers.target)
     map_.command(lambda session: None)  # waits until the server has let the first lock go
     with Database(target) as db, pytest.raises(LockLost):
         db.commit()

@@ -7,8 +7,8 @@ import pytest
 from answers.inventory import status
 from db import aside
 from db.journal import read_journal
+from flows.session import Session
 from flows.verify import verify
-from runtime.run import Run
 from tests.flows.test_recovery import CUT, NAMES, SECOND, STORED, THIRD, sweep
 from tests.support.clients import Clients
 from tests.support.faults import FaultIn, killed
@@ -90,10 +90,8 @@ def test_sample_and_status_work_beside_a_run(map_, log):
     found = []
 
     def sample():
-        run = Run("verify", map_.settings(), map_.heard, writes=False, shares=True)
-        with run:
-            map_.start_flow(run, verify, {"sample": True})
-        return set(run.result.problems.counts)
+        with Session("verify", map_.settings(), map_.heard, writes=False, shares=True) as session:
+            return set(session.run(verify, sample=True).problems.counts)
 
     def look():
         found.append(sample())

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from common.errors import IngestError, Refused
-from flows import maintenance, upkeep
+from flows import upkeep
 from report.store import load_runs
 from tests.flows.test_maintenance import (
     ISSUER,
@@ -54,7 +54,7 @@ def log(tmp_path):
 def test_verify_names_the_damage_and_repair_undoes_it(map_, log, statement, kind):
     map_.run(log)
     map_.sql(statement)
-    verdict = map_.command(lambda session: maintenance.verify_map(session, repair=True))
+    verdict = map_.verify(repair=True)
     assert kind in verdict.repaired.counts
     assert not verdict.problems
     assert map_.fingerprint() == RIGHT

@@ -5,10 +5,10 @@ from datetime import datetime
 import pytest
 
 from flows.dry_run import dry_run
+from flows.request import make_request
 from planning.sample import sample_of
 from planning.space import Disk
 from report.analysis import project
-from runtime.request import make_request
 from runtime.workspace import scratch_of_map
 from synthetic import workload
 from tests.support.logs import NOW, PAST, cert, tangled_bundles, write_log

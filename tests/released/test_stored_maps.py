@@ -4,9 +4,10 @@ import json
 from hashlib import sha256
 
 import pytest
-from db.state import read_state
 
-from flows import queries
+from answers import inventory
+from answers.proof import proof as proof_of
+from db.journal import read_journal
 from tests.released.snapshots import schema_of
 from tests.released.stories import (
     CLOCK,
@@ -32,13 +33,13 @@ def everything(map_):
     with map_.connect() as db:
         tables = [table for (table,) in db.rows("SHOW TABLES") if table != "ingest_state"]
         rows = {table: set(db.rows(f"SELECT * FROM {table}")) for table in tables}
-        state = read_state(db).model_dump(exclude={"holder"})
+        state = read_journal(db).model_dump(exclude={"holder"})
     return schema_of(map_), rows, state, map_.sql("SELECT version FROM ingest_state")
 
 
 def status(map_):
     with map_.connect() as db:
-        return queries.status(db)
+        return inventory.status(db)
 
 
 def assert_finished(map_, model):
@@ -131,9 +132,13 @@ def test_finished_map_is_read_without_being_changed(released_map):
     assert_finished(map_, WHOLE)
     assert map_.problems() == map_.problems(sample=True) == {}
     with map_.connect() as db:
-        proof = queries.proof(db, NAMES[0])
-        rejects = [(each["bundle"], each["kind"]) for each in queries.rejects(db, "flawed", False)]
-        servers = queries.servers(db, map_.settings(source=str(map_.folder / "source")))["servers"]
+        proof = proof_of(db, NAMES[0])
+        rejects = [
+            (each["bundle"], each["kind"]) for each in inventory.rejects(db, "flawed", False)
+        ]
+        servers = inventory.servers(db, map_.settings(source=str(map_.folder / "source")))[
+            "servers"
+        ]
     assert (proof["present"], proof["valid"], proof["root"]) == (True, True, root)
     assert rejects == [("bundled/0-1.gz", "rejected"), ("bundled/2-3.gz", "unreadable")]
     assert {log["name"]: log["ingested"] for log in servers} == {"flawed": 1, "tiny": 3}

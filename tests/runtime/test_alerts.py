@@ -4,8 +4,8 @@ import time
 import pytest
 
 from common.errors import IngestError, Refused
+from flows.settings import load_settings
 from health.alerts import QUIET_FOR, REMIND_AFTER, tell
-from runtime.settings import load_settings
 from tests.support.receiver import TOKEN, receiving
 
 START, FAILED = time.time(), {"run_failed": "The disk is full."}

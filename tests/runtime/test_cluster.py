@@ -10,7 +10,7 @@ from importlib.metadata import version
 import pytest
 
 from common.errors import Refused
-from compat.session import Session
+from flows.session import Session
 from runtime.cluster import Cluster, ClusterAway, what_is_missing
 from tests.support.logs import Model, tangled_bundles, write_log
 from tests.support.programs import blocked
@@ -55,8 +55,11 @@ def test_cluster_that_cannot_see_a_folder_is_refused_before_any_work(map_, tmp_p
 
     settings = map_.settings(dask=cluster.scheduler.address)
     only_here = f"/proc/self/task/{os.getpid()}"
-    with pytest.raises(Refused, match=f"cannot use {only_here}"):
-        Session("run", settings, map_.heard, folders=[only_here]).__enter__()
+    with (
+        pytest.raises(Refused, match=f"cannot use {only_here}"),
+        Session("run", settings, folders=[only_here]) as session,
+    ):
+        session.open()
     assert map_.count("ingest_state") == 0
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from common.errors import Refused
 from flows.dry_run import dry_run
+from flows.request import make_request
 from health.doctor import doctor
-from runtime.request import make_request
 from tests.support.accounts import account
 from tests.support.logs import SOON, Model, tangled_bundles, write_log
 from tests.support.receiver import TOKEN, receiving

@@ -20,13 +20,13 @@ from ctlog.heads import Head
 from ctlog.liveness import note_liveness
 from ctlog.loglist import LogInfo
 from ctlog.store import State, Store, proof_status
+from flows.fetch import FetchSession
+from flows.settings import load_settings
 from health.doctor import doctor
 from health.monitor import Monitor
 from health.status import health
 from report.record import RunRecord, ServerRecord
 from report.store import save_run
-from runtime.fetch_run import FetchRun
-from runtime.settings import load_settings
 from tests.support.logs import cert, write_bundle, write_log
 from tests.support.maps import CHECKOUT, Heard
 from tests.support.receiver import TOKEN, receiving
@@ -196,7 +196,7 @@ def test_a_failure_reaches_a_person_and_prometheus(map_, ask, tmp_path, monkeypa
 
 def test_serve_offers_metrics_and_notices_broken_settings(map_, tmp_path):
     map_.run(write_log(tmp_path / "source", ROWS))
-    monitor = Monitor(map_.settings(), map_.defaults, print)
+    monitor = Monitor(map_.settings(), map_.settings, print)
     with monitor.listening(0) as address:
         assert address.startswith("http://127.0.0.1:")
         (tmp_path / "ingest.toml").write_text("workers = ")
@@ -213,10 +213,10 @@ def test_serve_offers_metrics_and_notices_broken_settings(map_, tmp_path):
 def test_a_failed_fetch_counts_until_one_succeeds(tmp_path, monkeypatch):
     with receiving(monkeypatch) as receiver:
         settings = load_settings({"data_dir": tmp_path, "notify": receiver.url})
-        with FetchRun(settings, Heard()) as run:
+        with FetchSession(settings, Heard()) as run:
             run.record.error = "The log is away."
         assert kinds(health(settings, {})) == ["fetch_failed"]
-        with FetchRun(settings, Heard()):
+        with FetchSession(settings, Heard()):
             pass
     assert health(settings, {})["healthy"]
     assert ["The log is away." in each["message"] for each in receiver.messages] == [True]

@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 import httpx
 import pytest
 
-from db.lock import take_lock
 from synthetic.workload import write_bundle
 from tests.flows.running import Command, Relay, Serve, are_gone, commit_held_up, load_held_up
 from tests.support.maps import Maps
@@ -168,16 +167,6 @@ def test_the_page_has_the_runbook_and_a_killed_mysql_is_a_retry(log, prefect_api
     assert "Trying again" in api.log(run)
 
 
-def test_a_refusal_does_not_import_prefect(map_, log):
-    with map_.connect() as db:
-        take_lock(db)
-        done = map_.cli("run", log, status=2, PYTHONPROFILEIMPORTTIME="1")
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "is in use" in done.stderr
-    assert "runtime.prefect.launch" in imported
-    assert "prefect" not in imported
-
-
 @slow
 def test_damage_fails_the_flow_run(map_, log, prefect_api):
     map_.run(log)
@@ -226,7 +215,7 @@ def test_a_server_with_a_login(map_, log, tmp_path, monkeypatch):
 def test_without_a_server_a_run_starts_none_and_asks_none(map_, log, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as proxy:
         address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
-        with Command(map_, "run", log, ALL_PROXY=address, HOME=str(tmp_path)) as command:
+        with Command(map_, "run", log, ALL_PROXY=address) as command:
             with load_held_up(map_) as reached:
                 reached()
                 started = [" ".join(each.cmdline()) for each in command.descendants()]
@@ -235,5 +224,4 @@ def test_without_a_server_a_run_starts_none_and_asks_none(map_, log, tmp_path):
         with pytest.raises(BlockingIOError):
             proxy.accept()
     assert started and all("multiprocessing" in each for each in started)
-    assert not (tmp_path / ".prefect").exists()
     assert map_.count("root") == 1

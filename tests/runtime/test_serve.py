@@ -11,8 +11,8 @@ import pytest
 
 from common.errors import Refused
 from db.lock import take_lock
+from runtime.prefect.client import served_on
 from runtime.prefect.schedule import read_schedule
-from runtime.prefect.server import served_api
 from synthetic.workload import write_bundle
 from tests.flows.running import Command, Serve, are_gone, commit_held_up, load_held_up
 from tests.support.prefect import eventually
@@ -32,7 +32,7 @@ def source(tmp_path):
 def test_serve_runs_a_deployment_and_nothing_outlives_kill_9(map_, source):
     data = map_.folder / "data"
     with Serve(map_, "--source", source, "--db", map_.url, INGEST_DB="") as serve:
-        assert served_api(data) == serve.api.url
+        assert served_on(data).url == serve.api.url
         deployments = serve.api.post("/deployments/filter")
         assert {each["name"] for each in deployments} == NAMES
         assert map_.target.database not in json.dumps(deployments)
@@ -58,7 +58,7 @@ def test_serve_runs_a_deployment_and_nothing_outlives_kill_9(map_, source):
             assert listening == {"127.0.0.1"}
             serve.process.kill()
             eventually(lambda: are_gone(processes))
-    assert served_api(data) is None
+    assert served_on(data) is None
 
 
 @slow

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from common.errors import Refused
+from flows.settings import load_settings
 from runtime.folder_checks import refuse_writing_into
-from runtime.settings import Settings, load_settings
+from runtime.settings import Settings
 
 
 def test_flag_then_variable_then_file_then_default(monkeypatch):

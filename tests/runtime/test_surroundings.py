@@ -10,7 +10,7 @@ import pytest
 
 from common.errors import Refused
 from runtime.prefect.app import migrate
-from runtime.prefect.client import configured_api, pointed_at, unreachable
+from runtime.prefect.client import configured_server
 from runtime.prefect.server import STAMP, PrefectServer
 from tests.support.prefect import Api
 
@@ -20,8 +20,6 @@ def _own_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("PREFECT_PROFILES_PATH", str(tmp_path / "profiles.toml"))
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
-    yield
-    os.environ.pop("PREFECT_API_URL", None)
 
 
 @pytest.fixture
@@ -31,75 +29,59 @@ def closed():
         yield f"127.0.0.1:{bound.getsockname()[1]}"
 
 
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("ALL_PROXY", "socks://{}"),
-        ("https_proxy", "socks5://{}"),
-        ("http_proxy", "http://{}"),
-        ("HTTP_PROXY", "127.0.0.1:port"),
-        ("no_proxy", "fd00::/8"),
-        ("NO_PROXY", "localhost,[::1]"),
-    ],
-)
+def run_status(map_, status, **environment):
+    return map_.cli("smt", status=status, **environment).stderr
+
+
 @pytest.mark.slow
-def test_a_proxy_does_not_stand_before_loopback(
-    monkeypatch, tmp_path, prefect_api, closed, name, value
-):
-    import httpx
-
-    monkeypatch.setenv(name, value.format(closed))
-    for url in (prefect_api, prefect_api.replace("127.0.0.1", "localhost")):
-        with pointed_at(url, tmp_path):
-            assert configured_api() == url
-            assert httpx.get(f"{url}/health").json() is True
-    assert os.environ[name] == value.format(closed)
+@pytest.mark.parametrize("name", ["ALL_PROXY", "http_proxy"])
+def test_a_proxy_does_not_stand_before_loopback(map_, prefect_api, closed, name):
+    proxy = {name: f"http://{closed}", "NO_PROXY": "intranet.example"}
+    before = Api(prefect_api).runs()
+    run_status(map_, 0, PREFECT_API_URL=prefect_api, **proxy)
+    assert Api(prefect_api).runs()[0] not in before
 
 
-def test_a_proxy_that_is_needed_and_unusable_is_named(monkeypatch, tmp_path, closed):
+def test_proxy_variables_that_the_client_cannot_use_are_named(monkeypatch, closed):
     monkeypatch.setenv("ALL_PROXY", f"socks://me:s3cret@{closed}")
-    with (
-        pytest.raises(Refused, match="Correct one of ALL_PROXY") as refusal,
-        pointed_at("http://127.0.0.2:1/api", tmp_path),
-    ):
-        pass
+    monkeypatch.setenv("PREFECT_API_URL", f"http://{closed}/api")
+    with pytest.raises(Refused, match=r"Unknown scheme for proxy.*the proxy variables") as refusal:
+        configured_server(print)
     assert "s3cret" not in str(refusal.value)
 
 
-def test_our_own_servers_fault_is_not_blamed_on_a_variable(tmp_path, closed):
-    with pointed_at(f"http://{closed}/api", tmp_path):
-        message = str(unreachable("500 Internal Server Error"))
-    assert str(tmp_path / "prefect") in message
-    assert "PREFECT_API_URL" not in message
+def test_an_address_without_api_is_named(monkeypatch, prefect_api):
+    monkeypatch.setenv("PREFECT_API_URL", prefect_api.removesuffix("/api"))
+    with pytest.raises(Refused, match="usually ends in /api"):
+        configured_server(print)
 
 
-@pytest.mark.parametrize("name", [".env", "prefect.toml", "pyproject.toml", "profiles.toml"])
-def test_a_file_that_prefect_cannot_read_is_named(name):
-    Path(name).write_bytes("# Zürich\n".encode("latin-1"))
-    with pytest.raises(Refused, match=f"{name} is not UTF-8.*\nPrefect reads this file"):
-        configured_api()
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("name", "content", "cause"),
     [
-        ("\ufeff[api]", "(?s)prefect.toml is not valid TOML.*NO-BREAK SPACE"),
-        ('[api]\nrequest_timeout = "soon"', "request_timeout Input should be a valid number"),
+        (".env", "# Zürich\n".encode("latin-1"), "can't decode byte 0xfc"),
+        ("pyproject.toml", b"[project", "Expected ']'"),
+        ("prefect.toml", b'[api]\nrequest_timeout = "s3cret"', "should be a valid number"),
     ],
 )
-def test_a_fault_in_prefects_settings_is_named(content, message):
-    Path("prefect.toml").write_text(content)
-    with pytest.raises(Refused, match=message):
-        configured_api()
+def test_a_file_that_prefect_cannot_read_is_refused_with_the_cause(map_, name, content, cause):
+    Path(name).write_bytes(content)
+    said = " ".join(run_status(map_, 2).split())
+    assert "Prefect cannot read its settings" in said
+    assert cause in said and name in said
+    assert "s3cret" not in said
 
 
-def test_a_profile_names_the_server_and_may_name_one_that_is_off(prefect_api, closed, caplog):
+@pytest.mark.slow
+def test_a_profile_names_the_server_and_may_name_one_that_is_off(map_, prefect_api, closed):
     profile = 'active = "mine"\n[profiles.mine]\nPREFECT_API_URL = "{}"'
     Path("profiles.toml").write_text(profile.format(f"http://{closed}/api"))
-    assert configured_api() is None
-    assert f"http://{closed}/api, where no server answers" in caplog.text
+    assert f"http://{closed}/api, where no server answers" in run_status(map_, 0)
     Path("profiles.toml").write_text(profile.format(prefect_api))
-    assert configured_api() == prefect_api
+    before = Api(prefect_api).runs()
+    run_status(map_, 0)
+    assert Api(prefect_api).runs()[0] not in before
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from db.lock import take_lock
-from runtime.prefect.client import pointed_at
+from runtime.prefect.client import NO_TELEMETRY
 from runtime.prefect.server import stop_process
 from synthetic.workload import write_bundle
 from tests.runtime.test_serve import NAMES
@@ -21,10 +21,12 @@ PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 def test_a_worker_runs_the_flows_and_one_pick_up_waits_at_most(map_, prefect_api, tmp_path):
     write_bundle(tmp_path / "source", 0, 100)
     shutil.copy(CHECKOUT / "prefect.yaml", tmp_path)
-    with pointed_at(prefect_api, tmp_path):
-        environment = map_.environment(
-            INGEST_SOURCE=str(tmp_path / "source"), PREFECT_WORKER_QUERY_SECONDS="1"
-        )
+    environment = NO_TELEMETRY | map_.environment(
+        INGEST_SOURCE=str(tmp_path / "source"),
+        PREFECT_API_URL=prefect_api,
+        PREFECT_HOME=str(tmp_path / "prefect"),
+        PREFECT_WORKER_QUERY_SECONDS="1",
+    )
     api = Api(prefect_api)
     api.post("/work_pools/", name="ct-ingest", type="process")
     subprocess.run([*PREFECT, "deploy", "--all"], env=environment, check=True)

@@ -10,8 +10,8 @@ import pytest
 from ctlog.gaps import Wish
 from ctlog.web import Patience
 from ctmap.logs import log_in
+from flows.settings import load_settings
 from runtime.fetching import Fetch, Order
-from runtime.settings import load_settings
 from tests.support.live_logs import KINDS, LiveLog, RecordedLog, write_log_list
 from tests.support.maps import Heard
 

@@ -10,21 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-from prefect.settings import PREFECT_API_URL, temporary_settings
-
-from compat.session import Session
 from db.connection import Database
 from db.setup import create_missing, table_engines
 from db.target import target_from_url
 from flows import upkeep
-from flows.ingest import ingest
+from flows.request import make_request
+from flows.run import run_logs
+from flows.session import Session
+from flows.settings import load_settings
 from flows.verify import verify
 from report.progress import Watcher
-from runtime.prefect.flow_run import run_flow
-from runtime.prefect.unwatched import unwatched
-from runtime.request import make_request
-from runtime.run import Run
-from runtime.settings import load_settings
 from tests.support.fingerprint import fingerprint
 
 AS_OF = "2027-01-15T08:00:00Z"
@@ -60,45 +55,43 @@ class Map:
 
     @contextmanager
     def running(self, command="test", *, processes=False, writes=True, **settings):
-        """A run whose flow needs no Prefect server."""
-        run = Run(command, self.settings(**settings), self.heard, creates=writes, writes=writes)
+        """A session, whose workers are threads unless it asks for `processes`."""
+        run = Session(command, self.settings(**settings), self.heard, creates=writes, writes=writes)
         pool = {} if processes else {"LocalPool": Threads}
         with mock.patch.dict("runtime.workspace.__dict__", pool), run:
             yield run
 
     def flow(self, flow, request=None, parameters=None, **options):
         """Gives the flow's result, or else the run's record."""
+        arguments = (parameters or {}) | ({"request": request} if request else {})
         with self.running(**options) as run:
-            if request:
-                run.take(request)
-            self.start_flow(run, flow, parameters or {})
-        return run.record if run.result is None else run.result
+            result = self.start_flow(run, flow, arguments)
+        return run.record if result is None else result
 
     def start_flow(self, run, flow, parameters):
-        with unwatched():
-            flow.fn(**parameters)
+        return run.run(flow, **parameters)
 
     @contextmanager
     def watched_by(self, api):
         """In this block, each flow is a flow run on that Prefect server."""
 
         def start_flow(run, flow, parameters):
-            run_flow(run, flow, "test", parameters)
+            return run.launch("test", lambda each: flow(each, **parameters))
 
         with (
-            temporary_settings({PREFECT_API_URL: api}),
+            mock.patch.dict(os.environ, PREFECT_API_URL=api),
             mock.patch.object(self, "start_flow", start_flow),
         ):
             yield
 
-    def command(self, work, *, writes=True, **settings):
-        """Any work on a session, as a program written against the first release does it."""
-        session = Session(
-            "test", self.settings(**settings), self.heard, creates=writes, writes=writes
-        )
-        with mock.patch.dict("runtime.workspace.__dict__", {"LocalPool": Threads}), session:
-            result = session.run(work)
-        return session.record if result is None else result
+    def command(self, work, **options):
+        """Any work on an open session."""
+
+        def flow(session):
+            session.open()
+            return work(session)
+
+        return self.flow(flow, **options)
 
     def run(
         self,
@@ -111,7 +104,7 @@ class Map:
         **settings,
     ):
         request = make_request(self.settings(**settings), folders, servers, all_logs, until, force)
-        return self.flow(ingest, request, processes=processes, **settings)
+        return self.flow(run_logs, request, processes=processes, **settings)
 
     def prune(self, yes=False, **settings):
         return self.flow(upkeep.prune, parameters={"yes": yes}, **settings)

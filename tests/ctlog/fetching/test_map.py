@@ -8,8 +8,8 @@ import pytest
 
 from ctmap.logs import log_in
 from db import ledger
-from flows.ingest import ingest
-from runtime.request import make_request
+from flows.request import make_request
+from flows.run import run_logs
 from tests.support.fingerprint import expected
 from tests.support.log_entries import entry_for, unknown_entry
 
@@ -76,7 +76,7 @@ def test_a_beginning_that_lacks_rows_is_read_again_but_not_by_a_schedule(lab, ma
     map_.prune(as_of="2029-01-01")
     grown(lab, log, 1)
     scheduled = replace(make_request(map_.settings(), [folder]), leaves_pruned=True)
-    assert map_.flow(ingest, scheduled).rows == 1
+    assert map_.flow(run_logs, scheduled).rows == 1
     grown(lab, log, 1)
     assert map_.run(folder).ingested == 8
     assert map_.count("ingest_bundles") == 1

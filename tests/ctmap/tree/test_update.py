@@ -3,10 +3,9 @@ from itertools import groupby
 
 import pytest
 
-from compat.tree import build
 from ctmap.ids import NO_ID, id_array, id_list
-from ctmap.tree.batch import TreeDamaged, decode, encode
-from ctmap.tree.expand import expand, step_down
+from ctmap.tree.batch import TreeDamaged
+from ctmap.tree.expand import step_down
 from ctmap.tree.proof import Proof, leads_to, prove
 from ctmap.tree.update import update_subtrees, update_top
 from tests.support.naive_tree import naive_tree
@@ -110,16 +109,8 @@ def random_tree(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_single_steps_take_a_tree_apart_and_build_it_again(seed):
-    rng, tree, keys = random_tree(seed)
-    hashes = list(tree.rows)
-    assert encode(*decode(hashes, tree.fetch)) == list(tree.rows.values())
-    some = id_array(sorted(rng.sample(keys, 1 + len(keys) // 3)))
-    found = expand(tree.root, some, some[:0], tree.fetch)
-    built = build(found.items, 0)
-    assert id_list(built.tops["value"]) == [tree.root]
-    rows = dict(zip(id_list(built.hashes), built.values, strict=True))
-    assert rows == tree.fetch(id_list(found.opened["value"]))
+def test_stepping_down_visits_the_batches_of_a_proof(seed):
+    _, tree, keys = random_tree(seed)
     visited = []
     prove(tree.root, keys[0], lambda nodes: visited.extend(nodes) or tree.fetch(nodes))
     for level, (node, below) in enumerate(zip(visited[:64], [*visited[1:], NO_ID], strict=False)):

@@ -1,43 +1,15 @@
-"""What `ingest run` was asked to do, checked before anything starts."""
+"""Choosing the logs for `ingest run`, and checking that choice before anything starts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from hashlib import sha256
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from common.errors import Refused
 from ctmap.logs import Log, choose_folders, read_log, without_repeats
-from runtime.folder_checks import refuse_writing_into
+from planning.request import Request, Until
+from runtime.folder_checks import refuse_writing_into, source_of
 from runtime.settings import Settings
 from storage.source import is_remote, list_logs
-
-Until = Literal["copy", "load", "coalesce"]
-
-
-@dataclass(frozen=True)
-class Request:
-    logs: Sequence[tuple[Log, Path | None]]  # in order, each with the store that it is copied to
-    others: Sequence[Log] = ()  # the whole source, for the projection of what remains
-    until: Until | None = None
-    force: bool = False
-    leaves_pruned: bool = False  # a schedule must not undo the daily prune each day
-
-    @property
-    def folders(self) -> list[Path]:
-        """Where workers read bundles."""
-        return list({store or Path(log.location) for log, store in self.logs})
-
-    @property
-    def title(self) -> str:
-        names = [log.name for log, _ in self.logs]
-        return ", ".join(names) if len(names) <= 3 else f"{len(names)} logs"
-
-    def signature(self, settings: Settings) -> str:
-        """The same for the same command, so that it goes on where it stopped."""
-        logs = sorted(log.folder for log, _ in self.logs)
-        choices = settings.as_of, settings.on_duplicate, settings.limit_bundles, self.force
-        return sha256(ascii((logs, *map(str, choices))).encode()).hexdigest()
 
 
 def make_request(
@@ -49,6 +21,10 @@ def make_request(
     force: bool = False,
     warn: Callable[[str], None] = lambda _: None,
 ) -> Request:
+    """Logs in `folders` are read where they are. `servers` and `all_logs` choose from the source.
+
+    `until` stops after that stage, and `force` reads finished bundles again.
+    """
     if not (folders or servers or all_logs):
         raise Refused("Name a server folder, or give --server NAME or --all.")
     if servers and all_logs:
@@ -75,10 +51,5 @@ def make_request(
     limited = [
         (replace(log, bundles=log.bundles[: settings.limit_bundles]), to) for log, (_, to) in once
     ]
-    return Request(limited, available or [log for log, _ in logs], until, force)
-
-
-def source_of(settings: Settings) -> str:
-    if not settings.source:
-        raise Refused("No source is set. Give --source DIR, or put source in ingest.toml.")
-    return settings.source
+    choices = settings.as_of, settings.on_duplicate, settings.limit_bundles
+    return Request(limited, available or [log for log, _ in logs], until, force, choices=choices)
