@@ -1,7 +1,6 @@
 """The record of an open wave's finished jobs. MySQL's log keeps it in order with their rows."""
 
 from sqlalchemy import select
-from sqlalchemy.dialects.mysql import insert
 
 from db.connection import Database
 from db.schema import tables
@@ -22,8 +21,7 @@ def has_pieces(db: Database, stage: str = "") -> bool:
 
 
 def record_piece(db: Database, name: bytes, result: bytes) -> None:
-    row = insert(_PIECES).values(name=name, result=result)
-    db.write(row.on_duplicate_key_update(result=row.inserted.result))
+    db.write("REPLACE INTO ingest_pieces (name, result) VALUES (%s, %s)", name, result)
 
 
 def forget_pieces(db: Database, name: bytes | None = None) -> None:

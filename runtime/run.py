@@ -137,7 +137,7 @@ class Run(Recorder):
         with self.step():
             workspace = self.workspace
             with self.timed(name, wave, workspace.mysql) as meter:
-                is_large = wave and wave.size >= pieces.WORTH_KEEPING
+                is_large = wave and wave.size >= self.settings.pieces_from
                 kept = Pieces(workspace.db, workspace.scratch) if is_large else None
                 spare = int(self.settings.keep_free)
                 yield Stage(

@@ -88,6 +88,11 @@ class Settings(BaseModel):
     wave_bundles: int | None = Field(
         None, ge=1, description="Bundles in a wave. Default: as many as fit the scratch space."
     )
+    pieces_from: Size = Field(
+        ByteSize(100 * 10**6),
+        description="A wave with this much in bundles keeps its finished jobs through a stop. "
+        "A smaller one is done again. Default: 100MB.",
+    )
     loose: bool = Field(False, description="Also read loose FIRST-LAST.csv files.")
     strict: bool = Field(False, description="Exit with 3 when a row was rejected.")
     delete_copies: bool = Field(False, description="Delete each copy once it is in the map.")

@@ -19,7 +19,6 @@ from ctmap.sorted_runs import delete_runs
 from db.connection import Database
 from db.pieces import forget_pieces, read_pieces, record_piece
 
-WORTH_KEEPING = 100 * 10**6  # bytes of bundles; a smaller wave is done again in seconds
 PARSED = "parse"  # begins the names of the pieces that depend on nothing but bundles
 
 

@@ -41,8 +41,8 @@ def test_run_outlasts_crashes_of_mysql(server, tmp_path, engine):
         Map(url_of(server).format(engine), tmp_path),
         write_log(tmp_path / "source", *BUNDLES),
     )
-    for limit, place in enumerate(("stages.load", "stages.tree", "DELETE tree"), 1):
-        fault = FaultIn(place, 1 if limit == 3 else 30, after=True, error=lambda: crash(server))
+    for limit, place in enumerate(("load: LOAD DATA", "tree: LOAD DATA", "DELETE tree"), 1):
+        fault = FaultIn(place, 1 if limit == 3 else 10, after=True, error=lambda: crash(server))
         with fault.armed():
             map_.run(log, engine=engine, limit_bundles=limit, db_workers=1)
         assert fault.fired
@@ -70,7 +70,7 @@ def test_myisam_that_lost_certificates_has_its_bundles_read_again(server, tmp_pa
                     repair_table(db, table)
         return lost_connection()
 
-    with FaultIn("stages.coalesce", error=crash_and_lose).armed():
+    with FaultIn("coalesce", error=crash_and_lose).armed():
         map_.run(log, db_workers=1)
     assert "must be read again" in map_.heard
     assert map_.problems() == {}

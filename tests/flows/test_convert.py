@@ -41,7 +41,7 @@ def test_setting_stays_with_the_map_and_verify_knows_it(map_, tmp_path):
 def test_conversion_goes_both_ways_and_outlasts_a_kill(map_, tmp_path):
     assert map_.run(write_log(tmp_path, ROWS)).unfindable == 2
     assert map_.fingerprint() == PLAIN
-    killed(FaultIn("stages.verify.domains", 2), lambda: converted(map_, True))
+    killed(FaultIn("check domains: LOAD DATA", 2), lambda: converted(map_, True))
     map_.smt()
     assert map_.fingerprint() == LINKED
     assert converted(map_, False) == PLAIN

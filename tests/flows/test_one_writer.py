@@ -34,7 +34,7 @@ def test_procedures_refuse_under_our_lock_and_while_work_is_open(map_, log):
         take_lock(db)
         assert_refused(map_, "ct-ingest is working")
         db.rows("DO RELEASE_ALL_LOCKS()")
-    killed(FaultIn("stages.tree"), lambda: map_.run(log))
+    killed(FaultIn("tree"), lambda: map_.run(log))
     with map_.connect() as pooled:  # a refused call must not keep a lock
         with pytest.raises(OperationalError, match="unfinished work"):
             pooled.rows(CALLS[0])
@@ -105,7 +105,7 @@ def test_domain_that_another_writer_marks_meanwhile_reaches_the_tree(map_, log, 
             map_.sql(f"UPDATE domain_payloads SET {columns}", policy, sha(policy), domain)
         map_.sql("REPLACE INTO dirty (domain_id, coalesced) VALUES (%s, %s)", domain, coalesced)
 
-    with FaultIn("INSERT INTO ingest_state stages.commit", action=add_policy).armed():
+    with FaultIn("commit: INSERT INTO ingest_state", action=add_policy).armed():
         map_.prune(as_of=CUT)
     assert map_.sql("SELECT COUNT(policy_ids) FROM domain_payloads") == [(1,)]
     assert map_.problems() == {}
@@ -151,7 +151,7 @@ def test_prune_expired_locks_no_certificate_that_stays(map_, log):
 def test_certificates_are_surveyed_while_the_map_server_answers(map_, log, unit):
     map_.sql('UPDATE ingest_state SET state = REPLACE(state, \'"root": "\', \'"root": "00\')')
     states = []
-    fault = FaultIn("stages.descendants", action=lambda: states.append(unit.calls))
+    fault = FaultIn("survey", action=lambda: states.append(unit.calls))
     with fault.armed():
         record = map_.run(log)
     assert (states, record.work[1].name) == ([[]], "survey")
@@ -170,8 +170,8 @@ def test_redo_log_is_on_again_after_each_start(map_, log, unit, monkeypatch):
     monkeypatch.setattr(stages.map_server, "sleep", lambda _: turn_off())
     seen = []
     with (
-        FaultIn("stages.load", action=turn_off).armed(),  # a start that is not ours
-        FaultIn("stages.coalesce", action=lambda: seen.append(is_on())).armed(),
+        FaultIn("load", action=turn_off).armed(),  # a start that is not ours
+        FaultIn("coalesce", action=lambda: seen.append(is_on())).armed(),
         FaultIn("DELETE tree", action=lambda: seen.append(is_on())).armed(),
     ):
         record = map_.run(log, load="sql")

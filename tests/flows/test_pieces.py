@@ -20,7 +20,6 @@ RIGHT = Model().run(*BUNDLES).fingerprint()
 def log(map_, tmp_path, monkeypatch):
     log = write_log(tmp_path / "source", *BUNDLES)
     map_.run(log, limit_bundles=1)
-    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
     monkeypatch.setattr("stages.paths.FEWEST_KEYS", 30)
     return log
 
@@ -35,7 +34,7 @@ def reused(record):
 
 @pytest.mark.parametrize("stage", ["load", "coalesce", "tree"])
 def test_finished_jobs_are_not_done_again(map_, log, stage):
-    kill(map_, log, f"stages.{stage}:", 90 if stage == "load" else 30)
+    kill(map_, log, f"{stage}: LOAD DATA", {"load": 45, "coalesce": 15, "tree": 5}[stage])
     away = shutil.move(log, log.with_name("away"))  # so nothing can be parsed again
     record = map_.smt()
     assert map_.fingerprint() == RIGHT
@@ -47,13 +46,13 @@ def test_finished_jobs_are_not_done_again(map_, log, stage):
 
 
 def test_parsed_bundles_are_kept_before_the_wave_begins(map_, log):
-    kill(map_, log, "stages.intent:", 4)
+    kill(map_, log, "after parse: INSERT INTO ingest_state", 1)
     assert reused(map_.run(log))["parse"] == 2
     assert map_.fingerprint() == RIGHT
 
 
 def test_damaged_sorted_run_costs_only_its_own_bundles(map_, log):
-    kill(map_, log, "stages.load:", 60)
+    kill(map_, log, "load: LOAD DATA * certs", 6)
     damaged = min(path for path in map_.scratch_files() if "links" in path.name)
     damaged.write_bytes(bytes(damaged.stat().st_size))
     record = map_.run(log)
@@ -63,7 +62,7 @@ def test_damaged_sorted_run_costs_only_its_own_bundles(map_, log):
 
 @pytest.mark.parametrize("pattern", ["piece-", "top"])
 def test_other_damage_has_the_wave_done_again(map_, log, pattern):
-    kill(map_, log, "LOAD DATA LOCAL stages.tree", 5)
+    kill(map_, log, "tree: LOAD DATA", 5)
     damaged = [path for path in map_.scratch_files() if path.name.startswith(pattern)]
     assert damaged
     for path in damaged:
@@ -73,7 +72,7 @@ def test_other_damage_has_the_wave_done_again(map_, log, pattern):
 
 
 def test_nothing_is_reused_where_fpkis_prune_may_have_run(map_, log):
-    kill(map_, log, "stages.coalesce:", 30)
+    kill(map_, log, "coalesce: LOAD DATA", 15)
     with map_.connect() as db:
         db.write("DROP PROCEDURE prune_expired")
         db.write("CREATE PROCEDURE prune_expired(IN cut DATETIME) DO 1")
@@ -85,7 +84,7 @@ def test_nothing_is_reused_where_fpkis_prune_may_have_run(map_, log):
 
 
 def test_tree_rows_that_were_taken_back_are_added_again(map_, log):
-    kill(map_, log, "LOAD DATA LOCAL stages.tree", 5)
+    kill(map_, log, "tree: LOAD DATA", 5)
     with map_.running() as run:
         run.open()
         take_back_tree_rows(run)
@@ -94,7 +93,7 @@ def test_tree_rows_that_were_taken_back_are_added_again(map_, log):
 
 
 def test_parsed_bundles_of_another_request_give_their_space_back(map_, log, monkeypatch):
-    kill(map_, log, "stages.intent:", 4)
+    kill(map_, log, "after parse: INSERT INTO ingest_state", 1)
     old, left = {path for path in map_.scratch_files() if "certs" in path.name}, []
     load = stages.load.load
     monkeypatch.setattr(
@@ -109,14 +108,14 @@ def test_bundle_that_was_mended_after_a_stop_is_taken(map_, log):
     bundle = log / "bundled" / "50-74.gz"
     whole = bundle.read_bytes()
     bundle.write_bytes(whole[:-9])
-    kill(map_, log, "stages.load:", 30)
+    kill(map_, log, "load: LOAD DATA", 15)
     bundle.write_bytes(whole)
     assert map_.run(log).status == "done"
     assert map_.fingerprint() == RIGHT
 
 
 def test_retried_stage_goes_on_from_its_finished_jobs(map_, log):
-    with FaultIn("stages.coalesce:", 30, error=lost_connection).armed():
+    with FaultIn("coalesce: LOAD DATA", 15, error=lost_connection).armed():
         record = map_.run(log, db_workers=1)
     assert [stage.name for stage in record.work][:4] == ["parse", "load", "coalesce", "coalesce"]
     assert reused(record)["coalesce"] > 0
@@ -124,7 +123,6 @@ def test_retried_stage_goes_on_from_its_finished_jobs(map_, log):
 
 
 def test_shards_are_cut_into_parts_for_many_workers(map_, log, monkeypatch):
-    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 1 << 40)
     monkeypatch.setattr("stages.stage.parts_in_a_shard", lambda *_: 2)
-    map_.run(log, db_workers=40)
+    map_.run(log, db_workers=40, pieces_from="1PB")
     assert map_.fingerprint() == RIGHT

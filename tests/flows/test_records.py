@@ -41,7 +41,7 @@ def test_only_old_idle_records_are_deleted(map_, log, monkeypatch):
 
 
 def test_refused_interrupted_and_idle_runs_each_have_a_record(map_, log):
-    killed(FaultIn("stages.load"), lambda: map_.run(log))
+    killed(FaultIn("load"), lambda: map_.run(log))
     map_.run(log)
     with pytest.raises(Refused):
         map_.run(log, engine="myisam")

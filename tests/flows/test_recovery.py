@@ -11,7 +11,7 @@ from ctmap.tree.proof import leads_to, prove
 from db.journal import read_journal
 from db.setup import table_engines
 from db.tree import Batches, read_root
-from tests.support.faults import Fault, FaultIn, Killed, killed, lost_connection, steps_of
+from tests.support.faults import Fault, FaultIn, Killed, is_at, killed, lost_connection, steps_of
 from tests.support.logs import NOW, PAST, SOON, Model, ca, cert, sha, write_log
 from tests.support.prefect import Api
 
@@ -28,6 +28,7 @@ STORED = [
 SECOND = [(LEAVES[2], ISSUER, OTHER_ROOT), (LEAVES[1], NEW, ROOT), (cert("x", expiry=PAST),)]
 THIRD = [(LEAVES[3], ISSUER, ROOT), (LEAVES[4], SHORT_LIVED)]
 CUT = SOON + 1
+CHANGE = [f"*{stage}" for stage in ("plan", "parse", "load", "coalesce", "tree", "commit", "tidy")]
 
 
 @pytest.fixture
@@ -66,10 +67,10 @@ def assert_root_has_its_tree(map_):
             assert leads_to(root, key, prove(root, key, Batches(db)))
 
 
-def sweep(map_, command, error=Killed, every=1, within="", at_least=20):
+def sweep(map_, command, error=Killed, every=1, within=("*",), at_least=20):
     """Yields after each fault, with the map as that fault left it."""
     restore = snapshot(map_)
-    steps = [step for step in steps_of(command) if re.search(within, step[0])]
+    steps = [step for step in steps_of(command) if any(is_at(at, step[0]) for at in within)]
     steps = [step for step in steps if not step[0].startswith("FLUSH")]  # it changes no row
     assert len(steps) > at_least
     moments = (False, True)
@@ -93,7 +94,7 @@ def test_same_command_finishes_a_killed_wave(map_, log, every):
     right = Model().run(STORED, SECOND).fingerprint()
 
     def command():
-        map_.run(log, limit_bundles=2, db_workers=1)
+        map_.run(log, limit_bundles=2, db_workers=1, pieces_from="1PB")
 
     for fault in sweep(map_, command, every=every):
         command()
@@ -107,7 +108,7 @@ def test_same_command_finishes_a_killed_wave(map_, log, every):
     ("engine", "steps"),
     # The other steps are those of the test above.
     [
-        ("innodb", {"within": "stages.load|runtime.agenda"}),
+        ("innodb", {"within": ("load", "plan", "after tidy")}),
         ("myisam", {"every": 7}),
     ],
 )
@@ -132,23 +133,20 @@ def test_lost_connection_is_retried_and_counted_once(map_, log):
     def command():
         records.append(map_.run(log, limit_bundles=2, db_workers=1))
 
-    for fault in sweep(
-        map_, command, lost_connection, every=11, within="flows.change|agenda|stages.job"
-    ):
+    for fault in sweep(map_, command, lost_connection, every=11, within=CHANGE):
         assert map_.fingerprint() == right, fault
         assert (records[-1].status, records[-1].rows, records[-1].expired) == ("done", 3, 1), fault
 
 
 @pytest.mark.slow
-def test_same_command_finishes_a_killed_wave_from_its_pieces(map_, log, monkeypatch):
+def test_same_command_finishes_a_killed_wave_from_its_pieces(map_, log):
     map_.run(log, limit_bundles=1)
-    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
     right = Model().run(STORED).run(SECOND, THIRD, overwrite=True).fingerprint()
 
     def command():
         map_.run(log, on_duplicate="overwrite", db_workers=1)
 
-    for fault in sweep(map_, command, every=5, within="stages.(pieces|job|tree|commit)"):
+    for fault in sweep(map_, command, every=5):
         command()
         assert map_.fingerprint() == right, fault
         assert map_.scratch_files() == []
@@ -164,9 +162,7 @@ def test_faults_in_a_flow_run_on_a_prefect_server(map_, log, prefect_api, error)
         map_.run(log, limit_bundles=2, db_workers=1)
 
     with map_.watched_by(prefect_api):
-        for fault in sweep(
-            map_, command, error, every=9 if error is Killed else 19, within="flows.change"
-        ):
+        for fault in sweep(map_, command, error, every=9 if error is Killed else 19, within=CHANGE):
             if error is Killed:
                 command()
             assert map_.fingerprint() == right, fault
@@ -215,13 +211,13 @@ def test_killed_repair_is_finished_by_the_next_command(map_, log):
         assert map_.fingerprint() == right, fault
 
 
-@pytest.mark.parametrize("place", ["stages.load", "stages.coalesce", "stages.tree"])
-@pytest.mark.parametrize("nth", [2, 4])
+@pytest.mark.parametrize("place", ["load", "coalesce", "tree"])
+@pytest.mark.parametrize("nth", [1, 2])
 @pytest.mark.slow
 def test_wave_whose_bundles_are_gone_is_repaired_from_the_tables(map_, log, tmp_path, place, nth):
     map_.run(log, limit_bundles=1)
-    fault = FaultIn(place, nth + 5 * (place == "stages.load"), after=True)
-    killed(fault, lambda: map_.run(log, db_workers=1))
+    fault = FaultIn(f"{place}: COMMIT", nth + 2 * (place == "load"), after=True)
+    killed(fault, lambda: map_.run(log, db_workers=1, pieces_from="1PB"))
     away = shutil.move(log, tmp_path / "away")
     map_.smt()
     assert "are gone or have changed" in map_.heard
@@ -233,7 +229,7 @@ def test_wave_whose_bundles_are_gone_is_repaired_from_the_tables(map_, log, tmp_
 
 def test_open_wave_keeps_its_own_time_and_mode(map_, log, tmp_path):
     map_.run(log, limit_bundles=1)
-    killed(FaultIn("stages.coalesce"), lambda: map_.run(log, on_duplicate="overwrite", as_of=PAST))
+    killed(FaultIn("coalesce"), lambda: map_.run(log, on_duplicate="overwrite", as_of=PAST))
     other = write_log(tmp_path / "source", [(LEAVES[4], ROOT)], folder="other")
     record = map_.run(other, as_of=CUT)
     model = Model().run(STORED).run(SECOND, THIRD, as_of=PAST, overwrite=True)
@@ -261,7 +257,7 @@ def test_each_of_several_interrupted_runs_goes_on(map_, log, tmp_path):
         return map_.run(folder, force=True, wave_bundles=1, as_of="now", db_workers=1)
 
     for folder in (log, other):
-        killed(FaultIn("ingest_bundles stages.commit", 2), partial(command, folder))
+        killed(FaultIn("commit: REPLACE INTO ingest_bundles", 2), partial(command, folder))
         map_.smt()
     assert (command(log).rows, command(other).rows) == (len(THIRD), 0)
     with map_.connect() as db:
@@ -271,7 +267,10 @@ def test_each_of_several_interrupted_runs_goes_on(map_, log, tmp_path):
 def test_overwriting_request_does_not_take_anothers_waves_for_its_own(map_, log, tmp_path):
     late = [(LEAVES[0], NEW)]
     other = write_log(tmp_path / "source", late, folder="other")
-    killed(FaultIn("stages.intent", 3), lambda: map_.run(other, on_duplicate="overwrite"))
+    killed(
+        FaultIn("after parse: INSERT INTO ingest_state"),
+        lambda: map_.run(other, on_duplicate="overwrite"),
+    )
     map_.run(log, on_duplicate="overwrite", wave_bundles=1)
     map_.run(other, on_duplicate="overwrite")
     model = Model().run(STORED, SECOND, THIRD).run(late, overwrite=True)

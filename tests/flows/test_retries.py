@@ -12,7 +12,7 @@ from runtime.database import Server
 from stages import retries
 from stages.job import advance
 from stages.stage import Job
-from tests.support.faults import Fault, FaultIn, lost_connection
+from tests.support.faults import FaultIn, FaultsInTurn, lost_connection
 from tests.support.logs import Model, tangled_bundles, write_log
 from tests.support.prefect import eventually
 
@@ -25,21 +25,6 @@ def log(tmp_path, monkeypatch):
     return write_log(tmp_path / "source", *BUNDLES)
 
 
-class Recurring(Fault):
-    """Strikes at the first write of each of these places, in turn."""
-
-    def __init__(self, *places):
-        super().__init__(error=lost_connection)
-        self.places = list(places)
-
-    def _write(self, *arguments):
-        self.fired = False
-        return super()._write(*arguments)
-
-    def _is_due(self):
-        return self.places and self.places[0] in self.steps[-1][0] and self.places.pop(0)
-
-
 def test_waiting_for_the_server_uses_up_no_retry(map_, log, monkeypatch):
     connect, refusals = Server.connect, []
 
@@ -50,7 +35,7 @@ def test_waiting_for_the_server_uses_up_no_retry(map_, log, monkeypatch):
         return connect(server)
 
     monkeypatch.setattr(Server, "connect", connect_late)
-    with FaultIn("stages.coalesce", 3, error=lost_connection).armed() as fault:
+    with FaultIn("coalesce: LOAD DATA", 2, error=lost_connection).armed() as fault:
         record = map_.run(log, db_workers=1)
     assert len(refusals) == 3
     assert [stage.name for stage in record.work].count("load") == 1
@@ -58,15 +43,15 @@ def test_waiting_for_the_server_uses_up_no_retry(map_, log, monkeypatch):
 
 
 def test_progress_renews_the_retries(map_, log):
-    with Recurring("stages.load", "stages.coalesce", "stages.tree").armed() as fault:
+    with FaultsInTurn("load", "coalesce", "tree").armed() as fault:
         assert map_.run(log, db_workers=1).status == "done"
-    assert not fault.places
+    assert not fault.points
 
 
 def test_run_without_progress_gives_up(map_, log):
-    with Recurring(*["stages.load"] * 3).armed() as fault, pytest.raises(IngestError, match="2013"):
+    with FaultsInTurn(*["load"] * 3).armed() as fault, pytest.raises(IngestError, match="2013"):
         map_.run(log, db_workers=1)
-    assert len(fault.places) == 1
+    assert len(fault.points) == 1
 
 
 def test_failed_job_waits_for_its_siblings(map_):

@@ -78,7 +78,7 @@ def test_job_cannot_commit_once_the_lock_is_gone(map_):
 
 
 def test_lost_connection_is_retried(map_, log):
-    with FaultIn("stages.tree", 3, error=lost_connection).armed():
+    with FaultIn("tree: LOAD DATA", 3, error=lost_connection).armed():
         assert map_.run(log, db_workers=1).rows == 50
     assert "Trying again" in map_.heard
     assert map_.fingerprint() == RIGHT
@@ -86,7 +86,7 @@ def test_lost_connection_is_retried(map_, log):
 
 def test_deadlock_repeats_only_its_job(map_, log):
     with FaultIn(
-        "stages.load", 9, error=lambda: OperationalError(1213, "Deadlock")
+        "load: LOAD DATA * certs", 3, error=lambda: OperationalError(1213, "Deadlock")
     ).armed() as fault:
         record = map_.run(log, db_workers=1)
     assert fault.fired
@@ -95,7 +95,9 @@ def test_deadlock_repeats_only_its_job(map_, log):
 
 
 def test_full_table_is_not_retried_and_loses_nothing(map_, log):
-    full = FaultIn("stages.coalesce", 4, error=lambda: OperationalError(1114, "The table is full"))
+    full = FaultIn(
+        "coalesce: LOAD DATA", 2, error=lambda: OperationalError(1114, "The table is full")
+    )
     with full.armed(), pytest.raises(IngestError, match="disk is full"):
         map_.run(log, db_workers=1)
     assert "Trying again" not in map_.heard

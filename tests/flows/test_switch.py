@@ -164,7 +164,7 @@ def test_full_disk_takes_the_longer_outage(map_, unit, clients):
 
 
 def test_change_that_began_in_place_keeps_the_unit_down(map_, log, unit):
-    killed(FaultIn("stages.tree"), lambda: map_.prune(as_of=CUT, keep_free="1PB"))
+    killed(FaultIn("tree"), lambda: map_.prune(as_of=CUT, keep_free="1PB"))
     unit.set("active")
     with map_.connect() as db:
         assert not read_journal(db).keeps_aside

@@ -141,7 +141,7 @@ def test_every_advice_is_followed_by_a_test():
 
 
 def test_advice_for_work_that_is_left(map_, log):
-    killed(FaultIn("stages.coalesce"), lambda: map_.run(log, limit_bundles=1))
+    killed(FaultIn("coalesce"), lambda: map_.run(log, limit_bundles=1))
     follow(map_, log, map_.verify(), "unfinished")
     map_.run(log, until="load")
     verdict = map_.verify(folders=[log])
@@ -258,7 +258,7 @@ def test_no_false_alarm_through_kills_overwrites_and_prunes(new_map, tmp_path, s
 
 
 def test_job_that_runs_twice_at_once_counts_once(map_, log, monkeypatch):
-    killed(FaultIn("stages.coalesce"), lambda: map_.run(log))
+    killed(FaultIn("coalesce"), lambda: map_.run(log, pieces_from="1PB"))
     monkeypatch.setattr("stages.load.stored_parents", lambda *_: {})  # it looked before its twin
     map_.run(log)
     assert_counted_and_sound(map_, log.parent)

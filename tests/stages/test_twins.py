@@ -25,7 +25,6 @@ def test_twin_jobs_give_the_same_map(map_, tmp_path, monkeypatch, mode):
             return super().submit(*call)
 
     monkeypatch.setattr("tests.support.maps.Threads", Doubling)
-    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
     map_.run(log, on_duplicate=mode, workers=4, db_workers=2)
     model = Model().run(BUNDLES[0]).run(*BUNDLES[1:], overwrite=mode == "overwrite")
     assert not wait([twin for twin, _ in twins], 60).not_done

@@ -49,6 +49,7 @@ class Map:
         self.url, self.folder, self.heard = url, folder, Heard()
         self.target = target_from_url(url)
         self.defaults = {"db": url, "data_dir": folder / "data", "as_of": AS_OF, "keep_free": 0}
+        self.defaults["pieces_from"] = 0  # so that small waves go the way of real ones
 
     def settings(self, **settings):
         return load_settings(self.defaults | settings)

@@ -3,7 +3,7 @@
 import errno
 import re
 import shutil
-from itertools import count
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -14,7 +14,7 @@ from db import importing
 from db.server.process import server_process
 from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled
 from tests.flows.test_recovery import assert_root_has_its_tree, snapshot
-from tests.support.faults import Fault, FaultIn, killed, lost_connection, steps_of
+from tests.support.faults import Fault, FaultIn, FaultsInTurn, killed, lost_connection, steps_of
 from tests.support.logs import Model, ca, cert, write_log
 from tests.support.maps import Maps
 from tests.support.mysql import private_mysql, url_of
@@ -49,39 +49,20 @@ def wave(map_, tmp_path):
     return Wave(map_, tmp_path)
 
 
-class AfterExchange(Fault):
-    """Strikes when a partition of this table has just been exchanged."""
-
-    def __init__(self, table, **options):
-        super().__init__(after=True, **options)
-        self._pattern = rf"ALTER TABLE `?{table}`? EXCHANGE"
-
-    def _write(self, original, db, sql, rest):
-        self._sql = str(sql)
-        return super()._write(original, db, sql, rest)
-
-    def _is_due(self):
-        return re.match(self._pattern, self._sql)
-
-
 def test_exchange_that_nothing_recorded_is_counted_once_and_keeps_its_changed_parents(wave):
-    killed(AfterExchange("certs"), wave.run)
+    killed(FaultIn("ALTER TABLE certs EXCHANGE", after=True), wave.run)
     wave.map.sql("UPDATE certs SET expiration = expiration")  # the guard went with the lock
     assert wave.run().load == "import"
     wave.assert_done()
 
 
-def test_wave_goes_on_by_sql_when_it_cannot_be_imported_any_more(wave, monkeypatch, tmp_path):
-    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
-    killed(FaultIn("stages.importing.tree", 2), wave.run)
+def test_wave_goes_on_by_sql_when_it_cannot_be_imported_any_more(wave):
+    killed(FaultIn("tree: FLUSH TABLES"), wave.run)
     assert wave.run(load="sql").load == "sql"
     wave.assert_done()
 
 
-def test_domains_below_a_changed_parent_are_coalesced_again_if_scratch_is_lost(
-    map_, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
+def test_domains_below_a_changed_parent_are_coalesced_again_if_scratch_is_lost(map_, tmp_path):
     issuer, old, new = (ca(name, shards=2) for name in ("issuer", "old root", "new root"))
     first, second = (
         [(cert(NAMES[0], shards=2), issuer, old)],
@@ -90,24 +71,19 @@ def test_domains_below_a_changed_parent_are_coalesced_again_if_scratch_is_lost(
     log = write_log(tmp_path / "source", first, second)
     map_.run(log, limit_bundles=1)
     options = {"on_duplicate": "overwrite", "load": "import"}
-    killed(FaultIn("stages.importing.tree"), lambda: map_.run(log, **options))
+    killed(FaultIn("tree"), lambda: map_.run(log, **options))
     shutil.rmtree(map_.settings().scratch_folder)
     map_.run(log, **options)
     assert map_.fingerprint() == Model().run(first).run(second, overwrite=True).fingerprint()
 
 
 @pytest.mark.parametrize("pieces", [False, pytest.param(True, marks=pytest.mark.long)])
-def test_next_command_finishes_a_killed_import(wave, monkeypatch, pieces):
-    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0 if pieces else 1 << 40)
-    numbers = count()  # a step is known by its letters, so the tables' names must have no others
-    monkeypatch.setattr(
-        "db.importing.staging_tables.new_name", lambda t: f"ingest_import_{t}_{next(numbers):016}"
-    )
+def test_next_command_finishes_a_killed_import(wave, pieces):
+    wave.map.defaults["pieces_from"] = 0 if pieces else "1PB"
     restore = snapshot(wave.map)
     # InnoDB rolls the other statements back, and a kill before one is a kill after the last.
-    lasting = re.compile(r"(CREATE|ALTER|DROP|RENAME|COMMIT) .*stages\.importing")
+    lasting = re.compile(r"(CREATE|ALTER|DROP|RENAME|COMMIT) .*\| (load|coalesce|tree) \|")
     steps = [step for step in steps_of(wave.run) if lasting.match(step[0])]
-    steps = [step for step in steps if "runtime.workspace" not in step[0]]  # before the wave began
     assert len(steps) > 30
     for step in steps[pieces * (STRIDE // 2) :: STRIDE]:
         restore()
@@ -117,9 +93,8 @@ def test_next_command_finishes_a_killed_import(wave, monkeypatch, pieces):
         wave.assert_done(step)
 
 
-def test_finished_partitions_are_not_built_again(wave, monkeypatch):
-    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
-    killed(FaultIn("stages.importing.tree", 2), wave.run)
+def test_finished_partitions_are_not_built_again(wave):
+    killed(FaultIn("tree"), wave.run)
     with mock.patch.object(importing, "exchange", wraps=importing.exchange) as exchange:
         record = wave.run()
     assert [call.args[1].table for call in exchange.call_args_list] == []
@@ -129,7 +104,10 @@ def test_finished_partitions_are_not_built_again(wave, monkeypatch):
 
 
 def test_import_whose_bundles_are_gone_is_repaired_from_the_tables(wave, tmp_path):
-    killed(AfterExchange("ingest_next_payloads"), wave.run)
+    killed(
+        FaultIn("ALTER TABLE ingest_next_payloads", after=True),
+        partial(wave.run, pieces_from="1PB"),
+    )
     shutil.move(wave.log, tmp_path / "away")
     wave.map.smt()
     assert (wave.map.problems(), belongings(wave.map)) == ({}, wave.belongings)
@@ -166,7 +144,8 @@ def test_full_disk_gets_its_space_back_and_loses_nothing(wave, monkeypatch):
 def test_run_outlasts_kills_of_mysql(tmp_path_factory, tmp_path):
     with private_mysql(tmp_path_factory.mktemp("mysql")) as server:
         wave = Wave(Maps(url_of(server)).lend("innodb", tmp_path), tmp_path)
-        statements = ["DISCARD", "IMPORT", "EXCHANGE", "ingest_next_tree`?$"]
+        points = [f"load: ALTER TABLE * {verb}" for verb in ("DISCARD", "IMPORT", "EXCHANGE")]
+        points.append("RENAME TABLE * TO ingest_next_tree")
 
         def crash():
             with wave.map.connect() as db:
@@ -176,16 +155,7 @@ def test_run_outlasts_kills_of_mysql(tmp_path_factory, tmp_path):
             server.start()
             return lost_connection()
 
-        class Crashes(AfterExchange):
-            def _write(self, original, db, sql, rest):
-                self.fired = False
-                return super()._write(original, db, sql, rest)
-
-            def _is_due(self):
-                is_ours = statements and "stages.importing" in self.steps[-1][0]
-                return is_ours and re.search(statements[0], self._sql) and statements.pop(0)
-
-        with Crashes("", error=crash).armed():
+        with FaultsInTurn(*points, after=True, error=crash).armed() as fault:
             wave.run()
-        assert not statements
+        assert not fault.points
         wave.assert_done()

@@ -31,7 +31,7 @@ def test_import_stops_the_unit_for_one_rename_and_the_root(map_, log, unit, clie
         ("LOCK TABLES domain_payloads", False),
         ("RENAME TABLE domain_payloads", False),
         ("RENAME TABLE domain_payloads", True),
-        ("DROP TABLE IF stages.commit", False),
+        ("tidy: DROP TABLE", False),
     ],
 )
 def test_kill_in_the_switch_of_an_import(map_, log, unit, clients, place, after):

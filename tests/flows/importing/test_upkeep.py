@@ -8,7 +8,6 @@ import pytest
 from db.keys import key_ranges
 from stages.importing import upkeep
 from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled
-from tests.flows.importing.test_faults import AfterExchange
 from tests.flows.test_recovery import CUT
 from tests.support.clients import Clients
 from tests.support.faults import FaultIn, killed
@@ -48,7 +47,10 @@ def test_prune_is_imported_while_clients_ask(map_, tmp_path, monkeypatch):
 )
 def test_killed_prune_is_finished_either_way(map_, table, way):
     before = belongings(map_)
-    killed(AfterExchange(table), lambda: map_.prune(as_of=CUT, load="import"))
+    killed(
+        FaultIn(f"ALTER TABLE {table} EXCHANGE", after=True),
+        lambda: map_.prune(as_of=CUT, load="import"),
+    )
     map_.prune(as_of=CUT, load=way)
     assert (map_.fingerprint(), belongings(map_)) == (PRUNED, before)
     assert census_is_true(map_)

@@ -108,7 +108,6 @@ def test_twin_jobs_give_the_same_map(map_, log, monkeypatch):
 
     monkeypatch.setattr("tests.support.maps.Threads", Doubling)
     monkeypatch.setattr("stages.importing.tree.SMALLEST_SECTION", 100)
-    monkeypatch.setattr("stages.pieces.WORTH_KEEPING", 0)
     map_.run(log, on_duplicate="overwrite", load="import", workers=4, db_workers=2)
     assert not wait(twins, 60).not_done
     right = Model().run(BUNDLES[0]).run(*BUNDLES[1:], overwrite=True)
