@@ -42,6 +42,7 @@ services:
     entrypoint: [prefect, server, start, --host, 0.0.0.0]
     environment:
       PREFECT_HOME: /data/prefect
+      PREFECT_SERVER_API_AUTH_STRING: ingest:${PREFECT_PASSWORD:?put a password for the UI into .env}
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /data/ui
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_CORS_ALLOWED_ORIGINS: http://127.0.0.1:${PREFECT_PORT:-4200}
@@ -69,6 +70,7 @@ services:
     init: true
     environment:
       PREFECT_API_URL: http://prefect:4200/api
+      PREFECT_API_AUTH_STRING: ingest:${PREFECT_PASSWORD}
       INGEST_DB: mysql://root:${MYSQL_PASSWORD}@mysql/fpki
       INGEST_SOURCE: /source
       INGEST_STORE: /data/store

@@ -41,5 +41,4 @@ def serve(
     from runtime.prefect.schedule import read_schedule
 
     schedule = read_schedule(every, cron)
-    deployments = "flows.deployments.serving"
-    flows.serve.serve(settings, flags, port, schedule, watcher(), deployments, metrics_port)
+    flows.serve.serve(settings, flags, port, schedule, watcher(), metrics_port)

@@ -1,22 +1,17 @@
 """`ingest serve`: keep the servers up, and run the deployments until we are stopped."""
 
 import fcntl
-import json
-import os
 import re
 import socket
 import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 from uuid import UUID
 
 from common.errors import IngestError, Refused
-from common.files import write_whole
 from common.text import printable
 from flows.settings import load_settings
 from health.monitor import Monitor
@@ -24,14 +19,14 @@ from report.progress import Watcher
 from runtime.database import Server, explained
 from runtime.folder_checks import check_store, refuse_writing_into
 from runtime.prefect.client import (
-    SERVE_FILE,
-    SERVE_VERSION,
     Api,
     configured_server,
     first_line,
+    prefect_settings,
     without_password,
 )
 from runtime.prefect.schedule import Schedule
+from runtime.prefect.served import LOGIN_FILE, announced, new_login
 from runtime.prefect.server import PrefectServer
 from runtime.settings import Settings
 
@@ -51,13 +46,9 @@ def serve(
     port: int,
     schedule: Schedule | None,
     watcher: Watcher,
-    flows: str,
     metrics_port: int | None = None,
 ) -> None:
-    """`flags` are the settings from the command line. The runs get them as variables.
-
-    `flows` names the module that lists them, since Prefect must be set up before it is imported.
-    """
+    """`flags` are the settings from the command line. The runs get them as variables."""
     folder = settings.data_folder
     _check(settings, schedule)
     api, own_server = configured_server(watcher.warn), None
@@ -69,11 +60,11 @@ def serve(
                 address = stack.enter_context(monitor.listening(metrics_port))
                 watcher.say(f"Metrics are at {address}.")
             if not api:
-                own_server = stack.enter_context(PrefectServer(folder, port))
-                api = Api(own_server.url, folder / "prefect")
+                own_server = stack.enter_context(PrefectServer(folder, new_login(), port))
+                api = own_server.api
                 watcher.say("Starting the Prefect server.")
             stack.enter_context(api.in_use())
-            deployments = _deployments(import_module(flows), schedule)
+            deployments = _deployments(schedule)
             mysql = stack.enter_context(Server(settings, watcher))
             mysql.connect().close()
         if own_server:
@@ -81,7 +72,13 @@ def serve(
         dispatcher = _deploy(api, deployments, _variables(flags) | api.variables, folder, watcher)
         stack.callback(dispatcher.stop)
         if own_server:
-            stack.enter_context(_announced(folder, api.url))
+            stack.enter_context(announced(folder, api))
+            watcher.say(f"The UI asks for a login. It is the line in {folder / LOGIN_FILE}.")
+        elif not (prefect_settings().api.auth_string or prefect_settings().api.key):
+            watcher.warn(
+                "The Prefect server that your settings name asks for no login, so whoever reaches "
+                "it can change the map. Start it with PREFECT_SERVER_API_AUTH_STRING."
+            )
         watcher.say(f"Deployments: {', '.join(each.name for each in deployments)}.")
         if schedule:
             watcher.say(f"New bundles are picked up now, and then {schedule}.")
@@ -121,35 +118,26 @@ def _only_one_on(folder: Path) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _announced(folder: Path, url: str) -> Iterator[None]:
-    file = folder / SERVE_FILE
-    served = {"version": SERVE_VERSION, "api_url": url, "pid": os.getpid()}
-    write_whole(file, json.dumps(served).encode())
-    try:
-        yield
-    finally:
-        file.unlink(missing_ok=True)
-
-
 def _variables(flags: Mapping[str, object]) -> dict[str, str]:
     return {f"INGEST_{name.upper()}": str(each) for name, each in flags.items() if each is not None}
 
 
-def _deployments(flows: ModuleType, schedule: Schedule | None) -> list["RunnerDeployment"]:
+def _deployments(schedule: Schedule | None) -> list["RunnerDeployment"]:
     from prefect.deployments.runner import RunnerDeployment
     from prefect.types.entrypoint import EntrypointType
+
+    from flows.deployments.serving import DEPLOYED, SCHEDULED
 
     times = [schedule.for_prefect()] if schedule else []
     return [
         RunnerDeployment.from_flow(
             flow,
             name,
-            schedules=list(times) if name == flows.SCHEDULED else [],
+            schedules=list(times) if name == SCHEDULED else [],
             paused=False,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        for name, flow in sorted(flows.DEPLOYED.items())
+        for name, flow in sorted(DEPLOYED.items())
     ]
 
 

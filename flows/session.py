@@ -5,7 +5,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from health.monitor import after_run
 from runtime.database import explained
-from runtime.prefect.client import chosen_server
+from runtime.prefect.served import chosen_server
 from runtime.run import Run
 from stages.retries import repeat_flow
 from tasks.preparing import wind_up

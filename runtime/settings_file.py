@@ -1,4 +1,4 @@
-"""Reading ingest.toml, and the files that hold Prefect's settings."""
+"""Reading ingest.toml."""
 
 import re
 import tomllib
@@ -9,18 +9,14 @@ from typing import Any
 from common.errors import Refused
 
 
-def read_text(file: Path, encoding: str) -> str:
+def _read_toml(file: Path) -> dict[str, Any]:
     try:
-        return file.read_text(encoding)
+        text = file.read_text("utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise Refused(f"Cannot read the settings file {file}: {error.strerror}.") from None
     except UnicodeError:
         raise Refused(f"{file} is not UTF-8 text. Save it again with the encoding UTF-8.") from None
-
-
-def parse_toml(file: Path, text: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         number = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().split("\n")[-1]
@@ -44,7 +40,7 @@ def _shown(line: str) -> str:
 
 
 def read_settings_file(file: Path) -> dict[str, Any]:
-    table = parse_toml(file, read_text(file, "utf-8-sig"))
+    table = _read_toml(file)
     values = {name.replace("-", "_"): value for name, value in table.items()}
     for name in ("store", "scratch", "data_dir", "mysql_folder", "metrics_file"):
         if isinstance(values.get(name), str):

@@ -15,8 +15,8 @@ from tests.support.reference_data import shared  # noqa: F401
 
 gc.set_threshold(100_000)  # as the command does: each collection walks all of Prefect
 
-# Prefect reads its settings once in a process. They must not be the user's own.
-for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+# No test may reach the user's own map or Prefect server. Prefect reads its settings only once.
+for name in [name for name in os.environ if name.startswith(("INGEST_", "PREFECT_"))]:
     del os.environ[name]
 _PREFECT_HOME = tempfile.TemporaryDirectory(prefix="prefect-home-")
 os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
@@ -25,10 +25,6 @@ prefect_settings()
 
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch, tmp_path):
-    """No test may reach the user's own map, settings or Prefect server."""
-    for name in list(os.environ):
-        if name.startswith(("INGEST_", "PREFECT_API")):
-            monkeypatch.delenv(name)
     monkeypatch.setenv("PREFECT_PROFILES_PATH", str(tmp_path / "profiles.toml"))
     monkeypatch.chdir(tmp_path)
 

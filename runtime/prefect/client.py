@@ -1,14 +1,13 @@
-"""Choosing a Prefect server, and pointing Prefect's client at it.
+"""Pointing Prefect's client at a server.
 
 Prefect reads its settings when it is imported, so it is imported late, by `prefect_settings`.
 """
 
-import json
 import os
 import re
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from prefect.settings import Settings
 
 API_URL = "PREFECT_API_URL"
-SERVE_FILE, SERVE_VERSION = "serve.json", 1
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -116,10 +114,6 @@ def prefect_settings() -> "Settings":
         ) from None
 
 
-def chosen_server(data_folder: Path, warn: Callable[[str], None]) -> Api | None:
-    return configured_server(warn) or served_on(data_folder)
-
-
 def configured_server(warn: Callable[[str], None]) -> Api | None:
     """The server in Prefect's own settings."""
     in_settings, in_variable = prefect_settings().api.url, os.environ.get(API_URL)
@@ -135,17 +129,6 @@ def configured_server(warn: Callable[[str], None]) -> Api | None:
         f"Prefect's settings name {without_password(url)}, where no server answers "
         f"({without_password(reason)}). Going on without it."
     )
-    return None
-
-
-def served_on(data_folder: Path) -> Api | None:
-    """The server of the `ingest serve` that runs on this data folder."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        served = json.loads((data_folder / SERVE_FILE).read_text())
-        if served["version"] == SERVE_VERSION:
-            os.kill(served["pid"], 0)
-            server = Api(served["api_url"], data_folder / "prefect")
-            return None if server.why_unusable() else server
     return None
 
 

@@ -121,7 +121,7 @@ class Dispatcher:
         own = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "INFO"}
         with self._log.open("w") as log:
             process = start_tethered(
-                [sys.executable, "-P", "-m", "prefect.engine", str(run.id)],
+                [sys.executable, "-P", "-m", "flows.deployments", str(run.id)],
                 stdout=log,
                 stderr=log,
                 env={**os.environ, **self._environment, **own},

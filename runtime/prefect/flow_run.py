@@ -77,7 +77,10 @@ def run_flow(
         ):
             flow = Flow(command, f"ingest-{run.record.command.split()[-1]}", persist_result=False)
             started = _create_flow_run(context.client, flow, printable(title), parameters)
-            state: Any = flow_engine.run_flow(flow, started, {}, return_type="state")
+            # The parameters are only for show. With a deployment's id, the engine would wait on
+            # the server at its end.
+            started = started.model_copy(update={"parameters": {}, "deployment_id": None})
+            state: Any = flow_engine.run_flow(flow, started, return_type="state")
             if ending and state.type != ending.type:
                 insist_on(ending, started)
     except (Exception, PrefectSignal) as error:
@@ -125,8 +128,7 @@ def _create_flow_run(
         reply = client.request("POST", path, path_params={"id": deployment}, json=body)
     except httpx.HTTPStatusError:  # an account may not be allowed to deploy
         return client.create_flow_run(flow, name, shown, state=Pending())
-    # With a deployment's id, the engine would wait on the server at its end.
-    return FlowRun.model_validate(reply.json() | {"deployment_id": None})
+    return FlowRun.model_validate(reply.json())
 
 
 def insist_on(state: State[Any], run: FlowRun) -> None:

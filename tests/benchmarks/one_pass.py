@@ -211,7 +211,7 @@ def main():
     if given.trials == ["inputs"]:
         return
     mysql = PrivateServer(home / "mysql", Tuning(given.pool << 20, doublewrite=False), print)
-    with PrefectServer(home / "data", temporary=True) as prefect:
+    with PrefectServer(home / "data", login=None) as prefect:
         try:
             bench = Bench(home, mysql.start(), prefect.url, given.load)
             prefect.wait()

@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from runtime.prefect.served import LOGIN_FILE
 from tests.support.maps import PROGRAM
-from tests.support.prefect import Api, eventually
+from tests.support.prefect import Api, eventually, prepare_history
 
 
 class Command:
@@ -59,6 +60,8 @@ class Command:
 
 class Serve(Command):
     def __init__(self, map_, *arguments, **environment):
+        self.login_file = map_.defaults["data_dir"] / LOGIN_FILE
+        prepare_history(self.login_file.parent)
         super().__init__(map_, "serve", "--port", 0, *arguments, **environment)
 
     def __enter__(self):
@@ -67,7 +70,8 @@ class Serve(Command):
         except BaseException:
             self.process.kill()
             raise
-        self.api = Api(f"{self.address}/api")
+        self.login = self.login_file.read_text().strip() if self.login_file.exists() else None
+        self.api = Api(f"{self.address}/api", self.login and tuple(self.login.split(":")))
         return self
 
     def deployment(self, name):

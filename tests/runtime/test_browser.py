@@ -31,6 +31,10 @@ def test_the_ui_starts_a_run_shows_its_artifacts_and_cancels_a_command(map_, pag
     write_bundle(source, 300, 300)
     page.on("request", lambda request: asked.append(request.url))
     with Serve(map_, "--source", source) as serve:
+        page.goto(f"{serve.address}/v2/runs")
+        page.locator("input[type=password]").fill(serve.login)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("link", name="Deployments")).to_be_visible()
         page.goto(
             f"{serve.address}/v2/deployments/deployment/{serve.deployment('one-log')['id']}/run"
         )

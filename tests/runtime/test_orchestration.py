@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from synthetic.workload import write_bundle
-from tests.flows.running import Command, Relay, Serve, are_gone, commit_held_up, load_held_up
+from tests.flows.running import Command, Relay, are_gone, commit_held_up, load_held_up
 from tests.support.maps import Maps
 from tests.support.mysql import private_mysql, url_of
 from tests.support.prefect import Api, eventually
@@ -175,6 +175,7 @@ def test_damage_fails_the_flow_run(map_, log, prefect_api):
     api = Api(prefect_api)
     run = api.runs()[0]
     assert (run["name"], run["state_type"]) == ("verify", "FAILED")
+    assert run["parameters"]["folders"] == [str(log)]
     assert "Found " in api.log(run)
     assert api.log_ends_with_the_result(run)
 
@@ -189,27 +190,6 @@ def test_a_cancel_after_the_commit_changes_nothing(map_, log, prefect_api):
             time.sleep(3)  # the run looks for it each second
         assert command.status() == 0
     assert api.state(run)["type"] == "COMPLETED"
-
-
-@pytest.mark.long
-def test_a_server_with_a_login(map_, log, tmp_path, monkeypatch):
-    login = {"PREFECT_API_AUTH_STRING": "me:s3cret"}
-    monkeypatch.setenv("PREFECT_SERVER_API_AUTH_STRING", "me:s3cret")
-    with Serve(map_, "--source", log.parent, **login) as serve:
-        with pytest.raises(httpx.HTTPStatusError, match="401"):
-            serve.api.runs()
-        api = serve.api = Api(serve.api.url, ("me", "s3cret"))
-        served = serve.start("all-logs")
-        assert api.final_state(served)["message"].startswith("200 rows")
-        assert "timing" in api.artifacts(served)
-        eventually(lambda: "commit xenon2025h1 wave 1" in api.tasks(served))
-        for wrong in ({}, {"PREFECT_API_AUTH_STRING": "me:wr0ng"}):
-            refused = map_.cli("verify", status=2, **wrong).stderr
-            assert "wants a login" in refused
-            assert "wr0ng" not in refused
-        map_.cli("verify", PREFECT_API_URL=api.url, **login)
-        assert api.runs()[0]["state"]["message"].startswith("The map is sound.")
-    assert "s3cret" not in serve.output
 
 
 def test_without_a_server_a_run_starts_none_and_asks_none(map_, log, tmp_path):

@@ -11,8 +11,8 @@ import pytest
 
 from common.errors import Refused
 from db.lock import take_lock
-from runtime.prefect.client import served_on
 from runtime.prefect.schedule import read_schedule
+from runtime.prefect.served import served_on
 from synthetic.workload import write_bundle
 from tests.flows.running import Command, Serve, are_gone, commit_held_up, load_held_up
 from tests.support.prefect import eventually
@@ -175,6 +175,7 @@ def test_two_hosts_share_a_server_and_a_new_start_clears_up(new_map, source, pre
     shared = {"PREFECT_API_URL": prefect_api}
     with Serve(map_, "--source", source, "--cron", "0 3 1 1 *", **shared) as serve:
         assert serve.api.url == prefect_api
+        assert "asks for no login" in serve.output
         serve.says("pick-up: Completed. 100 rows")  # at its start, long before the schedule
         write_bundle(source, 100, 50)
         with load_held_up(map_) as reached:

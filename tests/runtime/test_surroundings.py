@@ -2,16 +2,13 @@
 
 import os
 import socket
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from common.errors import Refused
-from runtime.prefect.app import migrate
 from runtime.prefect.client import configured_server
-from runtime.prefect.server import STAMP, PrefectServer
+from runtime.prefect.server import OUR_MARK, PrefectServer
 from tests.support.prefect import Api
 
 
@@ -90,31 +87,18 @@ def test_a_database_that_is_not_ours_is_left_alone(tmp_path):
     theirs = [home / "prefect.db", home / "prefect.db.backup"]
     for file in theirs:
         file.write_text("theirs")
-    with PrefectServer(tmp_path, temporary=True) as server:
+    with PrefectServer(tmp_path, None) as server:
         server.wait()
         assert Api(server.url).runs() == []
     assert [file.read_text() for file in theirs] == ["theirs"] * 2
-    assert not (home / STAMP).exists()
+    assert not (home / OUR_MARK).exists()
 
 
-@pytest.mark.parametrize("damage", ["header", "pages", "cut", "empty"])
-def test_a_damaged_history_is_set_aside(tmp_path, prefect_api, capsys, damage):
-    """`prefect_api` has left the template from which a history begins."""
-    database, backup = tmp_path / "prefect.db", tmp_path / "prefect.db.backup"
-    backup.touch()
-    migrate(database)
-    whole = database.read_bytes()
-    half = len(whole) // 2
-    damaged = {
-        "header": b"junk" * 4 + whole[16:],
-        "pages": whole[:half] + b"\xff" * half,
-        "cut": whole[:half],
-        "empty": b"",
-    }[damage]
-    database.write_bytes(damaged)
-    migrate(database)
-    assert "is damaged, so a new one begins" in capsys.readouterr().out
-    assert [file.read_bytes() for file in tmp_path.glob("damaged-*.db")] == [damaged]
-    with closing(sqlite3.connect(database)) as db:
-        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    assert backup.exists()
+@pytest.mark.slow
+def test_a_damaged_history_is_refused_with_the_way_out(tmp_path):
+    (home := tmp_path / "prefect").mkdir()
+    (home / OUR_MARK).touch()
+    (home / "prefect.db").write_bytes(b"junk" * 1000)
+    with PrefectServer(tmp_path, None) as server, pytest.raises(Refused, match=f"delete {home}:"):
+        server.wait()
+    assert "file is not a database" in (home / "server.log").read_text()

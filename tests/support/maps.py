@@ -23,7 +23,7 @@ from report.progress import Watcher
 from tests.support.fingerprint import fingerprint
 
 AS_OF = "2027-01-15T08:00:00Z"
-PROGRAM = [sys.executable, "-m", "cli"]
+PROGRAM = [sys.executable, "-P", "-m", "cli"]
 CHECKOUT = Path(__file__).parents[2]
 
 

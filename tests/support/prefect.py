@@ -1,18 +1,56 @@
 """A real Prefect server for the tests, and a way to ask it things without importing Prefect."""
 
+import fcntl
+import os
 import re
+import shutil
+import sqlite3
 import time
+from contextlib import ExitStack, closing
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import mock
 
 import httpx
 import pytest
 
-from runtime.prefect.server import PrefectServer
+from common.files import appearing_whole
+from runtime.prefect.server import OUR_MARK, PrefectServer
+
+# Migrating an empty history takes longer than most tests, so it is done once for all of them.
+_EMPTY_HISTORY = Path(__file__).parents[2] / "build" / f"prefect-{version('prefect')}.db"
+_API_ALONE = {"PREFECT_SERVER_UI_ENABLED": "false"}
+
+
+def prepare_history(data_folder):
+    _EMPTY_HISTORY.parent.mkdir(exist_ok=True)
+    with _EMPTY_HISTORY.with_suffix(".lock").open("w") as lock, TemporaryDirectory() as first:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not _EMPTY_HISTORY.exists():
+            with (
+                mock.patch.dict(os.environ, _API_ALONE),
+                PrefectServer(Path(first), None) as server,
+            ):
+                server.wait()
+            with (
+                closing(sqlite3.connect(f"{first}/prefect/prefect.db")) as made,
+                appearing_whole(_EMPTY_HISTORY) as copy,
+            ):
+                made.execute("VACUUM INTO ?", [str(copy)])
+    if not (home := data_folder / "prefect").exists():
+        home.mkdir(0o700, parents=True)
+        (home / OUR_MARK).touch()
+        shutil.copyfile(_EMPTY_HISTORY, home / "prefect.db")
 
 
 @pytest.fixture(scope="session")
 def prefect_api(tmp_path_factory):
-    """The API's URL. Give it to a command as PREFECT_API_URL."""
-    with PrefectServer(tmp_path_factory.mktemp("prefect"), temporary=True) as server:
+    """The URL of a user's own server, with no login. Give it to a command as PREFECT_API_URL."""
+    prepare_history(folder := tmp_path_factory.mktemp("prefect"))
+    with ExitStack() as stack:
+        with mock.patch.dict(os.environ, _API_ALONE):
+            server = stack.enter_context(PrefectServer(folder, None))
         server.wait()
         yield server.url
 
