@@ -6,7 +6,6 @@ SHELL := bash
 unexport PYTHONDONTWRITEBYTECODE
 
 PYTHON ?= python3
-PIP_ZIPAPP ?= https://bootstrap.pypa.io/pip/pip.pyz
 # Each process of the tests starts servers of its own.
 PARALLEL ?= -n auto --maxprocesses 4 --dist loadfile
 PYTEST_ARGS ?=
@@ -21,14 +20,13 @@ CARGO := $(BIN)/python native/toolchain.py
 BUILT_FROM := pyproject.toml constraints.txt native/Cargo.toml $(shell find native/src)
 PYTEST := $(BIN)/python -m pytest $(PYTEST_ARGS)
 
-.PHONY: help install dev demo test test-slow test-long test-storage lint reference
+.PHONY: help install dev demo test test-slow test-storage lint reference
 
 help:
 	@echo "make demo          ingest a synthetic log and show the result"
 	@echo "make install       install the ingest command as $(BIN)/ingest"
 	@echo "make test          the tests, against a real MySQL and Prefect server"
-	@echo "make test-slow     the tests that need a browser, a cluster or many runs"
-	@echo "make test-long     the longest tests, which CI leaves out"
+	@echo "make test-slow     the tests that need a browser, rsync, fio, a cluster or many runs"
 	@echo "make test-storage  the storage tests, in a QEMU guest"
 	@echo "make lint          ruff, mypy, the import rules, rustfmt and clippy"
 	@echo "make reference     write docs/reference.md from the commands and settings"
@@ -46,10 +44,7 @@ test: dev
 	$(PYTEST) $(PARALLEL)
 
 test-slow: dev
-	$(PYTEST) $(PARALLEL) -m 'slow and not long'
-
-test-long: dev
-	$(PYTEST) $(PARALLEL) -m long
+	$(PYTEST) $(PARALLEL) -m 'slow or needs'
 
 test-storage: dev
 	$(PYTEST) -m guest tests/guest
@@ -78,16 +73,8 @@ reference: dev
 $(BIN)/uv: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
-# Debian and Ubuntu ship Python without ensurepip. Then pip comes from the system's pip, or
-# from its makers.
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "This needs Python 3.11 or later. Name one: make PYTHON=python3.12"; exit 1; }
-	$(PYTHON) -m venv --without-pip .venv
-	@{ $(BIN)/python -m ensurepip --default-pip || \
-		$(PYTHON) -m pip --python $(BIN)/python install pip; } >/dev/null 2>&1 || \
-	{ echo "This Python has no pip. Fetching $(PIP_ZIPAPP)." && \
-		$(BIN)/python -c 'import sys, urllib.request as web; web.urlretrieve(*sys.argv[1:])' \
-			$(PIP_ZIPAPP) .venv/pip.pyz 2>/dev/null && \
-		$(BIN)/python .venv/pip.pyz install --quiet --ignore-installed pip; } || \
-	{ echo "Could not get pip. Install your system's python3-venv, and try again."; exit 1; }
+	@$(PYTHON) -m venv .venv || \
+		{ echo "This needs Python's venv module. On Debian and Ubuntu, install python3-venv."; exit 1; }

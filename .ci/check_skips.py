@@ -1,4 +1,4 @@
-"""List the skipped tests in pytest's JUnit report. Fail for any that could have run."""
+"""List the tests that ran in none of these JUnit reports of pytest. Fail if one could have run."""
 
 import sys
 from pathlib import Path
@@ -8,13 +8,21 @@ from xml.etree import ElementTree
 NO_REFERENCE_DATA = "the reference data is not beside the checkout"
 has_reference_data = (Path(__file__).absolute().parents[2] / "shared").is_dir()
 
-cases = list(ElementTree.parse(sys.argv[1]).iter("testcase"))
-reasons = []
-for case in cases:
-    for skip in case.iter("skipped"):
-        reasons.append(skip.get("message"))
-        print(f"Skipped {case.get('classname')}.{case.get('name')}: {reasons[-1]}")
-if len(reasons) == len(cases):
-    sys.exit(f"No test ran in {sys.argv[1]}.")
-if wrong := [each for each in reasons if has_reference_data or each != NO_REFERENCE_DATA]:
+ran, skipped = set(), {}
+for report in sys.argv[1:]:
+    ran_here = set()
+    for case in ElementTree.parse(report).iter("testcase"):
+        name = f"{case.get('classname')}.{case.get('name')}"
+        if (skip := case.find("skipped")) is None:
+            ran_here.add(name)
+        else:
+            skipped[name] = skip.get("message")
+    if not ran_here:
+        sys.exit(f"No test ran in {report}.")
+    ran |= ran_here
+
+reasons = {name: reason for name, reason in skipped.items() if name not in ran}
+for name, reason in reasons.items():
+    print(f"Skipped {name}: {reason}")
+if wrong := [each for each in reasons.values() if has_reference_data or each != NO_REFERENCE_DATA]:
     sys.exit(f"{len(wrong)} of these tests must not be skipped.")

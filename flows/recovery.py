@@ -44,7 +44,7 @@ def finish_open_work(run: Run) -> None:
         change_map(run, intent)
     if run.journal.state.damage == "tables":
         found = change_map(run, Repair())
-        end_repair(run.journal, found, run.note)
+        end_repair(run.journal, found.counts, run.note)
 
 
 def coalesce_only(run: Run) -> None:

@@ -1,6 +1,6 @@
 """What only a MyISAM map needs: its keys rebuilt, and its tables repaired after a crash."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from common.text import count_text
 from db import ledger, myisam
@@ -9,7 +9,6 @@ from db.journal import Journal, Prune
 from db.keys import count_rows
 from db.pieces import forget_pieces
 from stages.stage import Stage
-from stages.verify.problems import Problems
 
 _SIGNS_OF_LOSS = {"damaged_certificate", "missing_parent", "dangling_link"}
 
@@ -42,8 +41,9 @@ def repair_tables(stage: Stage, journal: Journal) -> None:
         _read_all_again(stage.db, stage.note)
 
 
-def end_repair(journal: Journal, found: Problems, note: Callable[[str], None]) -> None:
-    if found.counts.keys() & _SIGNS_OF_LOSS:
+def end_repair(journal: Journal, problems: Iterable[str], note: Callable[[str], None]) -> None:
+    """`problems` are the kinds of problem that the repair found."""
+    if _SIGNS_OF_LOSS.intersection(problems):
         _read_all_again(journal.db, note)
     else:
         note(

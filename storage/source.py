@@ -9,6 +9,7 @@ from common.errors import Refused
 from common.text import printable
 from ctmap.bundles import BUNDLE_FOLDER, sort_out
 from ctmap.logs import Log, folders_named, log_in, log_url
+from storage import rsync
 
 _PLUG_IN = "Is the disk plugged in and mounted? If so, correct --source."
 # Folders that a disk, a desktop or a NAS keeps for itself, and that only their owner may read.
@@ -96,9 +97,6 @@ def _cannot_read(place: str, error: OSError) -> str:
 
 
 def _list_remote(source: str, loose: bool) -> _Listing:
-    # Imported late: storage.copying imports this module.
-    from storage.copying import rsync
-
     bundled = rsync.any_case(BUNDLE_FOLDER)
     rules = ["+ /*", f"+ /*/{bundled}", f"+ /*/{bundled}/[0-9]*", f"+ /*/*.{rsync.any_case('csv')}"]
     files, failures = rsync.list_readable(source, [*rules, "- *"])

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from runtime.prefect.client import prefect_settings
+from storage.commands import installed
 from tests.support.maps import Maps
 from tests.support.mysql import running_mysql
 from tests.support.prefect import prefect_api  # noqa: F401
@@ -21,6 +22,12 @@ for name in [name for name in os.environ if name.startswith(("INGEST_", "PREFECT
 _PREFECT_HOME = tempfile.TemporaryDirectory(prefix="prefect-home-")
 os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
 prefect_settings()
+
+
+def pytest_runtest_setup(item):
+    needed = [program for mark in item.iter_markers("needs") for program in mark.args]
+    if absent := [program for program in needed if not installed(program)]:
+        pytest.skip(f"not installed: {', '.join(absent)}")
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,6 @@ from ctmap.bundle_file import checksum_of
 from ctmap.logs import BUNDLE_FOLDER, Bundle, Log
 from storage.copying import local, manifest, remote
 from storage.copying.folder import (
-    Stopped,
     entry_for,
     folders_of,
     has_odd_time,
@@ -28,6 +27,7 @@ from storage.copying.job import CopyResult, Job
 from storage.copying.overlap import folder_in_store, refuse_remote_view
 from storage.filesystem import is_spinning
 from storage.source import is_remote
+from storage.stopping import Stopped
 
 # Under the ten logins at a time that sshd takes by default.
 _PARALLEL_STREAMS = 4

@@ -24,20 +24,12 @@ STAGING_PREFIX = ".partial-"
 _TIMES_THAT_ALL_DISKS_KEEP = range(347_155_200 * 10**9, 2**31 * 10**9)
 
 
-class Stopped(Exception):
-    """The caller asked to stop."""
-
-
 class Arrival(NamedTuple):
     """A whole copy that still has its temporary name."""
 
     bundle: Bundle
     temporary: Path
     digest: str
-
-
-def never() -> bool:
-    return False
 
 
 def require_store(store: Path) -> None:

@@ -8,8 +8,9 @@ from pathlib import Path
 from common.errors import IngestError
 from common.text import printable
 from ctmap.logs import Bundle, Log
-from storage.copying.folder import Arrival, Stopped, publish
+from storage.copying.folder import Arrival, publish
 from storage.copying.syncing import SyncFiles, sync_each
+from storage.stopping import Stopped
 
 CHANGED = "it changed after the source was listed"
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from common.errors import Refused
 from common.text import printable
 from ctmap.logs import Bundle, Log
-from storage.copying import rsync
-from storage.copying.folder import STAGING_PREFIX, folders_of, never, require_store
+from storage import rsync
+from storage.copying.folder import STAGING_PREFIX, folders_of, require_store
 from storage.source import is_remote
+from storage.stopping import never
 
 
 def folder_in_store(log: Log, bundles: Sequence[Bundle], store: Path) -> Path:

@@ -11,7 +11,7 @@ from common.errors import Refused
 from common.text import printable
 from ctmap.bundle_file import checksum_of
 from ctmap.logs import Bundle
-from storage.copying import rsync
+from storage import rsync
 from storage.copying.folder import Arrival, folders_of, has_odd_time, is_as_listed
 from storage.copying.job import CHANGED, Job
 

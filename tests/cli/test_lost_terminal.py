@@ -44,7 +44,6 @@ def in_its_load(map_, tmp_path, prefect_api):
         process.kill()
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("connect", [pty.openpty, os.pipe])
 def test_a_run_goes_on_when_nobody_reads(map_, in_its_load, connect):
     ours, theirs = connect()

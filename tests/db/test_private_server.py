@@ -34,7 +34,6 @@ def crash(server):
     return lost_connection()
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("engine", ["innodb", "myisam"])
 def test_run_outlasts_crashes_of_mysql(server, tmp_path, engine):
     map_, log = (

@@ -103,7 +103,7 @@ def test_same_command_finishes_a_killed_wave(map_, log, every):
         assert map_.scratch_files() == []
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "steps"),
     # The other steps are those of the test above.
@@ -152,7 +152,7 @@ def test_same_command_finishes_a_killed_wave_from_its_pieces(map_, log):
         assert map_.scratch_files() == []
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [Killed, lost_connection])
 def test_faults_in_a_flow_run_on_a_prefect_server(map_, log, prefect_api, error):
     map_.run(log, limit_bundles=1)

@@ -237,7 +237,6 @@ def assert_counted_and_sound(map_, source):
     assert map_.verify(bundles=True, source=str(source)).problems.counts == {}
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(("seed", "engine"), [(3, "innodb"), (11, "innodb"), (5, "myisam")])
 def test_no_false_alarm_through_kills_overwrites_and_prunes(new_map, tmp_path, seed, engine):
     map_, source, bundles = new_map(engine), tmp_path / "source", tangled_bundles(seed, 5, 15)

@@ -18,7 +18,7 @@ def test_docker_build_is_given_every_package():
     assert given >= {*PACKAGES, "native"}
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_wheel_from_the_sdist_is_whole_and_runs_outside_the_checkout(tmp_path, monkeypatch):
     # A folder that stays, so that the crate's dependencies are compiled once.
     monkeypatch.setenv("CARGO_TARGET_DIR", str(CHECKOUT / "native" / "target" / "packaging"))

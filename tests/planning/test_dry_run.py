@@ -112,9 +112,7 @@ def test_a_sample_follows_the_log_and_takes_the_files_that_are_there(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "waves", [[20_000], pytest.param([70_000, 30_000], marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("waves", [[20_000], [70_000, 30_000]])
 def test_the_space_forecast_holds_within_15_percent(new_map, tmp_path, waves):
     map_, first = new_map(None), 0
     for rows in waves:

@@ -24,7 +24,6 @@ def page():
         yield browser.new_page(viewport={"width": 1400, "height": 1500})
 
 
-@pytest.mark.long
 def test_the_ui_starts_a_run_shows_its_artifacts_and_cancels_a_command(map_, page, tmp_path):
     source, asked = tmp_path / "source", []
     log = write_bundle(source, 0, 300)

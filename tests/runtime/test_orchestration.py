@@ -91,7 +91,7 @@ def test_a_stopped_run_ends_its_workers_and_shows_as_cancelled(map_, log, prefec
     assert not map_.problems()
 
 
-@pytest.mark.long
+@slow
 @pytest.mark.parametrize("failure", [Relay.cut, Relay.fall_silent])
 def test_losing_the_server_does_not_change_the_result(new_map, log, prefect_api, failure):
     map_, undisturbed = new_map(), new_map()
@@ -108,7 +108,7 @@ def test_losing_the_server_does_not_change_the_result(new_map, log, prefect_api,
     assert map_.fingerprint() == undisturbed.fingerprint()
 
 
-@pytest.mark.long
+@slow
 def test_a_silent_server_does_not_keep_an_interrupted_run_alive(map_, log, prefect_api):
     never = {"PREFECT_API_REQUEST_TIMEOUT": "3600"}
     with (

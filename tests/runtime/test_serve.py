@@ -99,7 +99,7 @@ def test_each_deployment_does_its_work_in_turn(map_, source, tmp_path):
     assert not (map_.folder / "data" / "serve.json").exists()
 
 
-@pytest.mark.long
+@slow
 def test_a_served_run_can_be_cancelled_and_outlasts_the_server(map_, source):
     with Serve(map_, "--source", source) as serve:
         [server] = serve.descendants()
@@ -150,7 +150,7 @@ def test_the_schedule_picks_up_a_new_bundle_and_missed_runs_do_not_pile_up(map_,
     assert not map_.problems()
 
 
-@pytest.mark.long
+@slow
 def test_a_late_cancel_changes_nothing_and_a_form_speaks_of_its_fields(map_, source):
     with Serve(map_, "--source", source) as serve:
         with commit_held_up(map_) as reached:
@@ -168,7 +168,7 @@ def test_a_late_cancel_changes_nothing_and_a_form_speaks_of_its_fields(map_, sou
         assert "2025-01-31" in fields["as_of"]["description"]
 
 
-@pytest.mark.long
+@slow
 def test_two_hosts_share_a_server_and_a_new_start_clears_up(new_map, source, prefect_api, tmp_path):
     map_, other = new_map(), new_map()
     other.defaults["data_dir"] = tmp_path / "other"

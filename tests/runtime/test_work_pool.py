@@ -17,7 +17,7 @@ from tests.support.prefect import Api, eventually
 PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_worker_runs_the_flows_and_one_pick_up_waits_at_most(map_, prefect_api, tmp_path):
     write_bundle(tmp_path / "source", 0, 100)
     shutil.copy(CHECKOUT / "prefect.yaml", tmp_path)

@@ -7,7 +7,7 @@ from isal import igzip
 from tests.support.logs import ca, cert, sha
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_domain_with_a_million_certificates(map_, tmp_path):
     # Trailing bytes are hashed too, so each makes another certificate.
     leaf, issuer, ids = cert("popular.example").der, ca("Issuer"), []

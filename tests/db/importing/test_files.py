@@ -132,7 +132,7 @@ def test_across_a_page_of_descriptors(db, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page_size", [pytest.param("32K", marks=pytest.mark.long), "64K"])
+@pytest.mark.parametrize("page_size", ["32K", "64K"])
 def test_larger_pages(page_size, tmp_path):
     """The largest with those of F-PKI's settings that bear on it."""
     fpki = "--local-infile=OFF", "--innodb-flush-method=O_DIRECT", "--innodb-log-checksums=OFF"

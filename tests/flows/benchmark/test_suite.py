@@ -16,7 +16,7 @@ def _threads(monkeypatch):
     monkeypatch.setattr("runtime.workspace.LocalPool", Threads)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_sweep_gives_one_root_and_leaves_the_users_database_alone(map_, tmp_path):
     bundles, before = tangled_bundles(51, 3), map_.sql("SHOW DATABASES")
     plan = Plan(write_log(tmp_path / "source", *bundles), db_workers=[2], more=[25], verify=True)
@@ -84,7 +84,7 @@ def test_one_grant_is_enough_and_a_stop_keeps_the_finished_trials(map_, tmp_path
     assert map_.sql("SHOW DATABASES") == before
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_whole_command_is_timed_beside_its_stages(map_, tmp_path, prefect_api, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", prefect_api)
     monkeypatch.setenv("PYTHONPATH", str(CHECKOUT))

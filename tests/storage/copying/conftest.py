@@ -1,6 +1,6 @@
 import pytest
 
-from tests.storage.copying.sources import make_log, running_sshd
+from tests.storage.copying.sources import make_log, needs_ssh, running_sshd
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def host(ssh_command, monkeypatch):
     return "127.0.0.1:"
 
 
-@pytest.fixture(params=["local", "ssh"])
+@pytest.fixture(params=["local", pytest.param("ssh", marks=needs_ssh)])
 def source(request, origin):
     """The source of `origin`, reached in each of the two ways."""
     prefix = request.getfixturevalue("host") if request.param == "ssh" else ""

@@ -16,6 +16,7 @@ import pytest
 from storage.commands import search_path
 
 FOLDER = "https:__ct.example_logs_xenon2025h1"
+needs_ssh = pytest.mark.needs("rsync", "ssh", "ssh-keygen", "sshd")
 MTIME_NS = 1_700_000_000_987_654_321
 
 
@@ -49,9 +50,6 @@ def free_port() -> int:
 @contextmanager
 def running_sshd(folder: Path) -> Iterator[str]:
     """Yields the value of RSYNC_RSH with which 127.0.0.1 is this server."""
-    programs = {n: shutil.which(n, path=search_path()) for n in ("sshd", "ssh-keygen", "rsync")}
-    if absent := [name for name, path in programs.items() if not path]:
-        pytest.skip(f"not installed: {', '.join(absent)}")
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)  # as its service would
     key, port, log = folder / "key", free_port(), folder / "log"
@@ -67,7 +65,8 @@ def running_sshd(folder: Path) -> Iterator[str]:
         f"UserKnownHostsFile {folder / 'known'}\nKexAlgorithms curve25519-sha256\n"
     )
     log.touch()
-    server = subprocess.Popen([programs["sshd"], "-D", "-f", folder / "sshd_config", "-E", log])
+    sshd = shutil.which("sshd", path=search_path())  # it must be started by its whole path
+    server = subprocess.Popen([sshd, "-D", "-f", folder / "sshd_config", "-E", log])
     try:
         wait_for(lambda: "listening" in log.read_text() or server.poll() is not None)
         assert server.poll() is None, log.read_text()

@@ -12,7 +12,9 @@ import pytest
 from common.errors import IngestError, Refused
 from storage.copying import copy_bundles, delete_copies
 from storage.source import list_logs
-from tests.storage.copying.sources import FOLDER, contents, free_port, make_log, wait_for
+from tests.storage.copying.sources import FOLDER, contents, free_port, make_log, needs_ssh, wait_for
+
+pytestmark = needs_ssh
 
 
 def test_hostile_names_stay_names(host, tmp_path, store):

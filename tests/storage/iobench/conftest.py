@@ -2,13 +2,9 @@ import os
 
 import pytest
 
-from storage.iobench import fio
 
-
-@pytest.fixture(params=["builtin", "fio"])
+@pytest.fixture(params=["builtin", pytest.param("fio", marks=pytest.mark.needs("fio"))])
 def method(request):
-    if request.param == "fio" and not fio.is_installed():
-        pytest.skip("fio is not installed")
     return request.param
 
 

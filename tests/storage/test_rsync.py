@@ -2,7 +2,7 @@ import errno
 
 import pytest
 
-from storage.copying.rsync import receiving_error
+from storage.rsync import receiving_error
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from common.errors import Refused
 from common.tether import start_tethered
 from common.text import printable
 from storage import commands
-from storage.copying.folder import Stopped, never
+from storage.stopping import Stopped, never
 
 SOME_FILES_FAILED = (23, 24)  # exit statuses: an error on a file, a file vanished
 CHECK_SSH = "Check that `ssh HOST rsync --version` works without a prompt (RSYNC_RSH sets options)."
