@@ -1,12 +1,16 @@
 """Whether a certificate is in the map, or why not, as `ingest cert` gives it."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
 from answers.proof import answered_names, entry_of
 from common.text import printable, time_text
+from ctlog.binding import is_final_of
 from ctmap.certificate import names_in
+from ctmap.der import Unreadable, element
 from ctmap.description import describe
 from ctmap.ids import digest
 from ctmap.names import linked_names
@@ -16,7 +20,7 @@ from db.connection import Database
 from db.questions import ledger_times, linked_that_expire, stored_ders
 from db.served import ServedMap
 
-_NAMES_SEARCHED = 3  # for a precertificate, which has them all
+_NAMES_SEARCHED = 3  # a twin has all the names, so a few are enough
 
 
 def certificate(db: Database, id_: bytes, der: bytes | None = None) -> dict[str, Any]:
@@ -26,7 +30,7 @@ def certificate(db: Database, id_: bytes, der: bytes | None = None) -> dict[str,
     der = der or stored
     found = (describe(der) if der else {}) | {"id": id_.hex(), "present": stored is not None}
     if stored is None:
-        twin = _twin(db, der, found) if der else None
+        twin = _twin(db, der) if der else None
         reason, text = _why_absent(db, found, twin)
         if reason == "not_ingested" and served.state.unfinished:
             text += f" It may also come with {served.state.unfinished}, which is unfinished."
@@ -58,15 +62,41 @@ def _is_in_root(served: ServedMap, id_: bytes, name: bytes) -> bool:
     return entry.valid and id_ in entry.certs
 
 
-def _twin(db: Database, der: bytes, described: dict[str, Any]) -> dict[str, Any] | None:
-    """A certificate's precertificate, or the other way round. Logs often have only one."""
-    expiration = datetime.fromisoformat(described["not_after"])
-    for name in islice(sorted(names_in(der)), _NAMES_SEARCHED):
-        for other in map(describe, linked_that_expire(db, digest(name), expiration)):
-            is_alike = all(other[key] == described[key] for key in ("serial", "subject", "names"))
-            if is_alike and other["precertificate"] != described["precertificate"]:
+def as_stored(db: Database, der: bytes) -> bytes:
+    """The certificate with the bytes that the map has for it, or else without trailing bytes.
+
+    Files and logs add bytes after a certificate, and OpenSSL shortens a padded outer length.
+    Each of those changes the id.
+    """
+    start, end = element(der, 0, len(der))
+    for form in (der, der[:end]):
+        if stored_ders(db, [digest(form)]):
+            return form
+    for other in _alike(db, der):
+        with suppress(Unreadable):
+            if other[slice(*element(other, 0, len(other)))] == der[start:end]:
                 return other
+    return der[:end]
+
+
+def _twin(db: Database, der: bytes) -> dict[str, Any] | None:
+    """A certificate's precertificate, or the other way round. Logs often have only one."""
+    for other in _alike(db, der):
+        if is_final_of(other, der, None) or is_final_of(der, other, _parent(db, digest(other))):
+            return describe(other)
     return None
+
+
+def _alike(db: Database, der: bytes) -> Iterator[bytes]:
+    """The stored certificates that share a name and the expiry with this one."""
+    expiration = datetime.fromisoformat(describe(der)["not_after"])
+    for name in islice(sorted(names_in(der)), _NAMES_SEARCHED):
+        yield from linked_that_expire(db, digest(name), expiration)
+
+
+def _parent(db: Database, id_: bytes) -> bytes | None:
+    parent = stored_parents(db, [id_]).get(id_, b"")
+    return stored_ders(db, [parent]).get(parent) if any(parent) else None
 
 
 def _why_absent(

@@ -3,7 +3,7 @@
 import json as jsons
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from common.text import count_text, printable
 from ctmap.logs import Log, choose_folders, read_log
 
 if TYPE_CHECKING:
-    from ctlog.audit.findings import Finding
+    from ctlog.audit.defects import Defect
     from runtime.settings import Settings
 
 _LogList = Annotated[
@@ -71,17 +71,22 @@ def audit(
         auditor = Auditor(
             pool, settings.parse_processes, shown.progress, shown.warn, settings.loose
         )
-        readers: Sequence[LogReader | None] = [None] * len(logs)
+        readers: Sequence[Callable[[], LogReader] | None] = [None] * len(logs)
         if sample or whole or flags["log_list"] or key or log:
             web = stack.enter_context(
                 Web(settings.contact, settings.fetch_connections, say=shown.say)
             )
             finder = Finder(web, settings.log_list, key, shown.warn)
-            infos = [finder.named(log or each.url or each.name) for each in logs]
-            readers = [open_log(info, web, pool) for info in infos]
+            names = [log or each.url or each.name for each in logs]
+            finder.refuse_unless_any(names)
+
+            def opened(name: str) -> LogReader:
+                return open_log(finder.named(name), web, pool)
+
+            readers = [partial(opened, name) for name in names]
         spool, results = stack.enter_context(TemporaryFile("w+")), []
         for each, reader in zip(logs, readers, strict=True):
-            report = partial(_spool, spool, each) if json else partial(_print_finding, each)
+            report = partial(_spool, spool, each) if json else partial(_print_defect, each)
             results.append(auditor.audit(each, report, reader, sample))
             if not json:
                 _print_result(results[-1])
@@ -111,13 +116,13 @@ def _chosen(settings: "Settings", folders: Sequence[Path], names: Sequence[str])
     return list({log.location: log for log in logs}.values())
 
 
-def _spool(spool: IO[str], log: Log, finding: "Finding") -> None:
+def _spool(spool: IO[str], log: Log, defect: "Defect") -> None:
     comma = "," if spool.tell() else ""
-    spool.write(f"{comma}\n    {jsons.dumps({'server': log.name, **finding._asdict()})}")
+    spool.write(f"{comma}\n    {jsons.dumps({'server': log.name, **defect._asdict()})}")
 
 
 def _print_json(summary: dict[str, Any], spool: IO[str]) -> None:
-    """The findings come from a file, as they can outgrow memory."""
+    """The defects come from a file, as they can outgrow memory."""
     start, end = jsons.dumps(summary | {"findings": []}, indent=2).rsplit("[]", 1)
     sys.stdout.write(f"{start}[")
     spool.seek(0)
@@ -125,10 +130,10 @@ def _print_json(summary: dict[str, Any], spool: IO[str]) -> None:
     print(f"\n  ]{end}")
 
 
-def _print_finding(log: Log, finding: "Finding") -> None:
-    from ctlog.audit.findings import KINDS
+def _print_defect(log: Log, defect: "Defect") -> None:
+    from ctlog.audit.defects import KINDS
 
-    kind, bundle, first, last, line, detail = finding
+    kind, bundle, first, last, line, detail = defect
     rows = first is not None and (f"row {first}" if first == last else f"rows {first}-{last}")
     place = (log.name, bundle, line and f"line {line}", rows)
     what = KINDS[kind].text + (f" ({detail})" if detail else "")
@@ -136,7 +141,7 @@ def _print_finding(log: Log, finding: "Finding") -> None:
 
 
 def _print_result(result: dict[str, Any]) -> None:
-    from ctlog.audit.findings import KINDS
+    from ctlog.audit.defects import KINDS
 
     found = {kind: count for kind, count in result["counts"].items() if count}
     lines = [
@@ -154,7 +159,7 @@ def _print_result(result: dict[str, Any]) -> None:
         lines.append("The log was not asked. --sample N or --whole compares rows with it.")
     if result["chains_unchecked"]:
         lines.append(
-            f"The archive has no chains for {count_text(result['chains_unchecked'], 'row')}."
+            f"The log gave no whole chain for {count_text(result['chains_unchecked'], 'row')}."
         )
     if found:
         lines.append(f"Found: {'; '.join(f'{n:,} {KINDS[k].text}' for k, n in found.items())}.")

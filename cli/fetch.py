@@ -19,7 +19,13 @@ def _index(text: str) -> object:
 
 
 @options.takes(
-    "source", "data_dir", "as_of", "workers", log_list=options.LogList, contact=options.Contact
+    "source",
+    "data_dir",
+    "db",
+    "as_of",
+    "workers",
+    log_list=options.LogList,
+    contact=options.Contact,
 )
 def fetch(
     settings: "Settings",

@@ -1,6 +1,7 @@
 """Binding a precertificate to its entry: the log signs its TBS, and a row holds the whole."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from ctmap.der import EXTENSIONS, SEQUENCE, VERSION, Unreadable, element
 # Object ids, with their tags and lengths.
 _POISON = bytes.fromhex("060a2b06010401d679020403")
 _SIGNS_PRECERTIFICATES = bytes.fromhex("060a2b06010401d679020404")
+_TIMESTAMPS = bytes.fromhex("060a2b06010401d679020402")
 _AUTHORITY_KEY, _KEY_USAGES = bytes.fromhex("0603551d23"), bytes.fromhex("0603551d25")
 _USUAL_POISON = b"\x30\x13" + _POISON + b"\1\1\xff\4\2\5\0"
 _ISSUER, _KEY = 2, 5  # among the fields after the version
@@ -36,7 +38,7 @@ class _Tbs(NamedTuple):
 def issuer_of(chain: Sequence[bytes]) -> Issuer:
     """Raises Unreadable, or IndexError if the chain is too short."""
     first = _tbs_of(chain[0])
-    is_delegate = _SIGNS_PRECERTIFICATES in (first.extension(_KEY_USAGES) or b"")
+    is_delegate = _is_delegate(first)
     real = _tbs_of(chain[1]) if is_delegate else first
     return Issuer(sha256(real.fields[_KEY]).digest(), first if is_delegate else None)
 
@@ -55,6 +57,19 @@ def why_unbound(
     except (Unreadable, IndexError):
         return "its precertificate cannot be read"
     return "its precertificate is not the one that the log signed"
+
+
+def is_final_of(final: bytes, precertificate: bytes, signer: bytes | None) -> bool:
+    """Whether the two are one issuance. `signer` is the precertificate's parent, if it is known."""
+    with suppress(Unreadable, IndexError):
+        parent = _tbs_of(signer) if signer else None
+        issuer = Issuer(b"", parent if parent and _is_delegate(parent) else None)
+        return _is_bound(_tbs_of(precertificate), _tbs_of(final).without(_TIMESTAMPS), issuer)
+    return False
+
+
+def _is_delegate(tbs: _Tbs) -> bool:
+    return _SIGNS_PRECERTIFICATES in (tbs.extension(_KEY_USAGES) or b"")
 
 
 def _is_plainly_bound(der: bytes, logged: bytes) -> bool:

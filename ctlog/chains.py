@@ -21,7 +21,8 @@ warnings.filterwarnings("ignore", module=__name__)  # about oddities of old CAs'
 
 
 class Chain:
-    def __init__(self, members: Sequence[bytes]) -> None:
+    def __init__(self, members: Sequence[bytes], is_whole: bool = True) -> None:
+        self.is_whole = is_whole  # or else the log has more members, which we could not get
         texts = [b64encode(member) for member in members]
         self.members, self.text = members, b";".join(texts)
         self.hash = sha256(b"".join(texts)).hexdigest().encode()

@@ -2,10 +2,11 @@
 
 import json
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from hashlib import sha256
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from pybase64 import b64decode
 
@@ -18,7 +19,7 @@ from ctlog.rows import Fault, Piece, piece_of
 
 LARGEST_PAGE, LARGEST_TILE, LARGEST_CHAIN = 32 << 20, 64 << 20, 256 << 10
 _LONGEST_CHAIN, _CACHED_BYTES = 256, 16 << 20
-_NO_CHAIN = Chain([])
+_NO_CHAIN, _UNKNOWN_CHAIN = Chain([]), Chain([], is_whole=False)
 _number = int.from_bytes
 _LENGTH, _TYPE_AND_LENGTH, _INDEX_EXTENSION = (
     struct.Struct(form).unpack_from for form in (">BH", ">HBH", ">BHBI")
@@ -36,13 +37,15 @@ class _Chains(dict[bytes, Chain]):
 
     size = 0
 
-    def add(self, name: bytes, members: list[bytes]) -> Chain:
-        if len(members) > _LONGEST_CHAIN or sum(map(len, members)) > LARGEST_CHAIN:
-            raise BadReply(f"a chain is larger than {LARGEST_CHAIN >> 10} KiB, or too long")
+    def add(self, name: bytes, named: Sequence[bytes]) -> Chain:
+        """An empty member is one that the log did not give. The chain ends before it."""
+        if len(named) > _LONGEST_CHAIN or sum(map(len, named)) > LARGEST_CHAIN:
+            return _UNKNOWN_CHAIN
+        members = list(takewhile(bool, named))
         if self.size > _CACHED_BYTES:
             self.clear()
             self.size = 0
-        chain = self[name] = Chain(members)
+        chain = self[name] = Chain(members, len(members) == len(named))
         self.size += len(name) + 2 * len(chain.text) + 1000
         return chain
 
@@ -58,7 +61,7 @@ def read_page(context: Context, body: bytes, first: int, last: int) -> Piece:
     try:
         entries = json.loads(body)["entries"][: last - first + 1]
         leaves = [b64decode(each["leaf_input"], None, True) for each in entries]
-        extras = [b64decode(each.get("extra_data") or "", None, True) for each in entries]
+        extras = [_extra_data(each) for each in entries]
     except json.JSONDecodeError:
         is_cut = body.lstrip().startswith(b"{")
         raise (TooMuch("the page is cut") if is_cut else BadReply("it is not JSON")) from None
@@ -79,6 +82,14 @@ def read_page(context: Context, body: bytes, first: int, last: int) -> Piece:
     return piece
 
 
+def _extra_data(entry: dict[str, Any]) -> bytes:
+    """The log does not sign this field, so a fault in it costs only its own entry."""
+    try:
+        return b64decode(entry.get("extra_data") or "", None, True)
+    except (ValueError, TypeError):
+        return b"\xff"  # a malformed chain
+
+
 def _read_entry(leaf: bytes, extra: bytes, known: _Chains) -> tuple[bytes, Chain, Fault | None]:
     kind = leaf[10:12]
     if leaf[:2] != b"\0\0" or kind not in (b"\0\0", b"\0\1"):
@@ -94,7 +105,7 @@ def _read_entry(leaf: bytes, extra: bytes, known: _Chains) -> tuple[bytes, Chain
         der, extra = extra[3:end], extra[end:]
     if not (chain := known.get(extra) or _read_chain(extra, known)):
         return b"", _NO_CHAIN, Fault("its chain is malformed", True)
-    if start == 47 and (fault := _binding_fault(der, logged, leaf[12:44], chain, True)):
+    if start == 47 and (fault := _binding_fault(der, logged, leaf[12:44], chain)):
         return b"", _NO_CHAIN, fault
     return der, chain, None
 
@@ -104,14 +115,14 @@ def _read_chain(extra: bytes, known: _Chains) -> Chain | None:
     while at < len(extra) and len(members) <= _LONGEST_CHAIN:
         start, at = at + 3, at + 3 + _number(extra[at : at + 3])
         members.append(extra[start:at])
+    if len(members) > _LONGEST_CHAIN:
+        return _UNKNOWN_CHAIN
     is_whole = at == len(extra) == 3 + _number(extra[:3]) and all(members)
     return known.add(extra, members) if is_whole or not extra else None
 
 
-def _binding_fault(
-    der: bytes, logged: bytes, key_hash: bytes, chain: Chain, has_issuers: bool
-) -> Fault | None:
-    if has_issuers and not chain.issuer:
+def _binding_fault(der: bytes, logged: bytes, key_hash: bytes, chain: Chain) -> Fault | None:
+    if chain.is_whole and not chain.issuer:
         return Fault("its chain lacks the precertificate's issuer", True)
     reason = why_unbound(der, logged, key_hash, chain.issuer)
     return Fault(reason, True) if reason else None
@@ -131,7 +142,7 @@ def read_tile(
     hashes, entries = _split_tile(plain(body, LARGEST_TILE), *place)
     entries = entries[wanted[0] - place[0] : wanted[1] - place[0] + 1]
     known, named = _chains_of(context), {entry[3] for entry in entries}
-    found = {name: known.get(name) if context.has_issuers else _NO_CHAIN for name in named}
+    found = {name: known.get(name) if context.has_issuers else _UNKNOWN_CHAIN for name in named}
     if issuers is None and not all(found.values()):
         return {each for name in named for each in _fingerprints(name)}
     by_name = {
@@ -141,9 +152,7 @@ def read_tile(
     ders, chains, faults = [], [], {}
     for index, (der, logged, key_hash, name) in enumerate(entries, wanted[0]):
         chain = by_name[name]
-        if key_hash and (
-            fault := _binding_fault(der, logged, key_hash, chain, context.has_issuers)
-        ):
+        if key_hash and (fault := _binding_fault(der, logged, key_hash, chain)):
             der, chain, faults[index] = b"", _NO_CHAIN, fault
         ders.append(der)
         chains.append(chain)

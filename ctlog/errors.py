@@ -29,6 +29,10 @@ class TooMuch(BadReply):
     """A smaller request may get through."""
 
 
+class Withheld(TooMuch):
+    """The server refuses it, or it is past our limit. A storage bucket refuses what it lacks."""
+
+
 class Throttled(BadReply):
     cost = 1 / 3
 

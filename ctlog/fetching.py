@@ -45,6 +45,7 @@ class Fetched:
     bytes: int = 0
     rejected: int = 0
     rejected_entries: list[dict[str, Any]] = field(default_factory=list)  # the first hundred
+    cut_chains: int = 0  # rows that lack issuers which the log names
     error: str | None = None  # or why it is skipped
 
 
@@ -53,6 +54,12 @@ def folder_for(log: LogInfo, source: Path) -> Path:
     named = folders_named(sorted(each.name for each in source.iterdir() if each.is_dir()), log.url)
     ours = [name for name in named if (source / name / "proofs").is_dir()]
     return source / next(iter(ours or named), log.folder)
+
+
+def has_position(folder: Path) -> bool:
+    """Whether the folder tells where a fetch goes on."""
+    log, state = log_in(folder, loose=False) if folder.is_dir() else None, Store(folder).state
+    return bool((log and log.bundles) or (state and (state.bundles or state.publishing)))
 
 
 def _made(folder: Path) -> Path:
@@ -201,6 +208,12 @@ class _Fetch:
         for index, fault in list(span.faults.items())[: _LISTED - len(result.rejected_entries)]:
             result.rejected_entries.append({"index": index, "reason": fault.reason})
             self._warn(f"Entry {index:,} becomes a rejected row: {fault.reason}.")
+        result.cut_chains += len(span.cut_chains)
+        if span.cut_chains and self._reader.has_chains:
+            self._warn(
+                f"The log gives no whole chain for {count_text(len(span.cut_chains), 'row')}, such "
+                f"as entry {min(span.cut_chains):,}. Each is kept, with the issuers that it gave."
+            )
         for chain, index in span.broken_chains.items():
             if chain not in self._warned and len(self._warned) < 10:
                 self._warned.add(chain)

@@ -1,24 +1,25 @@
 """From what the operator typed to a log that can be read."""
 
 import json
-from base64 import b64decode
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from common.errors import Refused, suggestion
+from common.errors import IngestError, Refused, suggestion
 from common.text import printable
 from ctlog.archive import Archive, is_archive
 from ctlog.errors import BadReply, Throttled
-from ctlog.heads import origin_in, public_key
+from ctlog.heads import origin_in
+from ctlog.keys import read_key
 from ctlog.loglist import ALL_LOGS, CHROME, LogInfo, is_url, plain_url, read_log_list
 from ctlog.reader import SMALL_REPLY, LogReader
 from ctlog.rfc6962 import Rfc6962Reader
 from ctlog.static import StaticReader
 from ctlog.web import Web
-from ctmap.logs import log_key
+from ctmap.logs import last_part, log_key
 
 
 class Finder:
@@ -34,29 +35,63 @@ class Finder:
         self._web, self._place, self._warn = web, log_list or CHROME, warn
         self._key = read_key(key) if key else None
         self._logs: list[LogInfo] | None = None
+        self._found: dict[str, LogInfo | IngestError] = {}
+        self._warnings: list[str] = []  # about the list's logs that are left out
         self._is_renewed = not is_url(self._place)
 
     def listed(self) -> list[LogInfo]:
         if self._logs is None:
-            self._logs = read_log_list(self._place, self._web, self._warn)
+            self._logs = read_log_list(self._place, self._web, self._warnings.append)
+            for text in self._warnings:
+                self._warn(text)
         return self._logs
 
     def named(self, name: str) -> LogInfo:
         """By its short name, description, URL or folder name, or by the path of its archive."""
+        if name not in self._found:
+            try:
+                self._found[name] = self._find(name)
+            except IngestError as error:
+                self._found[name] = error
+        if isinstance(found := self._found[name], IngestError):
+            raise found
+        return found
+
+    def refuse_unless_any(self, names: Sequence[str]) -> None:
+        """A name that is refused stops the command only if all are."""
+        refusals = []
+        for name in names:
+            try:
+                self.named(name)
+            except Refused as refusal:
+                refusals.append(str(refusal))
+            except IngestError:
+                return
+        if names and len(refusals) == len(names):
+            raise Refused("\n".join(dict.fromkeys(refusals)))
+
+    def _find(self, name: str) -> LogInfo:
         if not is_url(name) and is_archive(path := Path(name.removeprefix("file://"))):
             return self._archived(path.expanduser().absolute())
+        if name.startswith(("/", ".", "~", "file://")) or name.lower().endswith(".zip"):
+            raise Refused(f"{printable(name)} is no archive: {_why_no_archive(name)}.")
         if self._key and is_url(name):
             return self._at(_checked(name), self._key)
         if self._key:
             raise Refused(f"--key goes with a log's URL or archive, and {name} is neither.")
         if found := self._look_up(name):
             return found
+        if left_out := [text for text in self._warnings if name.casefold() in text.casefold()]:
+            raise Refused(f"{left_out[0]} Correct the list, or give the log's URL and --key FILE.")
         hint = suggestion(name, (log.name for log in self.listed()))
-        others = f" Closed logs are in --log-list {ALL_LOGS}." if self._place == CHROME else ""
         raise Refused(
-            f"The log list has no log named {printable(name)}.{hint}{others} "
+            f"The log list has no log named {printable(name)}.{hint}{self._wider_list} "
             "For a log in no list, give its URL and --key FILE."
         )
+
+    @property
+    def _wider_list(self) -> str:
+        return f" More logs are in --log-list {ALL_LOGS}." if self._place == CHROME else ""
 
     def _look_up(self, name: str) -> LogInfo | None:
         if not _fitting(self.listed(), name) and not self._is_renewed:
@@ -110,7 +145,7 @@ class Finder:
             return replace(found, archive=path)
         raise Refused(
             f"{path} is an archive of {origin}, which the log list does not have. An archive's own "
-            f"word for its key proves nothing: give --key FILE, or --log-list {ALL_LOGS}."
+            f"word for its key proves nothing: give --key FILE.{self._wider_list}"
         )
 
 
@@ -119,20 +154,12 @@ def open_log(log: LogInfo, web: Web, pool: Executor | None = None) -> LogReader:
     return (StaticReader if log.is_static else Rfc6962Reader)(log, web, pool)
 
 
-def read_key(path: Path) -> bytes:
-    """A public key as DER, as PEM, or in base64 as log lists have it."""
+def _why_no_archive(name: str) -> str:
     try:
-        with path.expanduser().open("rb") as file:
-            content = file.read(SMALL_REPLY)
-        if not content.startswith(b"\x30"):
-            lines = content.decode("utf-8-sig").splitlines()
-            content = b64decode("".join(line for line in lines if "-----" not in line))
-        public_key(content)
+        os.listdir(os.path.expanduser(name.removeprefix("file://")))  # noqa: PTH111, PTH208
     except OSError as error:
-        raise Refused(f"Cannot read the key {path}: {error.strerror}.") from None
-    except ValueError:
-        raise Refused(f"{path} holds no ECDSA or RSA public key, as DER, PEM or base64.") from None
-    return content
+        return str(error.strerror)
+    return "it holds neither a checkpoint nor 000.zip"
 
 
 def _checked(url: str) -> str:
@@ -146,6 +173,12 @@ def _fitting(logs: list[LogInfo], name: str) -> list[LogInfo]:
     def addresses(log: LogInfo) -> tuple[str | None, ...]:
         return log.url, log.monitoring_url, log.origin, log.folder
 
+    def with_name(names: Callable[[LogInfo], tuple[str, ...]]) -> list[LogInfo]:
+        return [log for log in logs if word in map(str.casefold, filter(None, names(log)))]
+
     address, word = log_key(name).rstrip("/_"), name.strip().casefold()
-    exact = [log for log in logs if address in addresses(log)]
-    return exact or [log for log in logs if word in map(str.casefold, (log.name, log.description))]
+    return (
+        [log for log in logs if address in addresses(log)]
+        or with_name(lambda log: (last_part(log.folder), log.description))
+        or with_name(lambda log: (log.name, log.listed_name))
+    )

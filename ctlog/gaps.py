@@ -22,6 +22,7 @@ class Wish:
     first: int | None = None
     last: int | None = None
     gaps: bool = False
+    in_map: tuple[Range, ...] = ()  # these count as held, though the folder lacks them
 
 
 def indexes_in(path: Path) -> list[Range]:
@@ -52,7 +53,7 @@ def lacking(
     if wish.gaps:
         near = [each for each in bundles if each.first <= last and first <= each.last]
         return without([(first, last)], list(_really_held(folder, near, state, warn, show)))
-    held = [*state.fetched, *((each.first, each.last) for each in bundles)]
+    held = [*wish.in_map, *state.fetched, *((each.first, each.last) for each in bundles)]
     # The old downloader names a file by what it asked for, which can be more than the log had.
     if (end := max(bundles, key=lambda each: each.last, default=None)) and not _is_ours(end, state):
         with suppress(UnreadableBundle, IndexError):

@@ -4,19 +4,19 @@ import json
 from base64 import b64decode, b64encode
 from contextlib import suppress
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any, Self
 
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.serialization import load_der_public_key
 
 from common.text import printable
 from ctlog.errors import BadReply, Mismatch
+from ctlog.keys import public_key
 from ctlog.merkle import EMPTY_ROOT
 
 _LATEST = 253_402_300_799_000  # the last millisecond that a date can show
+_MOST_SIGNATURES = 100
 _NOT_SIGNED = "the head's signature is not by the log's key"
 
 
@@ -46,14 +46,6 @@ class Head:
         is_whole = type(self.size) is type(self.timestamp) is int and len(self.root) == 32
         if not (is_whole and 0 <= self.size < 2**63 and 0 <= self.timestamp <= _LATEST):
             raise ValueError("no tree head")
-
-
-def public_key(der: bytes) -> ec.EllipticCurvePublicKey | rsa.RSAPublicKey:
-    with suppress(ValueError, UnsupportedAlgorithm):
-        key = load_der_public_key(der)
-        if isinstance(key, ec.EllipticCurvePublicKey | rsa.RSAPublicKey):
-            return key
-    raise ValueError("it is no ECDSA or RSA public key")
 
 
 def verified(head: Head, key: bytes) -> Head:
@@ -93,11 +85,12 @@ def head_in_checkpoint(body: bytes, origin: str, key: bytes) -> Head:
         raise BadReply("the reply is no checkpoint of three lines")
     if lines[0] != name:
         raise Mismatch(f"the checkpoint is that of {origin_in(body)}, not of {origin}")
-    key_id, start = sha256(name + b"\n\5" + sha256(key).digest()).digest()[:4], f"— {origin} "
-    for line in signatures.split(b"\n"):
+    # The signature decides which line is the log's. Its key id depends on how the key is encoded.
+    start = f"— {origin} ".encode()
+    for line in signatures.split(b"\n", _MOST_SIGNATURES)[:_MOST_SIGNATURES]:
         with suppress(ValueError, Mismatch):
-            note = b64decode(line.removeprefix(start.encode()), validate=True)
-            if line.startswith(start.encode()) and note.startswith(key_id):
+            if line.startswith(start):
+                note = b64decode(line.removeprefix(start), validate=True)
                 root, timestamp = b64decode(lines[2], validate=True), int.from_bytes(note[4:12])
                 return verified(Head(int(lines[1]), timestamp, root, note[12:]), key)
     raise Mismatch(_NOT_SIGNED)

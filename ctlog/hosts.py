@@ -4,10 +4,12 @@ import random
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+
+import httpx
 
 _LONGEST_BACKOFF = 30  # in shortest waits
 
@@ -58,13 +60,16 @@ class Host:
             self._not_before = max(self._not_before, time.monotonic() + wait)
 
 
-def seconds_to_wait(headers: Mapping[str, str]) -> float:
-    """By `Retry-After`. A date counts from the server's own clock."""
-    text = headers.get("Retry-After", "").strip()
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
-        return float(text)
-    now = _date(headers.get("Date", "")) or datetime.now(UTC)
-    return max(0, ((_date(text) or now) - now).total_seconds())
+def seconds_to_wait(headers: httpx.Headers) -> float:
+    """By the longest `Retry-After`. A date counts from the server's own clock."""
+    now = _date(next(iter(headers.get_list("Date")), "")) or datetime.now(UTC)
+
+    def seconds(text: str) -> float:
+        if number := re.match(r"[0-9]+(\.[0-9]+)?(?=\s*(,|$))", text):  # a proxy may join several
+            return float(number[0])
+        return ((_date(text) or now) - now).total_seconds()
+
+    return max([0, *(seconds(text.strip()) for text in headers.get_list("Retry-After"))])
 
 
 def _date(text: str) -> datetime | None:

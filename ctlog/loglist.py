@@ -19,7 +19,7 @@ from common.errors import Refused
 from common.files import write_whole
 from common.text import printable
 from ctlog.errors import BadReply, LogError
-from ctlog.heads import public_key
+from ctlog.keys import usual_form
 from ctlog.web import Web
 from ctmap.logs import short_name
 
@@ -41,6 +41,7 @@ class LogInfo:
     state: str | None = None
     ends: datetime | None = None  # every certificate in it expires before this time
     names_itself: bool = False  # the URL is only its own word
+    is_test: bool = False
 
     @property
     def folder(self) -> str:
@@ -49,6 +50,12 @@ class LogInfo:
     @property
     def name(self) -> str:
         return short_name(self.folder)
+
+    @property
+    def listed_name(self) -> str:
+        """The last word of its description, as in: Let's Encrypt 'Oak2026h1'."""
+        words = self.description.removesuffix(" log").split()
+        return words[-1].strip("'\"") if words else ""
 
     @property
     def origin(self) -> str:
@@ -88,10 +95,11 @@ def read_log_list(
     for item in items:
         try:
             log = _log_in(item)
-            if logs.setdefault(log.folder, log).key != log.key:
+            if usual_form(logs.setdefault(log.folder, log).key) != usual_form(log.key):
                 raise ValueError("an earlier log has its URL, with another key")
         except (ValueError, TypeError, KeyError, AttributeError) as error:
-            title = item.get("description", "") if isinstance(item, dict) else ""
+            known = item if isinstance(item, dict) else {}
+            title = known.get("description") or known.get("url") or known.get("submission_url")
             reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)[:300]
             warn(f"The list's log {str(title)[:80]!r} is left out: {printable(reason)}.")
     return list(logs.values())
@@ -141,17 +149,20 @@ def _items(content: bytes) -> list[Any]:
 
     try:
         return list(each(json.loads(content)["operators"]))
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise BadReply(f"it is not a log list: its JSON breaks at {place} ({error.msg})") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise BadReply(f"it is not a log list: line {line} is not UTF-8") from None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise BadReply("it is not a log list of version 3, as JSON with `operators`") from None
 
 
 def _log_in(item: Any) -> LogInfo:
     is_static, key = "monitoring_url" in item, b64decode(item["key"])
-    try:
-        public_key(key)
-    except ValueError:
-        raise ValueError("its key is no ECDSA or RSA public key") from None
-    if "log_id" in item and b64decode(item["log_id"]) != sha256(key).digest():
+    ids = sha256(key).digest(), sha256(usual_form(key)).digest()
+    if "log_id" in item and b64decode(item["log_id"]) not in ids:
         raise ValueError("its log_id is not that of its key")
     end = (item.get("temporal_interval") or {}).get("end_exclusive")
     ends = datetime.fromisoformat(end) if end else None
@@ -162,4 +173,5 @@ def _log_in(item: Any) -> LogInfo:
         monitoring_url=plain_url(item["monitoring_url"]) if is_static else None,
         state=next(iter((item.get("state") or {}).keys()), None),
         ends=ends and ends.replace(tzinfo=ends.tzinfo or UTC),
+        is_test=item.get("log_type") == "test",
     )

@@ -5,14 +5,14 @@ import io
 from isal import igzip, isal_zlib
 
 from common.text import size_text
-from ctlog.errors import TooMuch
+from ctlog.errors import TooMuch, Withheld
 from ctmap.bundle_file import GZIP_ERRORS
 
 _GZIP = b"\x1f\x8b"
 
 
-def too_large(limit: int) -> TooMuch:
-    return TooMuch(f"the reply is larger than {size_text(limit)}")
+def too_large(limit: int) -> Withheld:
+    return Withheld(f"the reply is larger than {size_text(limit)}")
 
 
 def gunzipped(data: bytes, limit: int) -> bytes:

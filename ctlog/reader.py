@@ -38,11 +38,13 @@ class Span:
     ends: tuple[bytes, bytes] = b"", b""
     faults: dict[int, Fault] = field(default_factory=dict)
     broken_chains: dict[bytes, int] = field(default_factory=dict)  # each with an index
+    cut_chains: set[int] = field(default_factory=set)
 
     def add(self, piece: Piece) -> None:
         self.last, self.ends = piece.last, (self.ends[0] or piece.ends[0], piece.ends[1])
         self.nodes.update(piece.nodes)
         self.faults |= piece.faults
+        self.cut_chains |= piece.cut_chains
         self.broken_chains |= {n: at for n, (kind, at) in piece.doubts.items() if kind == "broken"}
 
 

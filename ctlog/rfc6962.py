@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from ctlog.entries import LARGEST_PAGE, read_page
-from ctlog.errors import BadReply, LogError, Mismatch, Missing, NotProved, TooMuch
+from ctlog.errors import BadReply, LogError, Mismatch, Missing, NotProved, Throttled, TooMuch
 from ctlog.heads import Head, head_in_sth
 from ctlog.merkle import Place, audit_places, consistency_places, root_from
 from ctlog.reader import SMALL_REPLY, LogReader, Span
@@ -16,13 +16,15 @@ from ctlog.rows import Piece
 T = TypeVar("T")
 
 _MOST_ASKED, _STRETCH = 2048, 1000
-_PAGES_BEFORE_DOUBLING = 200
+# Pages grow back soon after an outage, and seldom once a larger page has failed again.
+_PAGES_BEFORE_DOUBLING, _PAGES_BEFORE_DOUBLING_AGAIN = 8, 200
+_TRIES_BEFORE_HALVING = 2
 _WIDEST_STEP = 4096
 
 
 class Rfc6962Reader(LogReader):
     _most_asked = _MOST_ASKED  # halved when a page does not get through
-    _good_pages = 0
+    _good_pages, _pages_to_double, _has_doubled = 0, _PAGES_BEFORE_DOUBLING, False
     _longest_page = 0
     _is_capped = False  # the longest page was a short one
 
@@ -48,29 +50,42 @@ class Rfc6962Reader(LogReader):
         return first - first % length + length - 1
 
     def _piece(self, head: Head, first: int, last: int) -> Piece:
+        tries = 0.0
+
         def attempt() -> Piece:
+            nonlocal tries
             most = self._most_asked
             end = min(last, first - first % most + most - 1 if most < _MOST_ASKED else last)
             url = f"{self.log.url}/ct/v1/get-entries?start={first}&end={end}"
             try:
                 piece = self._work(read_page, self._web.get(url, LARGEST_PAGE, False), first, end)
-            except TooMuch as error:
-                if end > first:
-                    half = 1 << (end - first).bit_length() - 1
-                    self._most_asked, self._good_pages = min(self._most_asked, half), 0
-                    error.cost = 0
+            except BadReply as error:
+                tries += error.cost
+                if end > first and (isinstance(error, TooMuch) or tries >= _TRIES_BEFORE_HALVING):
+                    self._halve(end - first + 1)
+                    if not isinstance(error, Throttled):
+                        error.cost = 0  # the smaller page is a new request
                 raise
             self._learn(piece.last - first + 1, is_short=piece.last < end)
             return piece
 
         return self._web.patiently(f"Cannot get entry {first:,} and those after it", attempt)
 
+    def _halve(self, count: int) -> None:
+        half = 1 << (count - 1).bit_length() - 1
+        self._most_asked, self._good_pages = min(self._most_asked, half), 0
+        if self._has_doubled:
+            self._pages_to_double = _PAGES_BEFORE_DOUBLING_AGAIN
+
     def _learn(self, count: int, is_short: bool) -> None:
         if count > self._longest_page or (is_short and count == self._longest_page):
             self._longest_page, self._is_capped = count, is_short
         self._good_pages += 1
-        if self._good_pages >= _PAGES_BEFORE_DOUBLING:
-            self._most_asked, self._good_pages = min(_MOST_ASKED, 2 * self._most_asked), 0
+        if self._most_asked == _MOST_ASKED:
+            self._pages_to_double, self._has_doubled = _PAGES_BEFORE_DOUBLING, False
+        elif self._good_pages >= self._pages_to_double:
+            self._most_asked = min(_MOST_ASKED, 2 * self._most_asked)
+            self._good_pages, self._has_doubled = 0, True
 
     def _prove(self, head: Head, span: Span) -> None:
         failure = f"Entries {span.first:,} to {span.last:,} do not lead to the signed root"

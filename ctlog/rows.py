@@ -26,6 +26,7 @@ class Row(NamedTuple):
     leaf: bytes  # base64; empty if there is a fault
     chain: bytes  # base64, joined by ";"
     fault: str | None
+    has_whole_chain: bool
 
 
 class Fault(NamedTuple):
@@ -44,6 +45,7 @@ class Piece:
     packed: bytes
     faults: dict[int, Fault]
     doubts: dict[bytes, tuple[Doubt, int]]  # by the chain's hash, with an index that has it
+    cut_chains: set[int]  # the indexes whose chain the log did not give in full
     nodes: list[Node] = field(default_factory=list)  # they cover the reply's leaves
     ends: tuple[bytes, bytes] = b"", b""  # the hashes of the first and the last leaf
 
@@ -52,7 +54,7 @@ class Piece:
             isal_zlib.decompress(self.packed, 31).splitlines(), self.first
         ):
             leaf, chain, fault = *line.split(b",", 5)[3:5], self.faults.get(index)
-            yield Row(index, leaf, chain, fault and fault.reason)
+            yield Row(index, leaf, chain, fault and fault.reason, index not in self.cut_chains)
 
 
 def piece_of(
@@ -79,8 +81,9 @@ def piece_of(
         end = b",%b,%d.0,%d.0\n" % (b" ".join(own)[:_MOST_NAMES], _not_before(der), expiry)
         text += start, b64encode(der), b",", chain.text, end
     doubts = {chain.hash: (chain.doubt, n) for n, chain in enumerate(chains, first) if chain.doubt}
+    cut = {index for index, chain in enumerate(chains, first) if not chain.is_whole}
     packed = isal_zlib.compress(b"".join(text), 1, 31)
-    return Piece(first, first + len(ders) - 1, packed, faults, doubts)
+    return Piece(first, first + len(ders) - 1, packed, faults, doubts, cut)
 
 
 def _escaped(byte: re.Match[bytes]) -> bytes:

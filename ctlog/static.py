@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from ctlog.archive import Archive
 from ctlog.entries import LARGEST_CHAIN, LARGEST_TILE, read_tile
-from ctlog.errors import BadReply, Mismatch, Missing, TooMuch
+from ctlog.errors import BadReply, LogError, Mismatch, Missing, TooMuch, Withheld
 from ctlog.heads import Head, head_in_checkpoint
 from ctlog.loglist import LogInfo
 from ctlog.merkle import Place, root_from, root_of
@@ -135,19 +135,28 @@ class StaticReader(LogReader):
         # In another order for each thread, so that they do not wait for the same one.
         for fingerprint in random.sample(list(fingerprints), len(fingerprints)):
             with self._issuer_locks[fingerprint[0]]:
-                found[fingerprint] = self._issuers.get(fingerprint) or self._issuer(fingerprint)
+                known = self._issuers.get(fingerprint)
+                found[fingerprint] = self._issuer(fingerprint) if known is None else known
             if (size := size + len(found[fingerprint]) + 1000) > _ISSUER_BYTES:
                 raise BadReply("its entries name too many issuers")
         return found
 
     def _issuer(self, fingerprint: bytes) -> bytes:
+        """Empty if the log lacks it. No issuer is signed, so the entries go on without it."""
         name = f"issuer/{fingerprint.hex()}"
+
+        def attempt() -> bytes:
+            if sha256(der := self._get(name, LARGEST_CHAIN)).digest() != fingerprint:
+                raise Mismatch("it is another certificate")
+            return der
+
         try:
-            der = self._get(name, LARGEST_CHAIN)
-        except BadReply as error:
-            raise type(error)(f"{name}: {error}") from None
-        if sha256(der).digest() != fingerprint:
-            raise Mismatch(f"{name} is another certificate")
+            der = self._patiently(name, attempt)
+        except LogError as error:
+            if not isinstance(error.__cause__, Missing | Withheld | Mismatch):
+                raise
+            self.head()  # a log that refuses every request has an outage, and fails here
+            der = b""
         if sum(map(len, list(self._issuers.values()))) > _ISSUER_BYTES:
             self._issuers.clear()
         self._issuers[fingerprint] = der

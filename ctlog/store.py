@@ -2,9 +2,9 @@
 
 import fcntl
 import json
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from common.text import time_text
 from ctlog.audit.record import with_audits
 from ctlog.errors import Conflict, LogError, NotProved
 from ctlog.heads import Head
+from ctlog.keys import usual_form
 from ctlog.liveness import is_live
 from ctlog.loglist import LogInfo
 from ctlog.reader import LogReader
@@ -48,6 +49,11 @@ class State:
         unbound = ((index, index) for index in self.unbound)
         return without(self.fetched, unbound)
 
+    def has_key(self, key: bytes) -> bool:
+        with suppress(ValueError):
+            return usual_form(b64decode(self.key)) == usual_form(key)
+        return False
+
     def in_bundles(self, indexes: Iterable[int]) -> list[int]:
         fetched = self.fetched
         return [n for n in indexes if not without([(n, n)], fetched)]
@@ -75,7 +81,7 @@ class Store:
             for leftover in self.folder.glob("*.tmp"):
                 leftover.unlink()
             self.state = self._read()
-            if log and self.state and self.state.key != b64encode(log.key).decode():
+            if log and self.state and not self.state.has_key(log.key):
                 raise LogError(
                     f"{self.server_folder} was proved with another key. Check the log list or "
                     "--key. If this is a new log at the same URL, move that folder away."

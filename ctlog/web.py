@@ -1,6 +1,7 @@
 """Polite HTTP, for servers that cannot be trusted: sizes, redirects and time have limits."""
 
 import random
+import re
 import socket
 import ssl
 import threading
@@ -18,14 +19,23 @@ import httpx
 
 from common.errors import Refused
 from common.text import duration_text, printable
-from ctlog.errors import BadReply, LogError, Mismatch, Missing, NotProved, Throttled, TooMuch
+from ctlog.errors import (
+    BadReply,
+    LogError,
+    Mismatch,
+    Missing,
+    NotProved,
+    Throttled,
+    TooMuch,
+    Withheld,
+)
 from ctlog.hosts import Host, seconds_to_wait
 from ctlog.packing import gunzipped, too_large
 
 T = TypeVar("T")
 
 _REDIRECTS = 3
-_BY_STATUS = {403: TooMuch, 404: Missing, 413: TooMuch}
+_BY_STATUS = {403: Withheld, 404: Missing, 410: Missing, 413: Withheld}
 
 
 @dataclass(frozen=True)
@@ -73,7 +83,8 @@ class Web:
         if contact and not (contact.isascii() and contact.isprintable()):
             raise Refused("--contact goes into a header, so write it in plain ASCII on one line.")
         self.connections, self.patience, self._say = connections, patience or Patience(), say
-        agent = f"ct-ingest/{version('ct-ingest')}" + (f" ({contact})" if contact else "")
+        comment = re.sub(r"[()\\]", r"\\\g<0>", contact or "")
+        agent = f"ct-ingest/{version('ct-ingest')}" + (f" ({comment})" if comment else "")
         self._headers = {"User-Agent": agent, "Accept-Encoding": "gzip"}
         self._hosts: dict[str, Host] = {}
         self._lines: list[_Line] = []
@@ -149,10 +160,10 @@ class Web:
 
     def _check_status(self, reply: httpx.Response, slow_down: Callable[[float], None]) -> None:
         status, host = reply.status_code, reply.url.host
-        if status == 200:
+        if status in (200, 203):  # 203 is a proxy's 200
             return
         text = f"the server answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
-        if status == 429 or (status == 503 and "Retry-After" in reply.headers):
+        if status == 429 or (status in (403, 413, 503) and "Retry-After" in reply.headers):
             if (seconds := seconds_to_wait(reply.headers)) > self.patience.retry_after:
                 pause = duration_text(min(seconds, 1e9))
                 raise LogError(f"{host} asks for a pause of {pause}. Fetch again after that.")
@@ -194,18 +205,21 @@ class Web:
                 limits=httpx.Limits(max_connections=1, keepalive_expiry=30),
                 timeout=httpx.Timeout(self.patience.silence, connect=10),
             )
-        except (ValueError, ImportError, OSError, httpx.InvalidURL) as error:
+        except (ValueError, ImportError, httpx.InvalidURL) as error:
             # The error's own text could show the proxy's password.
             raise LogError(
-                f"HTTP cannot be set up ({type(error).__name__}). Check HTTPS_PROXY, HTTP_PROXY, "
-                "ALL_PROXY and SSL_CERT_FILE. A SOCKS proxy needs the package socksio."
+                f"The proxy cannot be used ({type(error).__name__}). Check HTTPS_PROXY, "
+                "HTTP_PROXY, ALL_PROXY and NO_PROXY. A SOCKS proxy needs the package socksio."
             ) from None
         self._lines.append(line := _Line(client))
         return line
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        return httpx.create_ssl_context()
+        try:
+            return httpx.create_ssl_context()
+        except OSError as error:
+            raise LogError(f"Cannot read the CAs in SSL_CERT_FILE: {error.strerror}.") from None
 
     def _watch_deadlines(self) -> None:
         while not self._closed.wait(min(1, self.patience.reply / 4)):
@@ -215,9 +229,12 @@ class Web:
 
 
 def _body(reply: httpx.Response, line: _Line, limit: int, unpack: bool) -> bytes:
-    encoding = reply.headers.get("Content-Encoding", "identity").lower()
-    if encoding not in ("identity", "gzip", "x-gzip"):
-        raise BadReply(f"the reply is encoded as {encoding[:40]}, which was not asked for")
+    listed = reply.headers.get_list("Content-Encoding", split_commas=True)
+    codings = [each for each in map(str.lower, listed) if each not in ("", "identity")]
+    if len(codings) > 2 or not set(codings) <= {"gzip", "x-gzip"}:
+        raise BadReply(
+            f"the reply is encoded as {', '.join(codings)[:40]}, which was not asked for"
+        )
     body = bytearray()
     try:
         for block in reply.iter_raw():
@@ -226,7 +243,10 @@ def _body(reply: httpx.Response, line: _Line, limit: int, unpack: bool) -> bytes
                 raise too_large(limit)
     except httpx.HTTPError as error:
         raise TooMuch(_failure(error, line)) from None
-    return gunzipped(bytes(body), limit) if unpack and encoding != "identity" else bytes(body)
+    content = bytes(body)
+    for _ in codings if unpack else codings[1:]:
+        content = gunzipped(content, limit)
+    return content
 
 
 def _failure(error: Exception, line: _Line) -> str:

@@ -1,7 +1,7 @@
 """Certificates as people name them: a PEM, DER or base64 file, or an id."""
 
-import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from common.errors import Refused
@@ -10,8 +10,7 @@ from ctmap.der import SEQUENCE, Unreadable, element
 from ctmap.rows import MAX_ROW
 
 _ID = re.compile(r"[0-9a-f]{64}|[0-9a-f]{2}(:[0-9a-f]{2}){31}", re.IGNORECASE)
-_BLOCK = re.compile(rb"-----BEGIN ((?:TRUSTED |X509 )?)CERTIFICATE-----([^-]*)")
-_ANY_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]{1,40})-----")
+_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*)")
 
 
 def id_in(text: str) -> bytes | None:
@@ -20,7 +19,7 @@ def id_in(text: str) -> bytes | None:
 
 
 def read_certificates(path: Path) -> list[bytes]:
-    """The DER of each one in the file."""
+    """The DER of each one in the file, with any bytes after it: a log may have logged those too."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_ROW + 1)
@@ -32,30 +31,38 @@ def read_certificates(path: Path) -> list[bytes]:
     try:
         if len(data) > MAX_ROW:
             raise Unreadable("it is larger than 16 MiB")
-        found = _certificates_in(data)
-        for der in found:
-            read_expiry(der)
+        return [der for joined in _decoded(data) for der in _split(joined)]
     except Unreadable as reason:
         raise Refused(
             f"Cannot read a certificate from {path}: {reason}. Give one as PEM or DER. OpenSSL "
             "takes it out of a PKCS #7 or #12 file."
         ) from None
-    return found
 
 
-def _certificates_in(data: bytes) -> list[bytes]:
+def _decoded(data: bytes) -> list[bytes]:
     if data[:1] == bytes([SEQUENCE]) and data[1:2] >= b"\x80":  # a long length, so no text
-        end = element(data, 0, len(data))[1]
-        return [data if data[end:].strip(b"\r\n") else data[:end]]
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", "replace").encode()
-    if blocks := _BLOCK.findall(data):
-        ders = [(kind, decode(b"".join(text.split()))) for kind, text in blocks]
-        # OpenSSL's trust settings follow the certificate, and are no part of it.
-        return [d[: element(d, 0, len(d))[1]] if kind == b"TRUSTED " else d for kind, d in ders]
-    if other := _ANY_BLOCK.search(data):
-        raise Unreadable(f"it holds a {other[1].decode()}")
+        return [data]
+    text = data.decode("utf-8-sig", "replace")
+    blocks = _BLOCK.findall(text)
+    bodies = [body for label, body in blocks if label.endswith("CERTIFICATE")]
+    if blocks and not bodies:
+        raise Unreadable(f"it holds a {blocks[0][0]}")
     try:
-        return [decode(b"".join(data.removeprefix(codecs.BOM_UTF8).split()))]
+        return [decode("".join(body.split()).encode()) for body in bodies or [text]]
     except Unreadable:
-        raise Unreadable("it is neither PEM nor DER" if data else "it is empty") from None
+        if bodies:
+            raise
+        other = "it is neither PEM nor DER. Text must be ASCII or UTF-8, not UTF-16"
+        raise Unreadable(other if data else "it is empty") from None
+
+
+def _split(joined: bytes) -> list[bytes]:
+    """`cat` joins DER files with nothing between them."""
+    read_expiry(joined)
+    starts = [0]
+    with suppress(Unreadable):
+        while True:
+            start = element(joined, starts[-1], len(joined))[1]
+            read_expiry(joined[start : element(joined, start, len(joined))[1]])
+            starts.append(start)
+    return [joined[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]

@@ -16,6 +16,9 @@ from ctmap.bundles import sort_out
 
 # exFAT, NTFS and file shares cannot hold a colon, so copying tools drop it or write something else.
 _SCHEME = re.compile(r"\A(https?)(?:%3[Aa]|.)?__")
+_PERIOD = re.compile(r"20\d\d[a-z\d]*")
+_NAME_IN_HOST = re.compile(rf"([a-z]+{_PERIOD.pattern})\.")  # tuscolo2027h1.sunlight.geomys.org
+_FAMILY_IN_HOST = re.compile(r"(?:log\.)?([a-z]+)\.ct\.")  # wyvern.ct.digicert.com/2027h1
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,19 @@ def log_url(folder: str) -> str | None:
 
 
 def short_name(folder: str) -> str:
+    """The log's usual name. Some URLs have it in the host's name, in whole or in part."""
+    if not log_url(folder):
+        return folder
+    *_, before, last = folder.rstrip("_").split("_")
+    if whole := _NAME_IN_HOST.match(before if last == "log" else last):
+        return whole[1]
+    if _PERIOD.fullmatch(last) and (family := _FAMILY_IN_HOST.match(before)):
+        return family[1] + last
+    return last
+
+
+def last_part(folder: str) -> str:
+    """The end of the log's URL, which names it too."""
     return folder.rstrip("_").rpartition("_")[2] if log_url(folder) else folder
 
 
@@ -126,7 +142,11 @@ def folders_named(folders: Iterable[str], name: str) -> list[str]:
     """The folders with this folder name or URL, or else those with this short name."""
     wanted, folders = log_key(name.replace("/", "_")).rstrip("_"), list(folders)
     exact = [folder for folder in folders if log_key(folder).rstrip("_") == wanted]
-    return exact or [folder for folder in folders if short_name(folder) == name]
+    return (
+        exact
+        or [folder for folder in folders if last_part(folder) == name]
+        or [folder for folder in folders if short_name(folder).casefold() == name.casefold()]
+    )
 
 
 def choose_folders(logs: Sequence[Log], name: str) -> list[Log]:
@@ -140,16 +160,6 @@ def choose_folders(logs: Sequence[Log], name: str) -> list[Log]:
         raise Refused(f"{name} fits {len(fitting)} logs: {folders}. Give the whole folder name.")
     hint = suggestion(name, (log.name for log in logs))
     raise Refused(f"The source has no log named {name}.{hint} `ingest servers` lists them.")
-
-
-def choose_log(logs: Sequence[Log], name: str) -> Log:
-    """As `choose_folders`, for a caller that can take only one folder."""
-    fitting = choose_folders(logs, name)
-    exact = [log for log in fitting if log.folder == name.replace("/", "_")] or fitting
-    if len(exact) > 1:
-        folders = ", ".join(log.folder for log in exact)
-        raise Refused(f"{name} is in {len(exact)} folders: {folders}. Give the whole folder name.")
-    return exact[0]
 
 
 def without_repeats(logs: Sequence[Log]) -> list[Log]:

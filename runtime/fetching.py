@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from contextvars import copy_context
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -14,14 +14,17 @@ from typing import Any, Self
 from common.errors import IngestError, Refused
 from common.text import count_text, printable, size_text, time_text
 from ctlog.errors import LogError
-from ctlog.fetching import Fetched, fetch_log, folder_for
+from ctlog.fetching import Fetched, fetch_log, folder_for, has_position
 from ctlog.finding import Finder, open_log
 from ctlog.gaps import Wish
 from ctlog.liveness import note_liveness
 from ctlog.loglist import LogInfo
 from ctlog.store import FolderBusy
 from ctlog.web import Web
+from ctmap.ranges import Range, merged
+from db import ledger
 from report.progress import Watcher
+from runtime.database import map_if_any
 from runtime.folder_checks import source_of
 from runtime.pool import LocalPool
 from runtime.settings import Settings
@@ -50,6 +53,7 @@ class Fetch:
         self.source = _folder_to_fill(settings, order)
         self.results: list[Fetched] = []
         self._logs: dict[str, tuple[LogInfo, Fetched]] = {}
+        self._in_map: dict[str, tuple[Range, ...]] = {}
         self._began, self._exit = time.monotonic(), ExitStack()
 
     def __enter__(self) -> Self:
@@ -66,12 +70,12 @@ class Fetch:
     def choose_logs(self) -> None:
         settings = self._settings
         finder = Finder(self._web, settings.log_list, self._order.key, self.watcher.warn)
+        if not self._order.is_scheduled:
+            finder.refuse_unless_any(self._names)
         for name in self._names:
             try:
                 self._choose(finder.named(name))
             except IngestError as error:
-                if isinstance(error, Refused) and not self._order.is_scheduled:
-                    raise
                 self.results.append(result := Fetched(printable(name)))
                 self._fail(result, str(error))
         for log in finder.listed() if self._all_logs else ():
@@ -89,6 +93,7 @@ class Fetch:
                 self.source.mkdir(parents=True)
             except OSError as error:
                 raise Refused(f"Cannot create {self.source}: {error.strerror}.") from None
+        self._ask_the_map()
 
     def each_log(self, step: Callable[["Fetch", str], object]) -> None:
         """Call `step`, which calls `take`, for a few logs at a time."""
@@ -115,7 +120,8 @@ class Fetch:
         log, result = self._logs[url]
         try:
             reader = open_log(log, self._web, self._pool)
-            fetch_log(reader, self.source, self._order.wish, result, self.watcher, self._need_room)
+            wish = replace(self._order.wish, in_map=self._in_map.get(url, ()))
+            fetch_log(reader, self.source, wish, result, self.watcher, self._need_room)
         except FolderBusy as busy:
             if not self._order.is_scheduled:
                 raise
@@ -165,6 +171,31 @@ class Fetch:
             self._logs[log.url] = log, Fetched(log.name, log.url)
             self.results.append(self._logs[log.url][1])
 
+    def _ask_the_map(self) -> None:
+        """After a restore, or with a new source, only the map knows how far a log was read."""
+        if self._order.wish.first is not None or self._order.wish.gaps:
+            return
+        new = []
+        for log, _ in self._logs.values():
+            with suppress(OSError, LogError):  # the log's own fetch reports it
+                new += [] if has_position(folder_for(log, self.source)) else [log]
+        if not new:
+            return
+        try:
+            with map_if_any(self._settings, self.watcher) as db:
+                for log in new:
+                    entries = ledger.entries(db, log.folder).values() if db else ()
+                    if held := merged(r for each in entries if each.trusted for r in each.ranges):
+                        self._in_map[log.url] = tuple(held)
+                        self._say(
+                            f"{log.name}: the map has it up to entry {held[-1][1]:,}, so the fetch "
+                            "goes on from there. --gaps also fetches what the source lacks."
+                        )
+        except IngestError as error:
+            self.watcher.warn(
+                f"The map cannot say where to go on, so new folders start at 0. {error}"
+            )
+
     def _fail(self, result: Fetched, error: str) -> None:
         result.status, result.error = "failed", error
         if len(self.results) > 1 and not self._web.is_closed:  # the others may take days
@@ -213,6 +244,8 @@ def _folder_to_fill(settings: Settings, order: Order) -> Path:
 def _why_left_out(log: LogInfo, as_of: datetime) -> str | None:
     if log.ends and log.ends <= as_of:
         return f"Its certificates expired before {time_text(as_of)}."
+    if log.is_test:
+        return "It is a test log. To fetch it all the same, name it."
     if log.state in ("retired", "rejected"):
         return f"It is {log.state}. To fetch it all the same, name it."
     return None

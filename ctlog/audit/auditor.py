@@ -10,12 +10,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ctlog.audit.findings import Finding, Findings
+import numpy as np
+
+from common.errors import IngestError
+from ctlog.audit.defects import Defect, Defects
 from ctlog.audit.offline import OfflineCheck
 from ctlog.audit.online import SampleCheck, WholeCheck
 from ctlog.audit.record import AuditRecord
-from ctlog.audit.rows import Held, read_held
-from ctlog.errors import LogError
+from ctlog.audit.rows import EMPTY, Held, read_held
 from ctlog.heads import Head
 from ctlog.reader import LogReader
 from ctlog.store import Store, head_summary
@@ -35,21 +37,22 @@ class Auditor:
     def audit(
         self,
         log: Log,
-        report: Callable[[Finding], None],
-        reader: LogReader | None = None,
+        report: Callable[[Defect], None],
+        open_reader: Callable[[], LogReader] | None = None,
         sample: int | None = None,
     ) -> dict[str, Any]:
-        """Offline without a reader. With one, all rows are compared, or else a sample."""
-        findings, rows, error = Findings(report), 0, None
+        """Offline without `open_reader`. With it, all rows are compared, or else a sample."""
+        defects, rows, error = Defects(report), 0, None
         head, online = None, None
         try:
             with ExitStack() as stack:
-                if reader:
+                if open_reader:
+                    reader = open_reader()
                     head, record = self._begin(Path(log.location), reader, stack)
-                    against = reader, head, findings, record
+                    against = reader, head, defects, record
                     online = SampleCheck(*against, sample) if sample else WholeCheck(*against)
                 log = log_in(Path(log.location), self.loose) or log  # a fetch may have come first
-                offline = OfflineCheck(log, findings)
+                offline = OfflineCheck(log, defects)
                 for bundle, held in self._read(log):
                     rows += len(held.rows)
                     offline.take(bundle, held)
@@ -59,16 +62,16 @@ class Auditor:
                 if isinstance(online, SampleCheck):
                     with self.progress(f"sample {log.name}") as show:
                         online.finish(show)
-        except LogError as failure:
+        except IngestError as failure:
             error = str(failure)
         except OSError as failure:
             error = f"{failure.filename or log.location}: {failure.strerror}."
         return {
             "name": log.name,
             "folder": log.location,
-            "ok": not (error or findings.has_faults),
+            "ok": not (error or defects.has_faults),
             "error": error,
-            "mode": "offline" if not reader else "sample" if sample else "whole",
+            "mode": "offline" if not open_reader else "sample" if sample else "whole",
             "head": head_summary(head) if head else None,
             "bundles": len(log.bundles),
             "first": min((bundle.first for bundle in log.bundles), default=None),
@@ -77,7 +80,7 @@ class Auditor:
             "compared": online.compared if online else 0,
             "same": online.same if online else 0,
             "chains_unchecked": online.chains_unchecked if online else 0,
-            "counts": dict(findings.counts),
+            "counts": dict(defects.counts),
         }
 
     def _begin(self, folder: Path, reader: LogReader, stack: ExitStack) -> tuple[Head, AuditRecord]:
@@ -99,10 +102,16 @@ class Auditor:
         jobs = (self.pool.submit(read_held, Path(log.location, each.name)) for each in log.bundles)
         ahead: deque[Future[Held]] = deque(islice(jobs, self.workers))
         done, total = 0, log.size
+        # A fetch writes a row without a leaf for an entry that it cannot bind. Once it can, the
+        # entry gets a bundle of its own, which takes that row's place.
+        healed = [bundle.first for bundle in log.bundles if bundle.entries == 1]
         with self.progress(f"audit {log.name}") as show:
             for bundle in log.bundles:
                 held = ahead.popleft().result()
                 ahead.extend(islice(jobs, 1))
+                if bundle.entries > 1:
+                    rows = held.rows
+                    held.rows = rows[(rows["leaf"] != EMPTY) | ~np.isin(rows["index"], healed)]
                 yield bundle, held
                 done += bundle.size
                 show(done, total, "bytes")

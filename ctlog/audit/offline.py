@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ctlog.audit.findings import Finding, Findings
+from ctlog.audit.defects import Defect, Defects
 from ctlog.audit.rows import Digests, Held, counterparts, read_held, runs_of
 from ctmap.logs import Bundle, Log
 
@@ -16,24 +16,24 @@ _KEPT = 3  # neighbours overlap most often. Any other bundle is read again
 class OfflineCheck:
     """Takes a log's bundles in their order. Of each, only the runs of its indexes stay."""
 
-    def __init__(self, log: Log, findings: Findings) -> None:
-        self._log, self._findings = log, findings
+    def __init__(self, log: Log, defects: Defects) -> None:
+        self._log, self._defects = log, defects
         self._runs: list[NDArray[np.int64]] = []
         self._spans = np.full((len(log.bundles), 2), -1)
         self._recent: dict[int, Digests] = {}
         for name, reason in log.foreign:
-            findings.add(Finding("unreadable", name, detail=reason))
+            defects.add(Defect("unreadable", name, detail=reason))
 
     def take(self, bundle: Bundle, held: Held) -> None:
-        findings, rows, number = self._findings, held.rows, len(self._runs)
+        defects, rows, number = self._defects, held.rows, len(self._runs)
         if held.unreadable:
-            findings.add(Finding("unreadable", bundle.name, detail=held.unreadable))
+            defects.add(Defect("unreadable", bundle.name, detail=held.unreadable))
         for line, text, _, reason in held.rejected:
             index = int(text) if text else None
-            findings.add(Finding("rejected", bundle.name, index, index, line, reason))
+            defects.add(Defect("rejected", bundle.name, index, index, line, reason))
         indexes = rows["index"]
         outside = (indexes < bundle.first) | (indexes > bundle.last)
-        findings.add_rows("misplaced", bundle.name, rows[outside])
+        defects.add_rows("misplaced", bundle.name, rows[outside])
         self._runs.append(runs_of(indexes))
         if len(rows):
             self._compare_with_earlier(bundle, rows)
@@ -60,7 +60,7 @@ class OfflineCheck:
             ("conflict", chain & ~leaf, f"{where} has another chain"),
             ("repeated", ~(leaf | chain), f"{where} has the same"),
         ):
-            self._findings.add_rows(kind, bundle.name, rows[chosen], detail)
+            self._defects.add_rows(kind, bundle.name, rows[chosen], detail)
 
     def _rows_of(self, number: int) -> Digests:
         rows = self._recent.pop(number, None)
@@ -87,7 +87,7 @@ class OfflineCheck:
         for name, first, last in _stretches(self._log):
             for gap in range(ends.searchsorted(first), starts.searchsorted(last, "right")):
                 low, high = max(first, int(starts[gap])), min(last, int(ends[gap]))
-                self._findings.add(Finding("missing", name, low, high), high - low + 1)
+                self._defects.add(Defect("missing", name, low, high), high - low + 1)
 
 
 def _any_within(indexes: NDArray[np.int64], runs: NDArray[np.int64]) -> bool:

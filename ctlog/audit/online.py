@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from ctlog.audit.findings import Findings
+from ctlog.audit.defects import Defects
 from ctlog.audit.record import AuditRecord
 from ctlog.audit.rows import DIGESTS, EMPTY, Digests, counterparts, packed, runs_of
 from ctlog.heads import Head
@@ -28,15 +28,16 @@ class _Entries:
     def __init__(self) -> None:
         self.digests = bytearray()
         self.faults: dict[str, list[int]] = defaultdict(list)
+        self.cut_chains: list[int] = []
 
 
 class WholeCheck:
     """Compares each bundle as it comes, and notes what that proves."""
 
     def __init__(
-        self, reader: LogReader, head: Head, findings: Findings, record: AuditRecord
+        self, reader: LogReader, head: Head, defects: Defects, record: AuditRecord
     ) -> None:
-        self._reader, self._head, self._findings, self._record = reader, head, findings, record
+        self._reader, self._head, self._defects, self._record = reader, head, defects, record
         self.compared = self.same = self.chains_unchecked = 0
 
     def take(self, bundle: Bundle, rows: Digests) -> None:
@@ -53,11 +54,13 @@ class WholeCheck:
                     entries.digests += packed(row.index, 0, row.leaf, row.chain)
                     if row.fault:
                         entries.faults[row.fault].append(row.index)
+                    if not row.has_whole_chain:
+                        entries.cut_chains.append(row.index)
         return entries
 
     def _compare(self, bundle: Bundle, rows: Digests, entries: _Entries) -> tuple[Indexes, Indexes]:
         """Report what differs. Gives the rows that are the log's own, and those that are not."""
-        report, indexes = self._findings.add_rows, rows["index"]
+        report, indexes = self._defects.add_rows, rows["index"]
         found, logged = counterparts(rows, np.frombuffer(entries.digests, DIGESTS))
         report("not_in_log", bundle.name, rows[~found], f"it has {self._head.size:,} entries")
         rows = rows[found]
@@ -70,9 +73,9 @@ class WholeCheck:
             sound &= ~faulty
         report("other_leaf", bundle.name, rows[sound & leaf])
         chain &= sound & ~leaf
-        if not self._reader.has_chains:
-            self.chains_unchecked += len(rows)
-            chain[:] = False
+        unchecked = np.isin(rows["index"], entries.cut_chains)
+        self.chains_unchecked += int(unchecked.sum())
+        chain &= ~unchecked
         absent = rows["chain"] == EMPTY
         report("other_chain", bundle.name, rows[chain & absent], "the row has no chain")
         report("other_chain", bundle.name, rows[chain & ~absent])
@@ -87,9 +90,9 @@ class SampleCheck(WholeCheck):
     """Draws rows evenly from all bundles, and compares them at the end."""
 
     def __init__(
-        self, reader: LogReader, head: Head, findings: Findings, record: AuditRecord, size: int
+        self, reader: LogReader, head: Head, defects: Defects, record: AuditRecord, size: int
     ) -> None:
-        super().__init__(reader, head, findings, record)
+        super().__init__(reader, head, defects, record)
         self._size, self._random = size, np.random.default_rng()
         self._bundles: list[Bundle] = []
         self._rows = np.empty(0, DIGESTS)
@@ -116,6 +119,7 @@ class SampleCheck(WholeCheck):
         try:
             for part in threads.map(lambda each: self._read([(each[0], each[-1])], wanted), groups):
                 entries.digests += part.digests
+                entries.cut_chains += part.cut_chains
                 for fault, indexes in part.faults.items():
                     entries.faults[fault] += indexes
                 show(len(entries.digests) // DIGESTS.itemsize, len(wanted), "rows")

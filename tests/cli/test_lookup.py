@@ -23,7 +23,7 @@ def twin(*extensions):
     return Cert(der, (b"twin.org",), FUTURE)
 
 
-PRE, FINAL = twin(POISON), twin(make.alternative_names([b"twin.org"]))
+PRE, FINAL = twin(POISON), twin(make.extension("2b06010401d679020402", b"\4\0"))
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,8 +17,9 @@ from ctlog.audit.auditor import Auditor
 from ctlog.store import proof_status
 from ctmap.logs import read_log
 from report.progress import Watcher
+from tests.support import log_server as faults
 from tests.support.live_logs import KINDS, LiveLog, write_log_list
-from tests.support.log_entries import unbound_entry, unknown_entry
+from tests.support.log_entries import entry_for, unbound_entry, unknown_entry
 
 APP = typer.Typer()
 APP.command()(command)
@@ -264,3 +266,32 @@ def test_bundles_are_listed_when_their_turn_comes(unasked, tmp_path):
     with ThreadPoolExecutor() as pool:
         result = Auditor(pool, 1, Watcher().progress, print).audit(listed, print)
     assert (result["ok"], result["rows"]) == (True, 10)
+
+
+def test_a_row_that_a_later_fetch_healed_is_no_defect(lab):
+    log = lab.log("static", 10, special={7: unbound_entry()})
+    lab.failure(log)
+    log.special[7] = entry_for([b"signed.example.com"], "precertificate")
+    assert against(log, lab.source)[0]["counts"]["other_leaf"] == 1
+    lab.fetch(log)
+    summary, found = against(log, lab.source)
+    assert (summary["ok"], summary["same"], found) == (True, 10, [("rejected", "0-9.gz", 7, 7)])
+    assert proof_status(lab.source / log.folder)["proved"] == 10
+
+
+def test_a_chain_that_the_log_has_lost_is_not_compared(lab):
+    log = lab.log("static", 10)
+    lab.fetch(log)
+    log.fail("issuer/", faults.status(404), times=None)
+    summary, found = against(log, lab.source)
+    assert (summary["chains_unchecked"], found) == (10, [])
+
+
+def test_a_folder_of_an_unlisted_log_does_not_stop_the_others(lab):
+    log = lab.log("rfc6962", 5)
+    lab.fetch(log)
+    other = shutil.copytree(lab.source / log.folder, lab.source / "unlisted")
+    done = invoke(other, lab.source / log.folder, "--log-list", lab.list, "--json")
+    unlisted, listed = json.loads(done.stdout)["servers"]
+    assert (done.exit_code, listed["same"]) == (1, 5)
+    assert "no log named unlisted" in unlisted["error"]

@@ -81,6 +81,7 @@ def lab(tmp_path, monkeypatch):
     monkeypatch.setattr("ctlog.web.Patience", partial(Patience, pause=0))
     monkeypatch.setattr("httpx.create_ssl_context", _tls)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))  # a fetch may ask the map
     monkeypatch.setenv("no_proxy", "*")
     with ExitStack() as stack:
         yield Lab(tmp_path, stack)

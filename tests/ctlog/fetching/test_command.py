@@ -54,7 +54,9 @@ def test_json_and_exit_status(lab, command):
         (["test2036", "--first", 2, "--last", 1], "after --last"),
         (["--all", "--key", "list.json"], "one log's key"),
         (["test2036", "--key", "list.json"], "holds no ECDSA or RSA public key"),
-        (["test2036", "other"], "no log named other"),
+        (["one", "other"], "(?s)no log named one.*no log named other"),
+        (["/no/archive"], "no archive: No such file"),
+        (["."], "neither a checkpoint nor"),
         (["test2036", "--source", "host:path"], "on this machine"),
     ],
 )
@@ -64,6 +66,27 @@ def test_wrong_usage_is_refused_before_a_log_is_asked(lab, command, arguments, w
         command(*arguments)
     assert not log.requests
     assert not lab.source.exists()
+
+
+def test_an_unknown_name_does_not_stop_the_other_logs(lab, command):
+    log = lab.log("static", 5)
+    done = command("gone", "test2036", "--json")
+    assert done.exit_code == 1
+    assert [each["status"] for each in json.loads(done.stdout)["logs"]] == ["failed", "done"]
+    assert lab.holds(log)
+
+
+def test_a_new_source_goes_on_where_the_map_ends(lab, map_, tmp_path):
+    log = lab.log("static", 20)
+    lab.fetch(log, db=map_.url)
+    map_.run(lab.source / log.folder)
+    lab.source = tmp_path / "after a restore"
+    log.grow(5)
+    assert lab.fetch(log, db=map_.url).ranges == [(20, 24)]
+    assert lab.fetch(log, db=map_.url, gaps=True).ranges == [(0, 19)]
+    lab.source = tmp_path / "while MySQL is away"
+    assert lab.fetch(log, db=f"mysql://user@/map?unix_socket={tmp_path}/none").entries == 25
+    assert "The map cannot say" in lab.heard
 
 
 def test_a_pick_up_fetches_and_ingests_also_if_a_log_fails(lab, map_, prefect_api, monkeypatch):

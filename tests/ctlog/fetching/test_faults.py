@@ -1,14 +1,17 @@
 """What real logs do wrong, and what hostile ones could."""
 
+import gzip
 import threading
 from dataclasses import replace
 from functools import partial
 
+import httpx
 import pytest
 
 from common.errors import Refused
 from ctlog.errors import LogError, Throttled
 from ctlog.hosts import Host, seconds_to_wait
+from ctlog.store import proof_status
 from ctlog.web import Patience, Web
 from tests.support import log_server as faults
 from tests.support.fetching import ENTRIES, HEAD, both_kinds
@@ -95,14 +98,46 @@ def test_requests_follow_the_logs_pages_and_stay_within_the_head(lab):
     assert [start for start, _ in asked if start % 100 and start > 2048] == []
 
 
-@pytest.mark.parametrize("refusal", ["403", "cut", "halved"])
-def test_a_page_that_is_too_large_is_halved(lab, refusal):
+@pytest.mark.parametrize("refusal", ["400", "403", "404", "500", "html", "reset", "cut", "halved"])
+def test_a_page_that_keeps_failing_is_halved(lab, refusal):
     log = lab.log("rfc6962", 300, page=1000)
     too_large = lambda reply: reply.body.count(b"leaf_input") > 40  # noqa: E731
     log.fail("entries", lambda r: PASSING[refusal](r) if too_large(r) else r, times=None)
     lab.fetch(log)
     assert lab.holds(log)
     assert len(log.asked("entries")) < 20
+
+
+def test_a_page_that_is_always_throttled_is_halved(lab):
+    log = lab.log("rfc6962", 100, page=1000)
+    too_large = lambda reply: reply.body.count(b"leaf_input") > 40  # noqa: E731
+    log.fail("entries", lambda r: PASSING["429"](r) if too_large(r) else r, times=None)
+    lab.fetch(log)
+    assert lab.holds(log)
+
+
+def test_pages_grow_back_after_an_outage(lab):
+    log = lab.log("rfc6962", 1000, page=1000)
+    log.fail("entries", faults.status(502), times=13)
+    lab.fetch(log)
+    assert lab.holds(log)
+    assert log.asked("start=0&end=0$")
+    assert len(log.asked("entries")) < 100
+
+
+@both_kinds
+@pytest.mark.parametrize("codings", ["GZIP", "identity, gzip", "gzip,", "gzip, x-gzip", ""])
+def test_content_encoding_is_a_list(lab, kind, codings):
+    def encoded(reply):
+        body = reply.body
+        for _ in range(codings.lower().count("gzip")):
+            body = gzip.compress(body)
+        return faults.Reply(body, reply.status, {"Content-Encoding": codings})
+
+    log = lab.log(kind, 5)
+    log.fail("", encoded, times=None)
+    lab.fetch(log)
+    assert lab.holds(log)
 
 
 @both_kinds
@@ -159,10 +194,15 @@ def test_requests_go_in_parallel_up_to_the_hosts_limit(lab):
         ({"Retry-After": "-5"}, 0),
         ({"Retry-After": "Sat, 26 Dec 2026 07:18:56 UTC"}, 0),
         ({"Retry-After": "Sat, 26 Dec 2026 07:19:06 GMT"}, 10),
+        ({"Retry-After": "Saturday, 26-Dec-26 07:19:06 GMT"}, 10),
+        ({"Retry-After": "Sat Dec 26 07:19:06 2026"}, 10),
+        ({"Retry-After": "120, 120"}, 120),
+        ({"Retry-After": "5", "retry-after": "120"}, 120),
     ],
 )
 def test_retry_after(headers, seconds):
-    assert seconds_to_wait(headers | {"Date": "Sat, 26 Dec 2026 07:18:56 GMT"}) == seconds
+    date = ("Date", "Sat, 26 Dec 2026 07:18:56 GMT")
+    assert seconds_to_wait(httpx.Headers([*headers.items(), date, date])) == seconds
 
 
 def test_a_429_slows_the_whole_host_and_it_recovers(monkeypatch):
@@ -266,3 +306,22 @@ def test_one_failing_log_does_not_stop_the_others(lab):
     assert fetch.error.startswith("log0: ")
     assert not logs[1].requests
     assert lab.holds(logs[2])
+
+
+def test_a_test_log_is_fetched_only_by_name(lab):
+    log = lab.log("static", 5)
+    log.item["log_type"] = "test"
+    write_log_list(lab.list, log)
+    (result,) = lab.run(all_logs=True).results
+    assert (result.status, log.requests) == ("skipped", [])
+    assert lab.fetch(log).entries == 5
+
+
+def test_a_log_that_is_retired_is_no_longer_expected_to_grow(lab):
+    log = lab.log("static", 5)
+    lab.fetch(log)
+    assert proof_status(lab.source / log.folder)["live"]
+    log.item["state"] = {"retired": {}}
+    write_log_list(lab.list, log)
+    lab.run(all_logs=True)
+    assert not proof_status(lab.source / log.folder)["live"]

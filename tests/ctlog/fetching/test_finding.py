@@ -6,9 +6,13 @@ import zipfile
 from base64 import b64encode, encodebytes
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from common.errors import IngestError, Refused
+from ctlog.keys import public_key, read_key
 from ctlog.static import tile_path
+from synthetic import der as make
 from tests.support import log_server as faults
 from tests.support.fetching import both_kinds
 from tests.support.live_logs import write_log_list
@@ -29,6 +33,28 @@ def test_a_log_goes_by_any_of_its_names(lab):
     lab.log("rfc6962", 1, name="Tuscolo2036")
     with pytest.raises(Refused, match="fits 2 logs"):
         lab.run("Tuscolo2036")
+
+
+def test_a_log_goes_by_its_usual_name_and_by_its_listed_one(lab):
+    one = lab.log("rfc6962", 1, name="wyvern.ct.digicert.com/2027h1")
+    other = lab.log("static", 1, name="log.sycamore.ct.letsencrypt.org/2027h1")
+    other.item["description"] = "Let's Encrypt 'Maple2027h1' log"
+    write_log_list(lab.list, one, other)
+    names = {"Wyvern2027h1": one, "sycamore2027h1": other, "maple2027h1": other}
+    assert [lab.fetch(name).folder for name in names] == [log.folder for log in names.values()]
+    assert lab.fetch(one).name == "wyvern2027h1"
+
+
+def test_a_refusal_names_what_is_wrong_with_the_list(lab):
+    log = lab.log("rfc6962", 1)
+    log.item["key"] = "AAAA"
+    write_log_list(lab.list, log)
+    with pytest.raises(Refused, match="its key is no ECDSA"):
+        lab.run("test2036")
+    for text, place in [('{\n"operators": [\n{},\n]}', "line [34], column"), ("\n\xe9 ", "line 2")]:
+        lab.list.write_text(text, "latin-1")
+        with pytest.raises(Refused, match=place):
+            lab.run("test2036")
 
 
 @pytest.mark.parametrize(
@@ -104,6 +130,34 @@ def test_with_a_key_a_url_needs_no_list(lab, tmp_path, kind, form):
     assert result.url.partition("//")[2] == log.url.partition("//")[2].rstrip("/")
 
 
+def other_forms(der):
+    """With a compressed point, or as PKCS #1, and the label for PEM."""
+    key = public_key(der)
+    if isinstance(key, rsa.RSAPublicKey):
+        return key.public_bytes(Encoding.DER, PublicFormat.PKCS1), b"RSA PUBLIC KEY"
+    point = key.public_bytes(Encoding.X962, PublicFormat.CompressedPoint)
+    return make.sequence(der[2:23], make.tagged(3, b"\0", point)), b"PUBLIC KEY"
+
+
+@pytest.mark.parametrize("kind", ["ecdsa", "rsa"])
+def test_one_key_is_one_key_in_every_form(lab, tmp_path, kind):
+    log, file = lab.log("static", 1, key=kind), tmp_path / "key"
+    lab.fetch(log)
+    der, label = other_forms(log.public_key)
+    pem = b"-----BEGIN %b-----\n%b-----END %b-----\n" % (label, encodebytes(der), label)
+    parameters = b"-----BEGIN EC PARAMETERS-----\nBggqhkjOPQMBBw==\n-----END EC PARAMETERS-----\n"
+    for content in (der, der + b"\n", b"0 Public-Key:\n" + pem + b"pub:\n 04", parameters + pem):
+        file.write_bytes(content)
+        assert read_key(file) == log.public_key
+    log.item["key"] = b64encode(der).decode()
+    write_log_list(lab.list, log)
+    log.grow(1)
+    assert lab.fetch(log).entries == 1
+    file.write_bytes(pem.replace(label, b"PRIVATE KEY"))
+    with pytest.raises(Refused, match="holds a PRIVATE KEY"):
+        read_key(file)
+
+
 def test_a_log_cannot_name_itself_into_another_folder(lab, tmp_path):
     log, key = lab.log("sunlight"), tmp_path / "key"
     key.write_bytes(log.public_key)
@@ -137,7 +191,7 @@ def test_an_archives_own_key_is_not_trusted(lab, tmp_path):
     log, key = lab.log("static", 10), tmp_path / "key"
     archive = log.write_folder(tmp_path / "archive")
     lab.list.write_text(json.dumps({"operators": []}))
-    with pytest.raises(Refused, match="proves nothing"):
+    with pytest.raises(Refused, match=r"proves nothing: give --key FILE\.$"):
         lab.run(archive)
     key.write_bytes(log.public_key)
     lab.fetch(archive, key=key)

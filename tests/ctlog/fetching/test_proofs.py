@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from hashlib import sha256
 
 import pytest
 
@@ -15,6 +16,7 @@ from tests.support import log_server as faults
 from tests.support.fetching import ENTRIES, HEAD, both_kinds
 from tests.support.log_entries import (
     ISSUER,
+    SIGNER,
     entry_for,
     name_at,
     small_entry,
@@ -77,7 +79,6 @@ def test_a_changed_checkpoint_is_caught(lab, change, words):
         ("static", "tile/data/002", faults.flip(3)),  # a timestamp
         ("static", "tile/0/002", faults.flip()),
         ("static", "tile/1/000", faults.flip()),
-        ("static", "issuer/", faults.flip()),
         ("rfc6962", "start=320", faults.flip_json("entries", 0, "leaf_input", at=5)),
         ("rfc6962", "start=0", faults.edit_json(lambda page: page["entries"].reverse())),
         ("rfc6962", "start=64", faults.edit_json(lambda page: page["entries"].pop(3))),
@@ -86,7 +87,7 @@ def test_a_changed_checkpoint_is_caught(lab, change, words):
 def test_a_changed_tile_or_entry_costs_a_retry_or_an_error(lab, kind, path, fault):
     log = lab.log(kind)
     log.fail(path, fault, times=None)
-    assert "signed root" in (error := lab.failure(log)) or "another certificate" in error
+    assert "signed root" in lab.failure(log)
     assert lab.has_no_wrong_row(log)
     assert len(lab.rows(log)) < log.size
     log.heal()
@@ -135,6 +136,39 @@ def test_an_unbound_precertificate_is_a_rejected_row_until_it_is_served_right(la
     assert lab.fetch(log).bundles == ["bundled/7-7.gz"]
     assert lab.rows(log)[-1][:5] == log.columns(7)
     assert proof_status(lab.source / log.folder)["proved"] == 20
+
+
+@pytest.mark.parametrize("fault", [faults.status(404), faults.status(403), faults.flip()])
+def test_an_issuer_that_the_log_lacks_costs_only_the_rest_of_the_chain(lab, fault):
+    log = lab.log("static", 10)
+    log.fail(f"issuer/{sha256(ISSUER).hexdigest()}", fault, times=None)
+    assert lab.fetch(log).cut_chains == 10
+    delegated = b64encode(SIGNER)
+    chains = [delegated if index % 5 == 4 else b"" for index in range(10)]
+    assert [row[3:5] for row in lab.rows(log)] == [
+        [log.columns(n)[3], chains[n]] for n in range(10)
+    ]
+    assert "no whole chain for 10 rows" in lab.heard
+
+
+@pytest.mark.parametrize(("path", "status"), [("issuer/", 500), ("issuer/|checkpoint", 403)])
+def test_an_outage_costs_no_chain(lab, path, status):
+    log = lab.log("static", 10)
+    log.fail(path, faults.status(status), times=None, after=1)
+    assert str(status) in lab.failure(log)
+    log.heal()
+    lab.fetch(log)
+    assert lab.holds(log)
+
+
+def test_unsigned_data_that_is_spoilt_costs_no_other_entry(lab):
+    huge = small_entry(0)._replace(chain=(bytes(300 << 10),))
+    log = lab.log("rfc6962", 10, special={0: huge})
+    spoil = faults.edit_json(lambda page: page["entries"][2].update(extra_data="%"))
+    log.fail("get-entries", spoil, times=None)
+    assert "entry 2: its chain is malformed" in lab.failure(log)
+    assert [index for index, row in enumerate(lab.rows(log)) if not row[3]] == [2]
+    assert lab.rows(log)[0][3:5] == [log.columns(0)[3], b""]
 
 
 def test_a_precertificate_or_issuer_that_is_changed_once_costs_a_retry(lab):

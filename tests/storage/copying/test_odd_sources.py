@@ -14,7 +14,6 @@ from common.errors import Refused
 from ctmap.logs import (
     Log,
     choose_folders,
-    choose_log,
     log_key,
     log_url,
     read_log,
@@ -98,7 +97,7 @@ def test_a_log_is_the_same_whatever_became_of_its_colon(colon):
     assert not is_remote(f"{folder}:8443")
     logs = [Log(folder, "", ()), Log("other", "", ())]
     for name in (FOLDER, folder, "xenon2025h1", "https://ct.example/logs/xenon2025h1/"):
-        assert choose_log(logs, name) is logs[0]
+        assert choose_folders(logs, name) == logs[:1]
 
 
 @pytest.mark.parametrize("folder", ["https", "httpd_logs", "ct.example_https__x", "https_a__b"])
@@ -110,7 +109,6 @@ def test_two_spellings_are_one_log(origin):
     twin = make_log(origin.parent, FOLDER.replace(":", "_"), sizes=[3000, 1000, 2000, 5])
     logs = choose_folders(list_logs(str(origin.parent)), "xenon2025h1")
     assert [len(log.bundles) for log in without_repeats(logs)] == [3, 1]
-    assert choose_log(logs, twin.name) is logs[1]
     put(twin, "bundled/0-9.gz")
     with pytest.raises(Refused, match=r"both hold bundled/0-9\.gz"):
         without_repeats(list_logs(str(origin.parent)))

@@ -1,4 +1,4 @@
-"""What an audit can find."""
+"""The defects that an audit can find in a folder of bundles."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -27,7 +27,7 @@ KINDS = {
 }
 
 
-class Finding(NamedTuple):
+class Defect(NamedTuple):
     """The same thing about neighbouring rows. `line` is that of the first."""
 
     kind: str
@@ -38,10 +38,10 @@ class Finding(NamedTuple):
     detail: str | None = None
 
 
-class Findings:
-    """Counts them and hands them on. None is kept, as every second row can have one."""
+class Defects:
+    """Counts defects and hands them on. None is kept, as every second row can have one."""
 
-    def __init__(self, report: Callable[[Finding], None]) -> None:
+    def __init__(self, report: Callable[[Defect], None]) -> None:
         self._report = report
         self.counts = Counter(dict.fromkeys(KINDS, 0))
 
@@ -49,9 +49,9 @@ class Findings:
     def has_faults(self) -> bool:
         return any(count and KINDS[kind].advice for kind, count in self.counts.items())
 
-    def add(self, finding: Finding, count: int = 1) -> None:
-        self.counts[finding.kind] += count
-        self._report(finding)
+    def add(self, defect: Defect, count: int = 1) -> None:
+        self.counts[defect.kind] += count
+        self._report(defect)
 
     def add_rows(self, kind: str, bundle: str, rows: Digests, detail: str | None = None) -> None:
         self.counts[kind] += len(rows)
@@ -59,4 +59,4 @@ class Findings:
         runs = runs_of(indexes)
         lines = rows["line"][indexes.searchsorted(runs[:, 0])]
         for (first, last), line in zip(runs, lines, strict=True):
-            self._report(Finding(kind, bundle, int(first), int(last), int(line), detail))
+            self._report(Defect(kind, bundle, int(first), int(last), int(line), detail))
