@@ -12,7 +12,7 @@ from typing import Any
 
 from common.files import write_whole
 from common.text import time_text
-from ctlog.audit.record import with_audits
+from ctlog.audit_record import with_audits
 from ctlog.errors import Conflict, LogError, NotProved
 from ctlog.heads import Head
 from ctlog.keys import usual_form

@@ -61,19 +61,6 @@ def heads(ids: Ids) -> NDArray[np.uint64]:
     return np.ascontiguousarray(ids).view(">u8")[:: ids.itemsize // 8].astype(np.uint64)
 
 
-def sort_order(ids: Ids) -> Indexes:
-    """The order that sorts ids. Equal ones keep their order."""
-    # Sorting numbers is far quicker than sorting strings. Each is an id's first bits and its place.
-    place_bits = np.uint64(len(ids).bit_length())
-    numbers = heads(ids) >> place_bits << place_bits | np.arange(len(ids), dtype=np.uint64)
-    numbers.sort()
-    order = (numbers & (np.uint64(1) << place_bits) - np.uint64(1)).astype(np.intp)
-    tied = np.flatnonzero(~first_of_each(numbers >> place_bits))
-    if (ids[order[tied - 1]] > ids[order[tied]]).any():
-        return order[np.argsort(ids[order], kind="stable")]
-    return order
-
-
 def first_of_each(ordered: NDArray[Any]) -> Mask:
     """Marks where each run of equal values starts."""
     first = np.ones(len(ordered), bool)

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+from numpy.typing import NDArray
+
 Range = tuple[int, int]
 
 
@@ -38,3 +41,11 @@ def without(ranges: Iterable[Range], others: Iterable[Range]) -> list[Range]:
 
 def count_of(ranges: Iterable[Range]) -> int:
     return sum(last - first + 1 for first, last in merged(ranges))
+
+
+def runs_of(indexes: NDArray[np.int64], step: int = 1) -> NDArray[np.int64]:
+    """Sorted indexes as pairs of first and last. A run goes on over distances up to `step`."""
+    if not len(indexes):
+        return np.empty((0, 2), np.int64)
+    breaks = np.flatnonzero(np.diff(indexes) > step)
+    return np.column_stack((indexes[np.r_[0, breaks + 1]], indexes[np.r_[breaks, -1]]))

@@ -56,13 +56,6 @@ class SortedRun:
     checksum: str = ""
 
 
-def write_run(path: Path, records: Records, blobs: Sequence[bytes] = ()) -> SortedRun:
-    """Sort by key and write. Equal keys keep their order."""
-    batch = _native.Batch(records.itemsize)
-    batch.add(records.tobytes(), blobs)
-    return write_batch(path, batch, len(batch))
-
-
 def write_batch(path: Path, batch: _native.Batch, count: int, distinct: bool = False) -> SortedRun:
     """Move the batch's first records to a run.
 

@@ -69,6 +69,8 @@ def serve(
             mysql.connect().close()
         if own_server:
             own_server.wait()
+            if reason := api.why_unusable():
+                raise api.refusal(reason)
         dispatcher = _deploy(api, deployments, _variables(flags) | api.variables, folder, watcher)
         stack.callback(dispatcher.stop)
         if own_server:

@@ -16,8 +16,8 @@ from common.errors import IngestError
 from ctlog.audit.defects import Defect, Defects
 from ctlog.audit.offline import OfflineCheck
 from ctlog.audit.online import SampleCheck, WholeCheck
-from ctlog.audit.record import AuditRecord
 from ctlog.audit.rows import EMPTY, Held, read_held
+from ctlog.audit_record import AuditRecord
 from ctlog.heads import Head
 from ctlog.reader import LogReader
 from ctlog.store import Store, head_summary

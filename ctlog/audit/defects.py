@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ctlog.audit.rows import Digests, runs_of
+from ctlog.audit.rows import Digests
+from ctmap.ranges import runs_of
 
 
 class Kind(NamedTuple):

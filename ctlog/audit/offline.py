@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctlog.audit.defects import Defect, Defects
-from ctlog.audit.rows import Digests, Held, counterparts, read_held, runs_of
+from ctlog.audit.rows import Digests, Held, counterparts, read_held
 from ctmap.logs import Bundle, Log
+from ctmap.ranges import runs_of
 
 _KEPT = 3  # neighbours overlap most often. Any other bundle is read again
 

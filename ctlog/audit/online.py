@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctlog.audit.defects import Defects
-from ctlog.audit.record import AuditRecord
-from ctlog.audit.rows import DIGESTS, EMPTY, Digests, counterparts, packed, runs_of
+from ctlog.audit.rows import DIGESTS, EMPTY, Digests, counterparts, packed
+from ctlog.audit_record import AuditRecord
 from ctlog.heads import Head
 from ctlog.reader import LogReader
 from ctlog.static import TILE
 from ctmap.logs import Bundle
-from ctmap.ranges import Range
+from ctmap.ranges import Range, runs_of
 
 _THREADS = 16
 

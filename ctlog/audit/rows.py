@@ -70,14 +70,6 @@ class _Digesting(Reading):
             self.digests += packed(index, row.line, row.leaf, chain)
 
 
-def runs_of(indexes: NDArray[np.int64], step: int = 1) -> NDArray[np.int64]:
-    """Sorted indexes as pairs of first and last. A run goes on over distances up to `step`."""
-    if not len(indexes):
-        return np.empty((0, 2), np.int64)
-    breaks = np.flatnonzero(np.diff(indexes) > step)
-    return np.column_stack((indexes[np.r_[0, breaks + 1]], indexes[np.r_[breaks, -1]]))
-
-
 def counterparts(rows: Digests, others: Digests) -> tuple[NDArray[np.bool_], Digests]:
     """Which rows have their index among the others, and for each of them the first such."""
     places = np.searchsorted(others["index"], rows["index"])

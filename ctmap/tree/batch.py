@@ -1,14 +1,11 @@
 """A batch: one row of `tree`, which holds the four levels below a node."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, count
 
 import numpy as np
-from numpy.typing import NDArray
 
 from common.errors import IngestError
-from ctmap.ids import ID, NO_ID, Indexes
+from ctmap.ids import ID, NO_ID
 
 LEVELS = 4
 SLOTS = 31  # slot 0 is the batch's own node
@@ -20,7 +17,6 @@ ENTRY = np.dtype([("hash", ID), ("kind", "u1")])
 # A closed subtree has its path (padded with zeros) as key, its hash as value, and a depth.
 ITEM = np.dtype([("key", ID), ("value", ID), ("depth", "<i2"), ("kind", "u1")])
 _OWN_LEAF = NO_ID + bytes([LEAF])
-Entries = NDArray[np.void]
 Fetch = Callable[[Sequence[bytes]], Mapping[bytes, bytes]]
 
 # Slot i is bit i - 1 from the top. The last bit says that slot 0 is a leaf.
@@ -43,21 +39,3 @@ def slots_of(node: bytes, value: bytes) -> dict[int, bytes]:
         raise TreeDamaged(node.hex())
     stored = {slot: value[4 + at * size : 4 + (at + 1) * size] for at, slot in enumerate(used)}
     return {0: _OWN_LEAF, **stored} if bitmap & _BITS[0] else stored
-
-
-def encode(batches: Indexes, slots: Indexes, entries: Entries) -> list[bytes]:
-    """The values of batches 0, 1, ... from their used slots. Slot 0 only marks a leaf."""
-    bitmaps, bodies = Counter[int](), defaultdict[int, bytes](bytes)
-    for batch, slot, at in sorted(zip(batches.tolist(), slots.tolist(), count())):
-        bitmaps[batch] |= _BITS[slot]
-        bodies[batch] += entries[at].tobytes() if slot else b""
-    return [bitmap.to_bytes(4) + bodies[batch] for batch, bitmap in bitmaps.items()]
-
-
-def decode(hashes: Sequence[bytes], fetch: Fetch) -> tuple[Indexes, Indexes, Entries]:
-    """Read these batches. Gives each used slot's batch number, slot number and entry."""
-    found = fetch(hashes)
-    read = [slots_of(node, found.get(node, b"")) for node in hashes]
-    batches = np.array([number for number, slots in enumerate(read) for _ in slots], np.intp)
-    entries = bytearray().join(entry for slots in read for entry in slots.values())
-    return batches, np.fromiter(chain(*read), np.intp), np.frombuffer(entries, ENTRY)

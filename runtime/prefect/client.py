@@ -6,6 +6,8 @@ Prefect reads its settings when it is imported, so it is imported late, by `pref
 import os
 import re
 import threading
+import urllib.request
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -58,6 +60,10 @@ class Api:
     def in_use(self) -> Iterator[None]:
         from prefect import settings
 
+        # A proxy cannot reach our loopback, and must not see our login.
+        direct = urllib.request.getproxies().get("no", "")
+        if not direct.endswith((_LOOPBACK, "*")):
+            os.environ.update(no_proxy=f"{direct},{_LOOPBACK}".lstrip(","))
         changes: dict[Any, object] = {
             getattr(settings, name): text for name, text in self.variables.items()
         }
@@ -73,15 +79,15 @@ class Api:
             with self.in_use(), temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
                 get_client(sync_client=True).hello().json()
         except Exception as error:
-            return first_line(error)
+            return without_password(first_line(error))
         return None
 
     def refusal(self, reason: str) -> Refused:
         url, reason = (printable(without_password(each)) for each in (self.url, reason))
         if self.home:
             return Refused(
-                f"The Prefect server of `ingest serve` at {url} cannot be used ({reason}). Its log "
-                f"is in {printable(str(self.home))}, which can be deleted while nothing runs."
+                f"The Prefect server of `ingest serve` at {url} cannot be used ({reason}). Check "
+                f"the proxy variables, and the server's log in {printable(str(self.home))}."
             )
         if _wants_login(reason):
             return Refused(
@@ -97,20 +103,20 @@ class Api:
 def prefect_settings() -> "Settings":
     """Call it before anything else imports Prefect."""
     os.environ.update(_DEFAULTS | dict(os.environ) | NO_TELEMETRY)
-    # A proxy cannot reach our loopback, and must not see our login.
-    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    if not (direct or "").endswith((_LOOPBACK, "*")):
-        os.environ["no_proxy"] = ",".join(filter(None, (direct, _LOOPBACK)))
     try:
-        from prefect.settings import get_current_settings
+        with warnings.catch_warnings():
+            # A service's user often has no home, and we keep nothing there.
+            warnings.filterwarnings("ignore", "Failed to create the Prefect home")
+            from prefect.settings import get_current_settings
 
-        return get_current_settings()
+            return get_current_settings()
     except (ValueError, OSError) as error:
         # A validation error quotes the value in brackets, and the value can be a password.
         reason = " ".join(without_password(str(error).partition("[type=")[0]).split())
         raise Refused(
             f"Prefect cannot read its settings: {printable(reason)}. Check the PREFECT_* "
-            "variables, its profiles.toml, and this folder's .env, prefect.toml and pyproject.toml."
+            "variables, profiles.toml in PREFECT_HOME, and this folder's .env, prefect.toml and "
+            "pyproject.toml."
         ) from None
 
 
@@ -127,7 +133,7 @@ def configured_server(warn: Callable[[str], None]) -> Api | None:
     # A profile often names a server that runs only now and then.
     warn(
         f"Prefect's settings name {without_password(url)}, where no server answers "
-        f"({without_password(reason)}). Going on without it."
+        f"({reason}). Going on without it."
     )
     return None
 

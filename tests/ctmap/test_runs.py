@@ -6,7 +6,8 @@ from itertools import count
 import numpy as np
 import pytest
 
-from ctmap.ids import SHARDS, id_array, id_list, sort_order
+from ctmap import _native
+from ctmap.ids import SHARDS, id_array, id_list
 from ctmap.sorted_runs import (
     BUCKETS,
     ScratchLost,
@@ -15,10 +16,16 @@ from ctmap.sorted_runs import (
     make_records,
     merge,
     record_type,
-    write_run,
+    write_batch,
 )
 
 NUMBERED = record_type(("number", "<i8"))
+
+
+def write_run(path, records, blobs=()):
+    batch = _native.Batch(records.itemsize)
+    batch.add(records.tobytes(), blobs)
+    return write_batch(path, batch, len(batch))
 
 
 def awkward_ids(rng, count):
@@ -29,12 +36,6 @@ def awkward_ids(rng, count):
         for _ in range(count)
     ]
     return rng.choices(pool, k=count)
-
-
-@pytest.mark.parametrize("count", [0, 1, 2, 500])
-def test_sort_order_is_a_stable_sort(count):
-    ids = awkward_ids(random.Random(count), count)
-    assert sort_order(id_array(ids)).tolist() == sorted(range(count), key=ids.__getitem__)
 
 
 def test_merge_gives_key_order_then_order_of_appearance(tmp_path):

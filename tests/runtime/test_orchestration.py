@@ -10,8 +10,10 @@ from tempfile import TemporaryDirectory
 import httpx
 import pytest
 
+from common.errors import Refused
 from synthetic.workload import write_bundle
 from tests.flows.running import Command, Relay, are_gone, commit_held_up, load_held_up
+from tests.support.commands import ingest
 from tests.support.maps import Maps
 from tests.support.mysql import private_mysql, url_of
 from tests.support.prefect import Api, eventually
@@ -54,11 +56,12 @@ def test_a_run_shows_its_stages_messages_and_artifacts(map_, log, prefect_api):
         with pytest.raises(httpx.HTTPStatusError, match="409"):
             api.post(f"/deployments/{run['deployment_id']}/create_flow_run", parameters=form)
 
-    map_.cli("run", log, PREFECT_API_URL=prefect_api)
+    with map_.watched_by(prefect_api):
+        ingest(map_, "run", log)
     idle = api.runs()[0]
     assert idle["state"]["message"].startswith("Nothing new.")
     assert api.artifacts(idle) == {}
-    assert map_.cli("report", "--json").json["id"] == done.json["id"]
+    assert ingest(map_, "report", "--json").json["id"] == done.json["id"]
 
 
 @slow
@@ -136,9 +139,11 @@ def test_an_unreachable_server_is_refused_before_any_change(new_map, log):
 
 def test_a_refusal_is_in_the_list_of_runs(map_, log, tmp_path):
     (map_.folder / "data").mkdir()
-    map_.cli("run", tmp_path / "absent", status=2)
-    map_.cli("run", log, status=2, PREFECT_API_URL="nowhere")
-    runs = map_.cli("report", "--list", "--json").json["runs"]
+    with pytest.raises(Refused):
+        ingest(map_, "run", tmp_path / "absent")
+    with map_.watched_by("nowhere"), pytest.raises(Refused):
+        ingest(map_, "run", log)
+    runs = ingest(map_, "report", "--list", "--json").json["runs"]
     assert [run["status"] for run in runs] == ["failed"] * 2
     assert "absent" in runs[0]["error"]
     assert "PREFECT_API_URL" in runs[1]["error"]

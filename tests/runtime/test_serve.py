@@ -14,7 +14,8 @@ from db.lock import take_lock
 from runtime.prefect.schedule import read_schedule
 from runtime.prefect.served import served_on
 from synthetic.workload import write_bundle
-from tests.flows.running import Command, Serve, are_gone, commit_held_up, load_held_up
+from tests.flows.running import Serve, are_gone, commit_held_up, load_held_up
+from tests.support.commands import ingest
 from tests.support.prefect import eventually
 
 slow = pytest.mark.slow
@@ -43,7 +44,8 @@ def test_serve_runs_a_deployment_and_nothing_outlives_kill_9(map_, source):
             f"{serve.api.url}/health", headers={"Origin": "http://other.example"}, trust_env=False
         )
         assert "access-control-allow-origin" not in asked.headers
-        assert "running on" in map_.cli("serve", "--port", 0, status=2).stderr
+        with pytest.raises(Refused, match="running on"):
+            ingest(map_, "serve", "--port", 0)
         with load_held_up(map_) as reached:
             run = serve.start("one-log", server="xenon2025h1")
             reached()
@@ -200,20 +202,21 @@ def test_two_hosts_share_a_server_and_a_new_start_clears_up(new_map, source, pre
 
 
 def test_a_taken_port_is_refused(map_):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        done = map_.cli("serve", "--port", taken.getsockname()[1], status=2)
-    assert "Choose another --port" in done.stderr
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(Refused, match="Choose another --port"),
+    ):
+        ingest(map_, "serve", "--port", taken.getsockname()[1])
 
 
 def test_a_schedule_needs_a_source(map_):
-    assert "--source" in map_.cli("serve", "--every", "1h", status=2).stderr
+    with pytest.raises(Refused, match="--source"):
+        ingest(map_, "serve", "--every", "1h")
 
 
-@slow
 def test_an_impossible_cron_line_is_refused(map_, source):
-    with Command(map_, "serve", "--port", 0, "--source", source, "--cron", "99 * * * *") as command:
-        assert command.status() == 2
-    assert "--cron" in command.output
+    with pytest.raises(Refused, match="--cron"):
+        ingest(map_, "serve", "--port", 0, "--source", source, "--cron", "99 * * * *")
 
 
 @pytest.mark.parametrize("cron", ["0 0 30 2 *", "0 0 31 4,jun *", "0 0 30-31 feb *"])

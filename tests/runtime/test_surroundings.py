@@ -9,7 +9,8 @@ import pytest
 from common.errors import Refused
 from runtime.prefect.client import configured_server
 from runtime.prefect.server import OUR_MARK, PrefectServer
-from tests.support.prefect import Api
+from tests.support.commands import ingest
+from tests.support.prefect import Api, prepare_history
 
 
 @pytest.fixture(autouse=True)
@@ -102,3 +103,16 @@ def test_a_damaged_history_is_refused_with_the_way_out(tmp_path):
     with PrefectServer(tmp_path, None) as server, pytest.raises(Refused, match=f"delete {home}:"):
         server.wait()
     assert "file is not a database" in (home / "server.log").read_text()
+
+
+@pytest.mark.slow
+def test_serve_names_a_proxy_variable_that_prefect_cannot_use(map_, monkeypatch, closed):
+    prepare_history(map_.defaults["data_dir"])
+    monkeypatch.setenv("ALL_PROXY", f"socks://{closed}")
+    with pytest.raises(Refused, match=r"Unknown scheme for proxy.*the proxy variables"):
+        ingest(map_, "serve", "--port", 0)
+
+
+@pytest.mark.slow
+def test_a_user_without_a_home_hears_nothing_of_it(map_):
+    assert "Prefect" not in run_status(map_, 0, PREFECT_HOME="/proc/absent/home")

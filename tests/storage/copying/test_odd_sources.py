@@ -22,7 +22,7 @@ from ctmap.logs import (
 )
 from storage.copying import check_copies, copy_bundles, delete_copies, manifest, missing_copies
 from storage.source import is_remote, list_logs
-from tests.storage.copying.sources import FOLDER, contents, make_log
+from tests.storage.copying.sources import FOLDER, contents, make_log, needs_ssh
 
 
 def put(folder, *names):
@@ -114,6 +114,7 @@ def test_two_spellings_are_one_log(origin):
         without_repeats(list_logs(str(origin.parent)))
 
 
+@needs_ssh
 @pytest.mark.parametrize("prefix", ["", "127.0.0.1:"])
 def test_any_time_is_listed_copied_and_told_from_the_next(prefix, host, store):
     seconds = [15_032_385_535, -1, -(2**31), -11_644_473_600, -(10**11), 10**12]
@@ -173,7 +174,9 @@ def listed_without_privilege(source, tmp_path):
     return subprocess.check_output(command, env=os.environ | environment, text=True).splitlines()
 
 
-@pytest.mark.parametrize("prefix", ["", "127.0.0.1:"])
+@pytest.mark.parametrize(
+    "prefix", ["", pytest.param("127.0.0.1:", marks=pytest.mark.needs("rsync"))]
+)
 @pytest.mark.parametrize(("inside", "mode"), [("", 0), ("", 0o444), ("bundled", 0)])
 def test_an_unreadable_folder_stops_only_who_may_need_it(origin, tmp_path, prefix, inside, mode):
     source, found = f"{prefix}{origin.parent}", "['xenon2025h1']"

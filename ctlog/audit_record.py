@@ -10,10 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from common.errors import Refused
 from common.files import write_whole
-from ctlog.audit.rows import runs_of
 from ctmap.bundles import Bundle
 from ctmap.logs import log_in
-from ctmap.ranges import merged, without
+from ctmap.ranges import merged, runs_of, without
 
 FILE = "proofs/audited.json"
 _MOST_RANGES = 1000
