@@ -16,6 +16,8 @@ _DISK_FULL = {1021, 1114, 1878, 3675}
 _NO_SPACE = re.compile(
     r"No space left|quota exceeded|disk is full|\b(?:errno:?|error) (?:28|122)\b", re.I
 )
+# IMPORT TABLESPACE fills the holes of a file, and reports a write that fails without its cause.
+_IMPORT_NOT_WRITTEN = re.compile(r"Cannot reset LSNs .*(I/O error|Out of disk space)")
 _NO_ENGINE = {1286, 3161}
 _TOO_MANY_LOCKS, _TLS_REQUIRED = 1206, 3159
 _CRASHED_TABLE = {126, 144, 145, 1034, 1194, 1195}
@@ -50,6 +52,11 @@ def explain(error: MySQLError) -> str:
         advice = (
             "MySQL's disk is full: that of its datadir or tmpdir, or of --data-dir for the private "
             "MySQL. Nothing is lost: free some space and run the same command again."
+        )
+    elif _IMPORT_NOT_WRITTEN.search(text):
+        advice = (
+            "MySQL could not write an imported file: the disk of its datadir is full, or is "
+            "failing. Nothing is lost: free some space and run the same command again."
         )
     elif code in _NO_ENGINE:
         advice = "This server lacks that engine. Leave --engine out, or enable it in MySQL."

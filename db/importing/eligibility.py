@@ -17,8 +17,6 @@ from db.importing.canary import fly_once
 from db.importing.layouts import LAYOUTS
 from db.importing.staging_tables import ImportFailed, database_folder, folder_as_seen, is_folder_of
 
-# Each series that the tests have passed on, with the first release that is allowed.
-TESTED = {(8, 0): 33, (8, 4): 0, (9, 6): 0}
 SERVER_PRIVILEGES = ("RELOAD", "PROCESS", "REPLICATION CLIENT")
 DATABASE_PRIVILEGES = (
     *("SELECT", "INSERT", "DELETE", "CREATE", "DROP", "ALTER", "LOCK TABLES", "TRIGGER"),
@@ -65,17 +63,20 @@ def obstacles(db: Database, folder: Path | None = None) -> Iterator[Obstacle]:
         yield from chain(_replica(db), _tables(db, folder))
 
 
+def is_known_version(version: str, maker: str) -> bool:
+    """Whether the canary may decide."""
+    major, minor, release = map(int, re.findall(r"\d+", version)[:3])
+    if re.search("MariaDB|Percona|TiDB", f"{version} {maker}", re.I):
+        return False
+    return major == 9 or (major, minor) == (8, 4) or ((major, minor) == (8, 0) and release >= 33)
+
+
 def _server(db: Database) -> Iterator[Obstacle]:
     version, maker = db.rows("SELECT @@version, @@version_comment")[0]
-    major, minor, release = map(int, re.findall(r"\d+", version)[:3])
-    is_fork = re.search("MariaDB|Percona|TiDB", f"{version} {maker}", re.I)
-    if is_fork or release < TESTED.get((major, minor), release + 1):
-        tested = ", ".join(
-            f"{a}.{b}" + (f" from {a}.{b}.{c}" if c else "") for (a, b), c in TESTED.items()
-        )
+    if not is_known_version(version, maker):
         yield Obstacle(
             f"Importing is not tested on this server, {printable(version)}",
-            f"Use one of MySQL {tested}",
+            "Use MySQL 8.0 from 8.0.33, 8.4 or 9",
         )
     if db.variable("log_bin"):
         yield Obstacle(

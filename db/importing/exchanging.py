@@ -12,7 +12,7 @@ from db.connection import Database
 from db.errors import code_of
 from db.importing.building import Staged
 from db.importing.layouts import LAYOUTS
-from db.importing.snapshots import outlast_snapshots
+from db.importing.snapshots import hidden_from_older_snapshots
 from db.importing.staging_tables import ImportFailed, naming_faults, space_of
 from db.waiting import PATIENCE, without_holding_up
 
@@ -23,7 +23,7 @@ def attach(db: Database, staged: Staged) -> None:
     """Validate the file and import it. The staging table then holds its rows."""
     with _alone_with(db, staged) as is_waiting:
         if is_waiting:
-            _attach(db, staged)
+            _attach(db, staged, PATIENCE)
 
 
 def exchange(
@@ -68,7 +68,7 @@ def _alone_with(db: Database, staged: Staged) -> Iterator[bool]:
             db.value("SELECT RELEASE_LOCK(%s)", staged.name)
 
 
-def _attach(db: Database, staged: Staged) -> None:
+def _attach(db: Database, staged: Staged, patience: float) -> None:
     built = Path(staged.file)
     imported = built.with_suffix(".ibd")
     if _lacks_file(db, staged.name):
@@ -77,7 +77,8 @@ def _attach(db: Database, staged: Staged) -> None:
         # Only now, since a power cut after the building can leave empty pages, which MySQL accepts.
         _validate(built, staged)
         built.rename(imported)
-        db.write(f"ALTER TABLE {staged.name} IMPORT TABLESPACE")
+        with hidden_from_older_snapshots(db, staged.name, patience):
+            db.write(f"ALTER TABLE {staged.name} IMPORT TABLESPACE")
         built.with_suffix(".cfg").unlink(missing_ok=True)
         sync(built.parent)
     if staged.last_id:  # the import leaves the counter at 1
@@ -108,8 +109,7 @@ def _validate(file: Path, staged: Staged) -> None:
 def _move(db: Database, staged: Staged, to: str, sql: str, patience: float) -> None:
     with _alone_with(db, staged) as is_waiting:
         if is_waiting:
-            _attach(db, staged)
-            outlast_snapshots(db, patience)
+            _attach(db, staged, patience)
             without_holding_up(db, sql, to, patience)
         elif not is_exchanged(db, staged, to):
             raise ImportFailed(f"The table {staged.name} is gone. Run the same command again.")

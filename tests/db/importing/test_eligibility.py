@@ -64,8 +64,16 @@ def test_the_folder_must_be_the_servers_under_any_path(empty, tmp_path):
 def test_another_user_and_another_version(empty, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 54_321)
     assert "belong to another user" in why_not(empty).reason
-    monkeypatch.setattr(eligibility, "TESTED", {(5, 7): 0})
+    monkeypatch.setattr(eligibility, "is_known_version", lambda *_: False)
     assert "not tested" in why_not(empty).reason
+
+
+def test_the_canary_decides_for_every_release_of_mysql_9():
+    for version in ("8.0.33", "8.0.40-0ubuntu0", "8.4.2", "9.0.1", "9.4.0", "9.7.0"):
+        assert eligibility.is_known_version(version, "MySQL Community Server - GPL")
+    for version in ("5.7.44", "8.0.32", "8.3.0", "10.0.0", "9.9.9-MariaDB"):
+        assert not eligibility.is_known_version(version, "")
+    assert not eligibility.is_known_version("8.4.2-2", "Percona Server (GPL)")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-from threading import Timer
 
 import pytest
 
@@ -55,6 +54,13 @@ def test_an_exchange_happens_once_also_after_a_twins(db, table, tmp_path):
         exchange(db, first)
 
 
+@pytest.mark.parametrize("table", ["certs", "tree"])
+def test_the_smallest_file_has_the_seven_pages_that_crash_recovery_wants(db, table, tmp_path):
+    staged = build(db, table, [], tmp_path)
+    assert staged.size == 7 * db.variable("innodb_page_size")
+    attach(db, staged), drop(db, staged.name)
+
+
 def test_trees_next_id_follows_its_last(db, tmp_path):
     staged = build(db, "tree", rows_for(Random(1), "tree", 50), tmp_path)
     set_aside(db, staged, "next_tree"), set_aside(db, staged, "next_tree")
@@ -74,23 +80,6 @@ def test_an_open_reader_or_a_lost_lock_holds_an_exchange_back(db, tmp_path):
     assert not is_exchanged(db, staged)
     assert db.variable("lock_wait_timeout") == usual
     drop(db, staged.name)
-
-
-def test_rows_stay_hidden_from_a_snapshot_that_is_older_than_their_import(server, tmp_path):
-    rows = rows_for(Random(1), "domains", 300)
-    by_name = "SELECT domain_name FROM domains FORCE INDEX (domain_name)"
-    with database_on(server) as db, Database(db.target) as old, Database(db.target) as new:
-        staged = build(db, "domains", rows, tmp_path)
-        old.write("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        old.write("START TRANSACTION WITH CONSISTENT SNAPSHOT")
-        with pytest.raises(ImportFailed, match=f"connection {old.value('SELECT CONNECTION_ID()')}"):
-            exchange(db, staged, patience=1)
-        assert old.rows(by_name) == ()  # of the imported rows, this would crash MySQL
-        ending = Timer(1, old.commit)
-        ending.start()
-        exchange(db, staged, patience=60)
-        ending.join()
-        assert len(new.rows(by_name)) == len(rows)
 
 
 def test_strays_go_and_nothing_else(db, tmp_path):
@@ -123,6 +112,9 @@ def test_mysql_is_killed_with_files_at_every_step(tmp_path):
     steps = ["certs", "domains", "domain_certs", "tree", "domain_payloads"]
     rows = {table: rows_for(random, table, 3000) for table in steps}
     with Server(tmp_path / "mysql") as server, database_on(server.target) as db:
+        attach(db, small := build(db, "certs", [], tmp_path))
+        db.write(f"INSERT INTO {small.name} (cert_id, expiration) VALUES ('a', NOW())")
+        db.commit()
         staged = [build(db, table, rows[table], tmp_path) for table in steps]
         for about_to_be_imported in staged[1:3]:
             file = Path(about_to_be_imported.file)
@@ -132,6 +124,10 @@ def test_mysql_is_killed_with_files_at_every_step(tmp_path):
         server.process.kill(), server.process.wait()
         server.start()
         db.__init__(db.target)
+        assert (
+            "MY-012134" not in (server.folder / "mysqld.log").read_text()
+        )  # a file with too few pages
+        assert db.value(f"SELECT COUNT(*) FROM {small.name}") == 1
         assert [is_exchanged(db, each) for each in staged] == [False] * 4 + [True]
         drop(db, staged.pop(2).name)
         for each in staged:

@@ -127,6 +127,10 @@ def failing(step, table, error):
 
 def test_full_disk_gets_its_space_back_and_loses_nothing(wave, monkeypatch):
     ours, theirs = OSError(errno.ENOSPC, "No space left"), OperationalError(1114, "Table is full")
+    text = "Internal error: Cannot reset LSNs in table `map`.`ingest_import_certs` : I/O error"
+    in_import = FaultIn("load: ALTER TABLE * IMPORT", error=lambda: OperationalError(1815, text))
+    with in_import.armed(), pytest.raises(IngestError, match="disk of its datadir is full"):
+        wave.run()
     for step, table, error in (
         ("exchange", "certs", theirs),
         ("exchange", "domain_certs", ours),

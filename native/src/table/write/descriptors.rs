@@ -15,6 +15,8 @@ const DESCRIPTORS: usize = 150;
 const DESCRIPTOR_SIZE: usize = 40;
 const LINKS: usize = 8;
 
+/// Crash recovery refuses a file that is smaller than a new table's.
+const FEWEST_PAGES: u32 = 7;
 const INODE_PAGE: usize = 2;
 const BITMAP_PAGE_TYPE: usize = 5;
 const DESCRIPTOR_PAGE_TYPE: usize = 9;
@@ -110,7 +112,7 @@ pub fn complete(mut space: Space) -> Result<()> {
         space.write_at(extent * EXTENT_PAGES, &vec![0; space.offset(EXTENT_PAGES) as usize])?;
     }
 
-    let size = if count == 1 { space.first_pages + 1 } else { count * EXTENT_PAGES };
+    let size = if count == 1 { FEWEST_PAGES.max(space.first_pages + 1) } else { count * EXTENT_PAGES };
     let mut head = space.head.clone();
     put32(&mut head, SIZE, size);
     put32(&mut head, DESCRIBED_SIZE, count * EXTENT_PAGES);
