@@ -9,10 +9,11 @@ from db import aside
 from db.journal import read_journal
 from flows.session import Session
 from flows.verify import verify
-from tests.flows.test_recovery import CUT, NAMES, SECOND, STORED, THIRD, sweep
+from tests.flows.test_recovery import CUT, NAMES, SECOND, STORED, THIRD
 from tests.support.clients import Clients
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import Model, sha, write_log
+from tests.support.sweeps import sweep
 from tests.support.systemctl import Unit
 
 ALL = Model().run(STORED, SECOND, THIRD).fingerprint()
@@ -78,7 +79,7 @@ def test_kill_at_each_step_of_the_switch(map_, log, unit, clients, change):
         clients.start_afresh()
         return change(map_, log)
 
-    for fault in sweep(map_, command, within="stages.commit", at_least=6):
+    for fault in sweep(map_, command, within=("*commit", "*tidy"), at_least=6):
         clients.ask()
         with clients.asking():
             _, right = change(map_, log)

@@ -7,7 +7,7 @@ A test names a point as "STAGE: STATEMENT", or by either half:
     "DELETE FROM root"                   a statement that begins with these words, in any stage
     "load: LOAD DATA * domain_certs"     both; a * stands for any text
 
-A sweep names nothing. `steps_of` finds every line of the product that leads to a write.
+A sweep names nothing. `steps_seen` finds every line of the product that leads to a write.
 """
 
 import re
@@ -27,6 +27,8 @@ _CHECKOUT = Path(__file__).parents[2]
 _NOT_PRODUCT = (str(_CHECKOUT / "tests"), sys.prefix)
 # Values, and the random end of a staging table's name.
 _VARYING = re.compile(r"X?'[^']*('|$)|_[0-9a-f]{16}\b")
+_ROLLED_BACK = {"INSERT", "REPLACE", "UPDATE", "DELETE", "LOAD"}
+_CHANGE_NOTHING = {"FLUSH", "SET", "UNLOCK", "USE"}
 
 
 class Killed(BaseException):
@@ -51,7 +53,7 @@ def _place(sql, stage):
 
 def is_at(point, place):
     statement, stage, _ = place.split(" | ")
-    wanted_stage, _, words = point.partition(": ") if point[0].islower() else ("*", "", point)
+    wanted_stage, _, words = ("*", "", point) if point[0].isupper() else point.partition(": ")
     return fnmatchcase(stage, wanted_stage) and fnmatchcase(f"{statement} ", f"{words or '*'} *")
 
 
@@ -66,7 +68,13 @@ class Fault:
         self.step, self.after, self._action = step, after, action
         self._error = None if action else error
         self.steps, self.fired, self._seen = [], False, Counter()
+        self.lasting = set()  # the steps whose effect in InnoDB outlasts a kill
         self._stage = "before any"
+
+    def chosen_steps(self):
+        """Each place's first turn. A place that repeats, as for each shard, adds its middle one."""
+        turns = dict(self.steps)
+        return [(place, turn) for place, turn in self.steps if turn in (1, turns[place] // 2 + 1)]
 
     @contextmanager
     def armed(self):
@@ -103,7 +111,9 @@ class Fault:
         self._seen[place] += 1
         self.steps.append(step := (place, self._seen[place]))
         if not self._is_due(step):
-            return original(db, sql, *rest)
+            result = original(db, sql, *rest)
+            self._note_if_lasting(db, step, result)
+            return result
         if self._action:
             self.fired = True
             self._action()
@@ -113,6 +123,15 @@ class Fault:
         self.fired = True
         db.close()
         raise self._error()
+
+    def _note_if_lasting(self, db, step, changed):
+        verb = step[0].split()[0]
+        if verb in _ROLLED_BACK:
+            db.has_changed_rows = bool(changed) or getattr(db, "has_changed_rows", False)
+        elif verb not in _CHANGE_NOTHING:
+            if verb != "COMMIT" or getattr(db, "has_changed_rows", False):
+                self.lasting.add(step)
+            db.has_changed_rows = False
 
     def _is_due(self, step):
         return step == self.step and not self.fired
@@ -144,12 +163,14 @@ class FaultsInTurn(Fault):
         return self.points and is_at(self.points[0], step[0]) and self.points.pop(0)
 
 
-def steps_of(command):
-    """Each place that writes. One that repeats, as for each shard, also gives its middle turn."""
-    with Fault().armed() as counter:
+def steps_seen(command):
+    with Fault().armed() as seen:
         command()
-    turns = dict(counter.steps)
-    return [(place, turn) for place, turn in counter.steps if turn in (1, turns[place] // 2 + 1)]
+    return seen
+
+
+def steps_of(command):
+    return steps_seen(command).chosen_steps()
 
 
 def killed(fault, command):

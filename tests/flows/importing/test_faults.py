@@ -1,7 +1,6 @@
-"""An import that is killed, loses MySQL or fills the disk, at each of its steps."""
+"""An import that is killed, loses MySQL or fills the disk."""
 
 import errno
-import re
 import shutil
 from functools import partial
 from unittest import mock
@@ -13,8 +12,7 @@ from common.errors import IngestError
 from db import importing
 from db.server.process import server_process
 from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled
-from tests.flows.test_recovery import assert_root_has_its_tree, snapshot
-from tests.support.faults import Fault, FaultIn, FaultsInTurn, killed, lost_connection, steps_of
+from tests.support.faults import FaultIn, FaultsInTurn, killed, lost_connection
 from tests.support.logs import Model, ca, cert, write_log
 from tests.support.maps import Maps
 from tests.support.mysql import private_mysql, url_of
@@ -23,7 +21,6 @@ pytestmark = pytest.mark.slow
 
 BUNDLES = tangled(2, bundles=2)
 RIGHT = Model().run(BUNDLES[0]).run(BUNDLES[1], overwrite=True).fingerprint()
-STRIDE = 19  # 1 tries every step, which takes minutes
 
 
 class Wave:
@@ -75,22 +72,6 @@ def test_domains_below_a_changed_parent_are_coalesced_again_if_scratch_is_lost(m
     shutil.rmtree(map_.settings().scratch_folder)
     map_.run(log, **options)
     assert map_.fingerprint() == Model().run(first).run(second, overwrite=True).fingerprint()
-
-
-@pytest.mark.parametrize("pieces", [False, pytest.param(True, marks=pytest.mark.long)])
-def test_next_command_finishes_a_killed_import(wave, pieces):
-    wave.map.defaults["pieces_from"] = 0 if pieces else "1PB"
-    restore = snapshot(wave.map)
-    # InnoDB rolls the other statements back, and a kill before one is a kill after the last.
-    lasting = re.compile(r"(CREATE|ALTER|DROP|RENAME|COMMIT) .*\| (load|coalesce|tree) \|")
-    steps = [step for step in steps_of(wave.run) if lasting.match(step[0])]
-    assert len(steps) > 30
-    for step in steps[pieces * (STRIDE // 2) :: STRIDE]:
-        restore()
-        killed(Fault(step, after=True), wave.run)
-        assert_root_has_its_tree(wave.map)
-        wave.map.smt()
-        wave.assert_done(step)
 
 
 def test_finished_partitions_are_not_built_again(wave):
