@@ -13,6 +13,7 @@ from db.coverage import missing, unbroken_size
 from db.journal import read_journal
 from db.keys import count_rows
 from db.lock import lock_holder
+from db.map_server import last_start, redo_log_is_off
 from db.setup import database_bytes, table_engines, table_sizes
 from db.tree import read_root
 from runtime.folder_checks import source_of
@@ -42,7 +43,10 @@ def status(db: Database, source: Sequence[Log] | None = None) -> dict[str, Any]:
         or ("a run, between two of its waves" if state.requests else None),
         "stopped_unit": state.stopped_unit,
         "update_under_way": "ingest_updates" in engines and updates.under_way(db),
-        "redo_log": db.status("Innodb_redo_log_enabled") != "OFF",
+        "redo_log": not redo_log_is_off(db),
+        # Its own update makes it read the root again. Any other writer's does not.
+        "map_server_may_be_stale": bool(state.root and state.sole_writer and last_start(db))
+        and (root and root.hex()) != state.root,
     }
 
 

@@ -6,6 +6,7 @@ from answers.proof import entry_of
 from common.text import printable
 from ctmap.description import describe, pem
 from ctmap.ids import SHARDS, digest
+from ctmap.names import as_asked
 from ctmap.query import chain_of
 from db.connection import Database
 from db.keys import key_ranges
@@ -20,6 +21,7 @@ _DOMAINS_AT_ONCE = 100  # in one snapshot, for which a run's switch may have to 
 def lookup(
     db: Database, query: bytes, watcher: Watcher, subdomains: bool = False, with_pem: bool = False
 ) -> dict[str, Any]:
+    query = as_asked(query)
     chain = chain_of(query)
     domains = _domains(db, [(digest(name), name) for name in chain], with_pem)
     found = {
@@ -91,4 +93,4 @@ def _scan(db: Database, name: bytes, watcher: Watcher) -> list[tuple[bytes, byte
             db.commit()  # a long transaction would hold up a run that swaps the table
             found += domains_below(db, keys, name)
             show(rows * done // len(ranges), rows, "names")
-    return sorted(found, key=lambda each: each[1].split(b".")[::-1])
+    return sorted(found, key=lambda each: (as_asked(each[1]).split(b".")[::-1], each[1]))

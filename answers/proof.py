@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from common.errors import Refused
 from common.text import printable
 from ctmap.ids import ID, digest, id_array, id_list
+from ctmap.names import as_asked
 from ctmap.query import chain_of
 from ctmap.tree.proof import Proof
 from db.certs import CERTS, POLICIES, Kind
@@ -52,9 +53,9 @@ def proof(db: Database, name: bytes) -> dict[str, Any]:
 
 
 def answered_names(query: bytes) -> list[bytes]:
-    """Empty if the map server refuses the query."""
+    """The names in the answer to a browser's query. Empty if the map server refuses it."""
     try:
-        return chain_of(query)
+        return chain_of(as_asked(query))
     except Refused:
         return []
 

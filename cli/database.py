@@ -25,7 +25,7 @@ _LinkLookedUp = Annotated[
     bool | None,
     typer.Option(
         "--link-looked-up/--no-link-looked-up",
-        help="Also link each certificate under its names without `*.` and `www.`.",
+        help="Also link each certificate to its names as clients look them up. Default: on.",
         show_default=False,
     ),
 ]
@@ -46,7 +46,7 @@ def init(
 
 
 @app.command()
-@options.takes(*options.OF_THE_MAP, "engine")
+@options.takes(*options.OF_THE_MAP, "engine", "map_server_stopped")
 def reset(
     settings: "Settings",
     yes: options.Yes = False,
@@ -143,6 +143,7 @@ def _opened(command: str, settings: "Settings", writes: bool = True) -> Iterator
     from runtime.folder_checks import check_storage
 
     with Session(command, settings, watcher(), creates=writes, writes=writes) as run, explained():
+        run.may_change_root = writes and command != "db init"
         check_storage(settings, run.watcher)
         run.open()
         yield run

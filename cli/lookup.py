@@ -9,7 +9,7 @@ import typer
 from cli import options
 from cli.existing_map import existing_map
 from cli.output import err, out, print_json, watcher
-from cli.proof import NOT_VALID, WAY_TO_BE_FOUND, warn_of_spelling
+from cli.proof import NOT_VALID, WAY_TO_BE_FOUND
 from common.text import count_text, printable
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ def lookup(
     """Show what a client gets for a name: its chain of names, each with its certificates."""
     from answers.lookup import lookup
 
-    warn_of_spelling(name)
     with existing_map(settings) as db:
         found = lookup(db, os.fsencode(name), watcher(), subdomains, pem)
     domains = [*found["domains"], *found.get("subdomains", ())]

@@ -22,6 +22,7 @@ from cli import (
     lookup,
     maintain,
     map_server,
+    policy,
     proof,
     queries,
     remove,
@@ -63,10 +64,11 @@ for panel, commands in {
         app.command(rich_help_panel=panel)(command)
 for benchmark in (bench_io.io, bench_io.copy, bench_storage.storage, bench_ingest.ingest):
     bench.command()(benchmark)
-for command in (map_server.ready, map_server.procedures):
+for command in (map_server.ready, map_server.redo_log, map_server.procedures):
     database.app.command()(command)
 for name, group in {"db": database.app, "storage": storage.app, "bench": bench}.items():
     app.add_typer(group, name=name, rich_help_panel="Look after the database and the disks")
+app.add_typer(policy.app, name="policy", rich_help_panel="Build the map and keep it current")
 show_switches_plainly(app)
 
 

@@ -49,16 +49,16 @@ def prune(
     yes: options.Yes = False,
     json: options.Json = False,
 ) -> None:
-    """Delete expired certificates and their descendants, then coalesce and update the tree."""
+    """Take expired certificates out of the map. Those that a live one descends from stay stored."""
     from flows import upkeep
-    from stages.prune import WouldEmpty
+    from stages.prune import NeedsConsent
 
     if dry_run:
         _show_prune(settings, json)
         return
     try:
         _run_flow("prune", upkeep.prune, settings, json, yes=yes)
-    except WouldEmpty as refusal:
+    except NeedsConsent as refusal:
         if json or not sys.stdin.isatty() or not confirmed(f"{refusal}\nPrune all the same"):
             raise
         _run_flow("prune", upkeep.prune, settings, json, yes=True)
@@ -71,13 +71,13 @@ def _show_prune(settings: "Settings", json: bool) -> None:
     with existing_map(settings) as db:
         count = count_prune(db, cut)
     if json:
-        figures = {name: getattr(count, name) for name in ("expired", "descendants", "deleted")}
-        print_json({"dry_run": True, "as_of": time_text(cut), **figures, "total": count.total})
+        figures = {name: getattr(count, name) for name in ("expired", "kept", "deleted", "total")}
+        print_json({"dry_run": True, "as_of": time_text(cut), **figures, "descendants": 0})
     else:
         out.print(
             f"A prune at {time_text(cut)} would delete {count.deleted:,} of {count.total:,} "
-            f"certificates ({count.share:.0%}): {count.expired:,} that have expired, and "
-            f"{count.descendants:,} below them. Nothing was changed."
+            f"certificates ({count.share:.0%}): {count.expired:,} have expired, and {count.kept:,} "
+            "of those stay as ancestors of live ones. Nothing was changed."
         )
 
 

@@ -1,4 +1,4 @@
-"""`ingest db ready` and `ingest db procedures`, for living beside the map server."""
+"""`ingest db ready`, `redo-log` and `procedures`, for living beside the map server."""
 
 from typing import TYPE_CHECKING
 
@@ -18,17 +18,36 @@ def ready(settings: "Settings", json: options.Json = False) -> None:
     """Exit with 1 if a map server that starts now would give wrong proofs. For its unit."""
     from db.journal import read_journal
     from stages.map_server import why_unfit
+    from stages.redo_log import import_holds_up_start
 
     with existing_map(settings) as db:
-        reason = why_unfit(db, read_journal(db))
+        reason, is_held_up = why_unfit(db, read_journal(db)), import_holds_up_start(db)
     if json:
-        print_json({"ready": not reason, "reason": reason})
+        print_json({"ready": not reason, "reason": reason, "import_under_way": is_held_up})
     elif reason:
         err.print(f"The map is not fit to serve: {printable(reason)}", style="red")
     else:
         out.print("The map is fit to serve.")
     if reason:
         raise typer.Exit(1)
+    if is_held_up:
+        watcher().warn(
+            "A run is importing. A map server that starts now listens only once the file that "
+            "MySQL is importing is in, since it turns the redo log off first."
+        )
+
+
+@options.takes(*options.OF_THE_MAP)
+def redo_log(settings: "Settings", json: options.Json = False) -> None:
+    """Wait for a starting map server to turn the redo log off, and turn it on. For its unit."""
+    from stages.redo_log import undo_this_start
+
+    with existing_map(settings) as db:
+        was_off = undo_this_start(db)
+    if json:
+        print_json({"status": "done", "was_off": was_off})
+    else:
+        out.print(f"The redo log is on{' again' if was_off else ': no map server turned it off'}.")
 
 
 @options.takes(*options.OF_THE_MAP)
@@ -36,12 +55,13 @@ def procedures(settings: "Settings", json: options.Json = False) -> None:
     """Replace F-PKI's stored procedures by ours, so that the map server can answer during a run."""
     from flows.session import Session
     from runtime.database import explained
-    from stages.one_writer import install_procedures
+    from stages.map_settings import install_procedures
 
-    before = settings.model_copy(update={"sole_writer": None})  # which needs them
-    with Session("db procedures", before, watcher()) as run, explained():
+    with Session("db procedures", settings, watcher()) as run, explained():
+        run.may_change_root = False
         run.open()
-        replaced = install_procedures(run.journal, settings.sole_writer)
+        replaced = run.workspace.found_procedures
+        install_procedures(run.db)
         run.record.outcome = (
             f"Replaced {' and '.join(replaced)}." if replaced else "The map has our procedures."
         )

@@ -43,8 +43,8 @@ PruneAsOf = Annotated[
     _option(
         _WORK,
         "TIME",
-        "Delete what expired before this time. Default: the as_of setting, else now, "
-        "which empties a map of old logs.",
+        "Delete what expired before this time. Default: the as_of setting, else now. "
+        "A time in the future needs --yes.",
     ),
 ]
 Workers = Annotated[int | None, _option(_WORK, "N", "Processes that parse bundles.")]
@@ -71,6 +71,10 @@ DeleteCopies = Annotated[
     _option(
         _WORK, None, "Delete each copy once it is in the map.", "--delete-copies/--keep-copies"
     ),
+]
+MapServerStopped = Annotated[
+    bool | None,
+    _option(_WORK, None, "F-PKI's map server is stopped, or gone.", "--map-server-stopped"),
 ]
 LogList = Annotated[
     str | None, _option(_PLACES, "LIST", "File or URL of the list of logs. Default: Chrome's.")
@@ -100,10 +104,11 @@ _BY_SETTING = {
     "strict": Strict,
     "dask": Dask,
     "load": Load,
+    "map_server_stopped": MapServerStopped,
 }
 ALL = tuple(_BY_SETTING)
 OF_THE_MAP = ("db", "data_dir", "store")
-OF_THE_WORK = (*OF_THE_MAP, "scratch", "workers", "db_workers", "dask")
+OF_THE_WORK = (*OF_THE_MAP, "scratch", "workers", "db_workers", "dask", "map_server_stopped")
 
 Command = Callable[..., None]
 

@@ -21,7 +21,7 @@ NOT_VALID = (
     "`ingest status` and `ingest verify`."
 )
 WAY_TO_BE_FOUND = (
-    "The map server takes `*.` and `www.` off a query: see the setting link_looked_up."
+    "`ingest db convert --link-looked-up` links each certificate to the name that is looked up."
 )
 
 
@@ -45,12 +45,12 @@ def proof(
     elif _CERTIFICATE_FILE.fullmatch(name) or os.path.isfile(name):  # noqa: PTH113 (never raises)
         err.print("That was taken as a domain name. For a certificate, use `ingest cert`.")
     else:
-        warn_of_spelling(name)
+        _warn_of_spelling(name)
     if not found["valid"]:
         raise typer.Exit(1)
 
 
-def warn_of_spelling(name: str) -> None:
+def _warn_of_spelling(name: str) -> None:
     if name != name.lower().rstrip(".") or "/" in name:
         err.print("Names match byte for byte. Most are lower case, with no scheme or final dot.")
 

@@ -11,11 +11,21 @@ _HOST_NAME = re.compile(rb"(\*\.)?%b(\.%b)*" % (_LABEL, _LABEL))
 _LONGEST_NAME = 255
 
 
-def looked_up(name: bytes) -> bytes:
-    """The name without a leading `*.`, and then without a leading `www.`."""
+def as_asked(name: bytes) -> bytes:
+    """The name as a browser asks for it: in lower case, and without a final dot."""
+    return name.lower().removesuffix(b".") or name
+
+
+def without_prefixes(query: bytes) -> bytes:
+    """The map server takes a leading `*.` off a query, and then a leading `www.`."""
     for start in (b"*.", b"www."):
-        name = name.removeprefix(start) or name
-    return name
+        query = query.removeprefix(start) or query
+    return query
+
+
+def looked_up_form(name: bytes) -> bytes:
+    """The domain that the map server looks up when a browser asks for this name."""
+    return without_prefixes(as_asked(name))
 
 
 def is_host_name(name: bytes) -> bool:
@@ -25,9 +35,9 @@ def is_host_name(name: bytes) -> bool:
 
 def linked_names(names: Set[bytes], link_looked_up: bool) -> set[bytes]:
     """The domains that a map links a certificate with these names to."""
-    return {*names, *(map(looked_up, names) if link_looked_up else ())}
+    return {*names, *(map(looked_up_form, names) if link_looked_up else ())}
 
 
 def is_findable(linked: Set[bytes]) -> bool:
-    """Whether a query for one of these names is answered with one of them."""
-    return any(looked_up(name) in linked and is_host_name(name) for name in linked)
+    """Whether a browser's query for one of these names is answered with one of them."""
+    return any(looked_up_form(name) in linked and is_host_name(as_asked(name)) for name in linked)

@@ -6,7 +6,7 @@ from publicsuffixlist import PublicSuffixList
 
 from common.errors import Refused
 from common.text import printable
-from ctmap.names import is_host_name, looked_up
+from ctmap.names import is_host_name, without_prefixes
 
 
 def chain_of(query: bytes) -> list[bytes]:
@@ -17,7 +17,7 @@ def chain_of(query: bytes) -> list[bytes]:
             f"{refusal}. It takes up to 255 letters, digits, hyphens and dots, after an optional "
             "`*.`: no scheme, port or final dot, and other scripts in their xn-- form."
         )
-    name = looked_up(query)
+    name = without_prefixes(query)
     labels = name.split(b".")
     if not (public := _public_labels(name)):
         return [name]  # below a private or unknown suffix, it looks at no parent

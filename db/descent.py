@@ -5,7 +5,6 @@ within that short list, and one scan of `certs` then finds the leaves.
 """
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from sqlalchemy import select, update
 
@@ -53,10 +52,6 @@ def forget_watched(db: Database) -> None:
     db.write("DELETE w FROM ingest_watched AS w STRAIGHT_JOIN ingest_affected USING (cert_id)")
 
 
-def affect_expired(db: Database, keys: KeyRange, cut: datetime) -> None:
-    db.write(f"{_ADD} certs WHERE {between('cert_id', *keys)} AND expiration < %s", cut)
-
-
 def affect_issuers_below(db: Database) -> bool:
     """Add the issuers below the affected ones. Returns whether any issuer is affected."""
     while db.write(
@@ -97,27 +92,6 @@ def affected_in(db: Database, keys: KeyRange) -> list[bytes]:
     return [id_ for (id_,) in db.rows(within.order_by(ids))]
 
 
-def domains_with_lost_certs(db: Database, keys: KeyRange) -> list[bytes]:
-    rows = db.rows(
-        "SELECT DISTINCT link.domain_id FROM domain_certs AS link FORCE INDEX (PRIMARY) "
-        f"LEFT JOIN {join_certs('link.cert_id')} "
-        f"WHERE {between('domain_id', *keys, 'link')} AND certs.cert_id IS NULL"
-    )
-    return [domain for (domain,) in rows]
-
-
-def doomed_links(db: Database, keys: KeyRange) -> list[tuple[bytes, bytes]]:
-    """The links to certificates that are affected, or not stored."""
-    rows = db.rows(
-        "SELECT link.domain_id, link.cert_id FROM domain_certs AS link FORCE INDEX (PRIMARY) "
-        f"LEFT JOIN {join_certs('link.cert_id')} "
-        "LEFT JOIN ingest_affected AS affected ON affected.cert_id = link.cert_id "
-        f"WHERE {between('domain_id', *keys, 'link')} "
-        "AND (certs.cert_id IS NULL OR affected.cert_id IS NOT NULL)"
-    )
-    return [(domain, cert) for domain, cert in rows]
-
-
 def copy_issuers_parents(db: Database, keys: KeyRange) -> None:
     """Make the parents in `ingest_issuers` those in `certs`: a later chain may name another."""
     for id_, parent in db.rows(
@@ -137,14 +111,3 @@ def restore_issuer(db: Database, id_: bytes) -> bool:
             id_,
         )
     )
-
-
-def share_expired(db: Database) -> float:
-    """Of a sample of links, how many a prune at the present time would take."""
-    share = db.value(
-        "SELECT AVG(gone) FROM (SELECT LEAST(certs.expiration, "
-        "IFNULL(parent.expiration, certs.expiration)) < UTC_TIMESTAMP() AS gone "
-        f"FROM domain_certs AS link STRAIGHT_JOIN {join_certs('link.cert_id')} "
-        f"LEFT JOIN {join_certs('certs.parent_id', 'parent')} LIMIT 5000) AS sample"
-    )
-    return float(share or 0)

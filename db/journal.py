@@ -11,8 +11,9 @@ from sqlalchemy.dialects.mysql import insert
 
 from common.errors import Refused
 from ctmap.logs import Bundle, Log, short_name
+from ctmap.policy import Policy
 from db.connection import Database
-from db.journal_v1 import upgraded
+from db.old_journals import upgraded
 from db.schema import SCHEMA_VERSION, tables
 from db.setup import table_engines
 
@@ -110,7 +111,16 @@ class TreeUpdate(_Frozen):
         return "a tree update"
 
 
-Intent = Wave | Prune | Repair | TreeUpdate
+class PolicyChange(_Frozen):
+    kind: Literal["policy"] = "policy"
+    adds: list[Policy] = []
+    removes: str | None = None  # a policy's id
+
+    def __str__(self) -> str:
+        return "a change of policies"
+
+
+Intent = Wave | Prune | Repair | TreeUpdate | PolicyChange
 
 
 class OpenRequest(_Frozen):
@@ -129,12 +139,19 @@ class MapState(_Frozen):
     keeps_aside: bool = False  # the intent leaves the stored root's payloads alone until the switch
     next_root: str | None = None  # while switching
     cut: datetime | None = None  # of a prune whose certificates, in `ingest_affected`, go at last
+    removed_policy: str | None = None  # its row goes at last too
     # What cannot be trusted. Crashed MyISAM tables take the tree with them.
     damage: Literal["tree", "tables"] | None = None
     restoring: bool = False  # the tables hold only a part of a backup
 
     link_looked_up: bool = False  # leaves are also linked to the names that queries become
-    sole_writer: bool = False  # the procedures refuse every update of the map server's
+    linking_is_settled: bool = False  # or the next run converts the map to the default rule
+    # None until a writing command has settled them.
+    sole_writer: bool | None = None  # the procedures refuse every update of the map server's
+    as_of_is_chosen: bool | None = None  # so nothing is pruned unasked
+
+    last_prune: datetime | None = None  # when the map was last pruned to the present
+    may_be_robbed: bool = False  # a prune may have taken live certificates below expired issuers
 
     holder: str = ""  # who took the lock last
     last_wave: int = 0
@@ -193,10 +210,31 @@ class Journal:
             raise ValueError(f"Not all of {list(facts)} are facts about the map.")
         self._save(self.state.model_copy(update=facts))
 
+    def set_linking(self, link_looked_up: bool, is_settled: bool) -> None:
+        self._update(link_looked_up=link_looked_up, linking_is_settled=is_settled)
+
+    def set_sole_writer(self, sole_writer: bool) -> None:
+        self._update(sole_writer=sole_writer)
+
+    def set_as_of_chosen(self, is_chosen: bool) -> None:
+        self._update(as_of_is_chosen=is_chosen)
+
+    def mark_robbery_noted(self) -> None:
+        """The ledger now says which bundles must be read again."""
+        self._update(may_be_robbed=False)
+
+    def mark_pruned_to_present(self, cut: datetime) -> None:
+        """Whatever time the map was built as of, it follows the clock from here on."""
+        self._update(last_prune=cut, as_of_is_chosen=False)
+
     def start_afresh(self) -> None:
         """For tables that were just created."""
-        kept = {"holder", "stopped_unit", "link_looked_up", "sole_writer"}
+        kept = {"holder", "stopped_unit", "link_looked_up", "linking_is_settled", "sole_writer"}
         self._save(MapState(**self.state.model_dump(include=kept)))
+
+    def _update(self, **facts: Any) -> None:
+        if (state := self.state.model_copy(update=facts)) != self.state:
+            self._save(state)
 
     def _save(self, state: MapState) -> None:
         write_journal(self.db, state)
@@ -215,13 +253,12 @@ def read_journal(db: Database) -> MapState:
     if not row:
         return MapState()
     version, text = row
-    if version not in (1, SCHEMA_VERSION):
+    if not 1 <= version <= SCHEMA_VERSION:
         raise Refused(
             f"The map in {db.target} has schema version {version}, and this release reads up to "
             f"version {SCHEMA_VERSION}. Upgrade ct-ingest."
         )
-    document = json.loads(text)
-    return MapState.model_validate(upgraded(document) if version == 1 else document)
+    return MapState.model_validate(upgraded(json.loads(text), version))
 
 
 def write_journal(db: Database, state: MapState) -> None:

@@ -355,16 +355,19 @@ def record_new_mtime(db: Database, log: str, bundle: Bundle) -> None:
     db.write(update(_BUNDLES).where(*entry).values(mtime_ns=bundle.mtime_ns))
 
 
-def record_cut(db: Database, cut: datetime, latest_expiry: datetime | None = None) -> None:
-    """Stamp the bundles that can hold a pruned certificate, none of which expires later."""
-    c = _BUNDLES.c
-    stamp = update(_BUNDLES).where(or_(c.pruned_at.is_(None), c.pruned_at < cut))
-    if latest_expiry:
-        stamp = stamp.where(
-            c.row_count > c.expired + c.rejected,
-            or_(c.earliest_expiry.is_(None), c.earliest_expiry <= latest_expiry),
-        )
-    db.write(stamp.values(pruned_at=cut))
+def record_prune(db: Database, latest_expiry: datetime) -> None:
+    """Stamp the bundles that can hold a pruned certificate, none of which expires later.
+
+    The stamp is the earliest as-of time at which a run would keep none of those certificates.
+    """
+    c, stamp = _BUNDLES.c, latest_expiry + timedelta(seconds=1)
+    db.write(
+        update(_BUNDLES)
+        .where(or_(c.pruned_at.is_(None), c.pruned_at < stamp))
+        .where(c.row_count > c.expired + c.rejected)
+        .where(or_(c.earliest_expiry.is_(None), c.earliest_expiry <= latest_expiry))
+        .values(pruned_at=stamp)
+    )
 
 
 def latest_past_cut(db: Database) -> datetime | None:
@@ -379,10 +382,23 @@ def distrust_all(db: Database) -> int:
     return int(db.value(select(func.count()).select_from(_BUNDLES)))
 
 
-def is_as_of_map(db: Database) -> bool:
-    """Whether some bundle was taken in as of a time well before it was ingested."""
+def distrust_pruned_after(db: Database, moment: datetime) -> int:
+    """Have those bundles read again whose stamp is later. Gives their number."""
+    return db.write(
+        update(_BUNDLES).where(_BUNDLES.c.pruned_at > moment).values(pruned_at=DISTRUSTED)
+    )
+
+
+def has_chosen_as_of(db: Database) -> bool:
+    """Whether some bundle's as-of time is a bare date, or far from the time of its run."""
     c = _BUNDLES.c
-    return bool(db.rows(select(1).where(c.as_of < c.ingested_at - text("INTERVAL 1 DAY")).limit(1)))
+    is_far = ~c.as_of.between(c.ingested_at - text("INTERVAL 1 DAY"), c.ingested_at)
+    return bool(db.rows(select(1).where(is_far | (c.as_of == func.date(c.as_of))).limit(1)))
+
+
+def earliest_as_of(db: Database) -> datetime | None:
+    earliest: datetime | None = db.value(select(func.min(_BUNDLES.c.as_of)))
+    return earliest and earliest.replace(tzinfo=UTC)
 
 
 def findings(db: Database, logs: list[str], kinds: list[str]) -> Iterator[dict[str, object]]:

@@ -1,4 +1,4 @@
-"""Bringing the tables and procedures of schema version 1 up to date.
+"""Bringing the tables and procedures of earlier schema versions up to date.
 
 Each step looks at what is stored, not at the version number, so it can be repeated after a kill.
 """
@@ -21,8 +21,8 @@ from db.schema import SCHEMA_VERSION, tables
 from db.updates import ours_among_procedures
 
 _BUNDLES, _FINDINGS = tables.ingest_bundles, tables.ingest_findings
-# Only our own procedures of version 1 have these words.
-_OLD_WORDS = {
+# Only our own procedures have these words.
+_OUR_WORDS = {
     "calc_dirty_domains": "CREATE TEMPORARY TABLE ingest_chunk ",
     "prune_expired": "UPDATE ingest_bundles SET pruned_at = ",
 }
@@ -39,7 +39,7 @@ def migrate(db: Database) -> None:
     _key_logs(db)
     _sum_up_logs(db)
     bodies, current = stored_procedures(db), ours_among_procedures(db)
-    for name, words in _OLD_WORDS.items():
+    for name, words in _OUR_WORDS.items():
         if name not in current and words in (bodies.get(name) or ""):
             with _if_allowed():  # with the old one, the map server is down for whole runs
                 replace_procedure(db, name)

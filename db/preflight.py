@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from pymysql import MySQLError
-
 from common.errors import Refused
 from common.text import size_text
 from db.connection import Database
-from db.errors import DENIED, code_of
-from db.grants import FOR_A_RUN, Grants, account_of, read_grants
+from db.grants import FOR_A_RUN, Grants, read_grants
+from db.map_server import ENABLE_REDO_LOG, REDO_LOG_IS_OFF, REDO_PRIVILEGE, redo_log_is_off
 from db.setup import lacks_partitions
 
 MIN_PACKET = 32 << 20  # the largest certificate, written out for INSERT
@@ -18,11 +16,6 @@ _WANTED_SIZES = {
     "innodb_buffer_pool_size": "about half of the machine's memory",
     "innodb_redo_log_capacity": "4 GB or more",
 }
-_REDO, _ENABLE = "INNODB_REDO_LOG_ENABLE", "ALTER INSTANCE ENABLE INNODB REDO_LOG"
-_REDO_IS_OFF = (
-    "InnoDB's redo log is off (the map server does that), so a crash of MySQL could lose every "
-    "database on it."
-)
 
 
 def check_version(db: Database) -> None:
@@ -41,12 +34,14 @@ def check_server(db: Database, connections: int) -> Iterator[str]:
     faults, fix = list(server_faults(db, connections)), " ".join(grants.statements)
     if lacking := lacking_now(db, grants):
         faults.insert(0, f"The MySQL user lacks {', '.join(lacking)}. Run {fix}")
-    if _REDO in lacking:
-        faults.insert(1, f"{_REDO_IS_OFF} Without that grant, an administrator can run {_ENABLE}.")
+    if REDO_PRIVILEGE in lacking:
+        faults.insert(
+            1, f"{REDO_LOG_IS_OFF} Without that grant, an administrator can run {ENABLE_REDO_LOG}."
+        )
     if faults:
         raise Refused("\n".join(faults))
-    if grants.lacking(_REDO):
-        yield f"Once the map server has started, the MySQL user needs {_REDO}. Run {fix}"
+    if grants.lacking(REDO_PRIVILEGE):
+        yield f"Once the map server has started, the MySQL user needs {REDO_PRIVILEGE}. Run {fix}"
     yield from server_advice(db)
 
 
@@ -55,7 +50,7 @@ def lacking_now(db: Database, grants: Grants) -> list[str]:
     needed = list(FOR_A_RUN)
     if db.variable("innodb_flush_log_at_trx_commit") != 1:  # then the run flushes the log itself
         needed.append("RELOAD")
-    return grants.lacking(*needed, *[_REDO] * _redo_log_is_off(db))
+    return grants.lacking(*needed, *[REDO_PRIVILEGE] * redo_log_is_off(db))
 
 
 def server_faults(db: Database, connections: int) -> Iterator[str]:
@@ -108,23 +103,3 @@ def tuning_advice(db: Database) -> Iterator[str]:
                 f"MySQL's {name} is only {size_text(int(value))}, which slows a large run. "
                 f"Raise it with SET PERSIST {name} = BYTES, to {_WANTED_SIZES[name]}."
             )
-
-
-def enable_redo_log(db: Database) -> bool:
-    """The map server turns it off at each start. Returns whether it was off."""
-    if not _redo_log_is_off(db):
-        return False
-    try:
-        db.write(_ENABLE)
-    except MySQLError as error:
-        if code_of(error) not in DENIED:
-            raise
-        raise Refused(
-            f"{_REDO_IS_OFF} As an administrator, run {_ENABLE}, or GRANT {_REDO} ON *.* TO "
-            f"{account_of(db)}."
-        ) from None
-    return True
-
-
-def _redo_log_is_off(db: Database) -> bool:
-    return db.status("Innodb_redo_log_enabled") == "OFF"

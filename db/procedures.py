@@ -4,7 +4,7 @@ They refuse while we work, and the map server then skips that update. They also 
 update has begun, in `ingest_updates`: see `db.updates`.
 """
 
-SIGNATURE = "ct-ingest 2"
+SIGNATURE = "ct-ingest 3"
 # TRUNCATE gives a table a new file.
 DIRTY_FILE = (
     "SELECT MAX(file_id) FROM information_schema.files "
@@ -112,7 +112,7 @@ _PRUNE_EXPIRED = f"""
 CREATE PROCEDURE prune_expired(IN cut DATETIME)
 SQL SECURITY INVOKER COMMENT '{SIGNATURE}'
 BEGIN
-  DECLARE latest_expiry, stamp DATETIME;
+  DECLARE latest_expiry DATETIME;
   DECLARE file_of_dirty BIGINT;
   {_PREAMBLE}
   BEGIN
@@ -127,41 +127,48 @@ BEGIN
   COMMIT;
   DO GET_LOCK({PRUNING_LOCK}, 0), RELEASE_LOCK({_RUN_LOCK});
 
-  DROP TEMPORARY TABLE IF EXISTS ingest_doomed, ingest_edges;
-  CREATE TEMPORARY TABLE ingest_doomed (cert_id VARBINARY(32) PRIMARY KEY);
-  CREATE TEMPORARY TABLE ingest_edges LIKE ingest_doomed;
+  -- The map server passes its local time, which east of UTC would take live certificates.
+  IF cut BETWEEN UTC_TIMESTAMP() AND UTC_TIMESTAMP() + INTERVAL 15 HOUR THEN
+    SET cut = UTC_TIMESTAMP();
+  END IF;
 
-  -- parent_id has no index, so each generation costs a scan. A loop of parents adds nothing new.
-  INSERT INTO ingest_edges SELECT cert_id FROM certs WHERE expiration < cut;
-  generations: LOOP
-    INSERT IGNORE INTO ingest_doomed SELECT cert_id FROM ingest_edges;
-    IF ROW_COUNT() = 0 THEN LEAVE generations; END IF;
-    DELETE FROM ingest_edges;
-    INSERT INTO ingest_edges SELECT certs.cert_id FROM certs
-    STRAIGHT_JOIN ingest_doomed AS doomed ON doomed.cert_id = certs.parent_id;
-  END LOOP;
-
-  -- The ledger is stamped by the rule of `losses_in` in db/pruning.py.
-  SELECT MAX(certs.expiration), MAX(IF(certs.expiration < cut AND issuer.cert_id IS NULL,
-    certs.expiration + INTERVAL 1 SECOND, cut))
-  INTO latest_expiry, stamp FROM ingest_doomed AS doomed
-  STRAIGHT_JOIN certs ON certs.cert_id = doomed.cert_id AND certs.shard = ORD(doomed.cert_id) >> 3
-  LEFT JOIN ingest_issuers AS issuer ON issuer.cert_id = doomed.cert_id;
+  SET SESSION cte_max_recursion_depth = 4294967295;
+  DROP TEMPORARY TABLE IF EXISTS ingest_expired, ingest_ancestors;
+  CREATE TEMPORARY TABLE ingest_ancestors (cert_id VARBINARY(32) PRIMARY KEY);
+  CREATE TEMPORARY TABLE ingest_expired (
+    cert_id VARBINARY(32) PRIMARY KEY, expiration DATETIME, is_kept BOOLEAN);
+  -- The ancestors of live certificates. UNION drops what it has seen, which ends a loop.
+  INSERT INTO ingest_ancestors
+  WITH RECURSIVE ancestor AS (
+    SELECT parent_id AS id FROM certs WHERE expiration >= cut
+    UNION
+    SELECT certs.parent_id FROM ancestor
+    JOIN certs ON certs.cert_id = ancestor.id AND certs.shard = ORD(ancestor.id) >> 3
+  )
+  SELECT id FROM ancestor WHERE id IS NOT NULL;
+  INSERT INTO ingest_expired
+  SELECT certs.cert_id, certs.expiration, ancestor.cert_id IS NOT NULL
+  FROM certs LEFT JOIN ingest_ancestors AS ancestor USING (cert_id) WHERE certs.expiration < cut;
 
   -- In this order, a call that is cut short is finished by the next one.
-  UPDATE ingest_bundles SET pruned_at = stamp
-  WHERE stamp IS NOT NULL AND (pruned_at IS NULL OR pruned_at < stamp)
+  -- The ledger is stamped as by `record_prune` in db/ledger.py.
+  SELECT MAX(expiration) INTO latest_expiry FROM ingest_expired AS expired WHERE NOT is_kept
+    OR EXISTS (SELECT 1 FROM domain_certs AS link WHERE link.cert_id = expired.cert_id);
+  UPDATE ingest_bundles SET pruned_at = latest_expiry + INTERVAL 1 SECOND
+  WHERE latest_expiry IS NOT NULL AND (pruned_at IS NULL OR pruned_at <= latest_expiry)
     AND row_count > expired + rejected
     AND (earliest_expiry IS NULL OR earliest_expiry <= latest_expiry);
-  INSERT INTO ingest_census (certs) SELECT -COUNT(*) FROM ingest_doomed HAVING COUNT(*) > 0;
+  INSERT INTO ingest_census (certs)
+  SELECT -COUNT(*) FROM ingest_expired WHERE NOT is_kept HAVING COUNT(*) > 0;
   REPLACE INTO dirty (domain_id, coalesced)
   SELECT DISTINCT link.domain_id, FALSE
-  FROM ingest_doomed JOIN domain_certs AS link USING (cert_id);
-  DELETE link FROM ingest_doomed JOIN domain_certs AS link USING (cert_id);
-  DELETE certs FROM ingest_doomed AS doomed
-  STRAIGHT_JOIN certs ON certs.cert_id = doomed.cert_id AND certs.shard = ORD(doomed.cert_id) >> 3;
+  FROM ingest_expired JOIN domain_certs AS link USING (cert_id);
+  DELETE link FROM ingest_expired JOIN domain_certs AS link USING (cert_id);
+  DELETE certs FROM ingest_expired AS expired STRAIGHT_JOIN certs
+    ON certs.cert_id = expired.cert_id AND certs.shard = ORD(expired.cert_id) >> 3
+  WHERE NOT is_kept;
 
-  DROP TEMPORARY TABLE ingest_doomed, ingest_edges;
+  DROP TEMPORARY TABLE ingest_expired, ingest_ancestors;
   COMMIT;
   DO RELEASE_LOCK({PRUNING_LOCK});
   SET SESSION transaction_isolation = isolation_before;

@@ -1,17 +1,17 @@
-"""What a prune would take, and what the ledger must know about that."""
+"""A prune unlinks expired certificates, and deletes those that no live one descends from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import func, select
 
-from ctmap.ids import NO_ID
+from ctmap.ids import ID_SIZE, NO_ID
+from db import ledger
 from db.certs import parent_or_none
-from db.connection import Database, Row
+from db.connection import Database
 from db.descent import KeyRange, join_certs
-from db.keys import bounds, fetch
+from db.keys import between, fetch, in_chunks
 from db.schema import tables
 
 _SAMPLE = 5000
@@ -22,12 +22,12 @@ class PruneCount:
     """Numbers of certificates."""
 
     expired: int
-    descendants: int  # not expired themselves
+    kept: int  # expired, but the ancestor of a live certificate
     total: int
 
     @property
     def deleted(self) -> int:
-        return self.expired + self.descendants
+        return self.expired - self.kept
 
     @property
     def share(self) -> float:
@@ -36,62 +36,94 @@ class PruneCount:
 
 def count_prune(db: Database, cut: datetime) -> PruneCount:
     """Exact, from one scan of `certs`. It writes nothing, and needs only F-PKI's tables."""
-    return _count(db, db.rows(_by_parent(tables.certs, cut)), cut)
-
-
-def estimate_share(db: Database, cut: datetime) -> float:
-    """`count_prune(...).share`, quickly. Ids are hashes, so the lowest are a fair sample."""
     c = tables.certs.c
-    sample = select(c.parent_id, c.expiration).order_by(c.cert_id).limit(_SAMPLE).subquery()
-    return _count(db, db.rows(_by_parent(sample, cut)), cut).share
-
-
-def _by_parent(certs: Any, cut: datetime) -> Select[Any]:
-    """Each parent, with the number of its children and of the expired ones among them."""
-    c = certs.c
-    return select(c.parent_id, func.count(), func.sum(c.expiration < cut)).group_by(c.parent_id)
-
-
-def _count(db: Database, families: Sequence[Row], cut: datetime) -> PruneCount:
-    doomed = _doomed(db, (parent for parent, _, _ in families), cut)
+    by_parent = select(c.parent_id, func.count(), func.sum(c.expiration < cut))
+    families = db.rows(by_parent.group_by(c.parent_id))
+    with_live_child = (parent for parent, size, expired in families if expired < size)
     return PruneCount(
         expired=sum(int(expired) for _, _, expired in families),
-        descendants=sum(size - int(expired) for id_, size, expired in families if id_ in doomed),
+        kept=len(expired_ancestors(db, with_live_child, cut)),
         total=sum(size for _, size, _ in families),
     )
 
 
-def _doomed(db: Database, issuers: Iterable[bytes | None], cut: datetime) -> set[bytes]:
-    """Those of the issuers and their ancestors that have expired or lie below one that has."""
-    children: dict[bytes, list[bytes]] = {}
-    seen, doomed, limit = {NO_ID}, set(), cut.replace(tzinfo=None)
-    wanted = set(map(parent_or_none, issuers))
-    while wanted := wanted - seen:
-        seen |= wanted
-        rows = fetch(db, "certs", "cert_id", "parent_id, expiration", sorted(wanted))
-        for id_, parent, _ in rows:
-            children.setdefault(parent_or_none(parent), []).append(id_)
-        doomed |= {id_ for id_, _, expiration in rows if expiration < limit}
-        wanted = {parent_or_none(parent) for _, parent, _ in rows}
-    generation = doomed
-    while generation := {id_ for each in generation for id_ in children.get(each, ())} - doomed:
-        doomed |= generation
-    return doomed
+def expired_share(db: Database, cut: datetime) -> float:
+    """Of the stored certificates. Ids are hashes, so the lowest are a fair sample."""
+    c = tables.certs.c
+    sample = select(c.expiration).order_by(c.cert_id).limit(_SAMPLE).subquery()
+    return float(db.value(select(func.avg(sample.c.expiration < cut))) or 0)
 
 
-def losses_in(db: Database, keys: KeyRange, cut: datetime) -> tuple[datetime, datetime] | None:
-    """The latest expiry in this range of `ingest_affected`, and the stamp for the ledger.
+def list_expired(db: Database, keys: KeyRange, cut: datetime) -> list[bytes]:
+    """Put the expired certificates into `ingest_affected`. Gives the parents of the others."""
+    within = f"FROM certs WHERE {between('cert_id', *keys)} AND expiration"
+    db.write(f"INSERT IGNORE INTO ingest_affected SELECT cert_id {within} < %s", cut)
+    live = f"SELECT DISTINCT parent_id {within} >= %s AND LENGTH(parent_id) = {ID_SIZE}"
+    return [parent for (parent,) in db.rows(live, cut)]
 
-    The stamp is the earliest as-of time at which a run would keep none of them. That is just
-    after the last expiry, unless one is an issuer or has not expired: then it is the cut.
+
+def expired_ancestors(db: Database, parents: Iterable[bytes | None], cut: datetime) -> list[bytes]:
+    """The expired ones among these certificates and their ancestors, sorted."""
+    seen, expired, limit = {NO_ID}, [], cut.replace(tzinfo=None)
+    generation = set(map(parent_or_none, parents))
+    while generation := generation - seen:
+        seen |= generation
+        rows = fetch(db, "certs", "cert_id", "parent_id, expiration", sorted(generation))
+        expired += [id_ for id_, _, expiration in rows if expiration < limit]
+        generation = {parent_or_none(parent) for _, parent, _ in rows}
+    return sorted(expired)
+
+
+def spare(db: Database, ids: list[bytes]) -> None:
+    for chunk in in_chunks(ids):
+        db.write(f"DELETE FROM ingest_affected WHERE cert_id IN {chunk}")
+
+
+def last_listed_expiry(db: Database, keys: KeyRange) -> datetime | None:
+    """In this range of `ingest_affected`."""
+    latest: datetime | None = db.value(
+        "SELECT MAX(certs.expiration) FROM ingest_affected AS affected "
+        f"STRAIGHT_JOIN {join_certs('affected.cert_id')} "
+        "WHERE affected.cert_id >= %s AND affected.cert_id < %s",
+        *keys,
+    )
+    return latest
+
+
+def linked_expiries(db: Database, ids: list[bytes]) -> list[datetime]:
+    """Of those of the certificates that a log had as entries of their own."""
+    return [
+        expiration
+        for chunk in in_chunks(ids)
+        for (expiration,) in db.rows(
+            f"SELECT expiration FROM certs WHERE cert_id IN {chunk} AND EXISTS "
+            "(SELECT 1 FROM domain_certs AS link WHERE link.cert_id = certs.cert_id)"
+        )
+    ]
+
+
+def doomed_links(db: Database, keys: KeyRange, cut: datetime | None) -> list[tuple[bytes, bytes]]:
+    """The links to certificates that are not stored, or that expired before the cut."""
+    rows = db.rows(
+        "SELECT link.domain_id, link.cert_id FROM domain_certs AS link FORCE INDEX (PRIMARY) "
+        f"LEFT JOIN {join_certs('link.cert_id')} WHERE {between('domain_id', *keys, 'link')} "
+        "AND (certs.cert_id IS NULL OR certs.expiration < %s)",
+        cut,
+    )
+    return [(domain, cert) for domain, cert in rows]
+
+
+def distrust_robbed_bundles(db: Database, prune_left_stamps: bool) -> int:
+    """Have the bundles read again whose live certificates may have gone with an expired issuer.
+
+    F-PKI's prune takes those, and so did ours in map versions 1 and 2. Gives their number.
     """
-    latest_expiry, stamp = db.rows(
-        "SELECT MAX(certs.expiration), MAX(IF(certs.expiration < %s AND issuer.cert_id IS NULL, "
-        "certs.expiration + INTERVAL 1 SECOND, CAST(%s AS DATETIME))) "
-        f"FROM ingest_affected AS affected STRAIGHT_JOIN {join_certs('affected.cert_id')} "
-        "LEFT JOIN ingest_issuers AS issuer ON issuer.cert_id = affected.cert_id "
-        f"WHERE {bounds('affected.cert_id', *keys)}",
-        cut,
-        cut,
+    # An issuer that another program stored is listed without its expiration.
+    first_expiry, lost_issuers = db.rows(
+        "SELECT MIN(IFNULL(issuer.expiration, IF(certs.cert_id IS NULL, TIMESTAMP '1000-01-01 "
+        "00:00:00', NULL))), SUM(certs.cert_id IS NULL) FROM ingest_issuers AS issuer "
+        f"LEFT JOIN {join_certs('issuer.cert_id')}"
     )[0]
-    return (latest_expiry, stamp) if stamp else None
+    if prune_left_stamps:
+        return ledger.distrust_pruned_after(db, first_expiry) if first_expiry else 0
+    return ledger.distrust_all(db) if lost_issuers else 0

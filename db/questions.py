@@ -38,11 +38,12 @@ def linked_that_expire(db: Database, domain: bytes, expiration: datetime) -> lis
 
 
 def domains_below(db: Database, keys: KeyRange, name: bytes) -> list[tuple[bytes, bytes]]:
-    """Each one's id and label. No index knows how a name ends, so this reads the whole range."""
+    """Each domain's id and label, in any letter case. No index knows how a name ends."""
     return list(
         db.rows(
             "SELECT domain_id, CAST(domain_name AS BINARY) FROM domains FORCE INDEX (PRIMARY) "
-            f"WHERE {between('domain_id', *keys)} AND RIGHT(CAST(domain_name AS BINARY), %s) = %s",
+            f"WHERE {between('domain_id', *keys)} "
+            "AND CAST(RIGHT(LOWER(TRIM(TRAILING '.' FROM domain_name)), %s) AS BINARY) = %s",
             *(len(name) + 1, b"." + name),
         )
     )

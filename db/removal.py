@@ -10,7 +10,6 @@ from db import coverage, ledger
 from db.connection import Database, Row
 from db.descent import KeyRange
 from db.keys import between, bounds, in_chunks
-from db.loader import load
 from db.schema import tables
 
 _CERTS_AT_ONCE = 20_000
@@ -43,10 +42,6 @@ def forget_issuers(db: Database, ids: Sequence[bytes]) -> None:
 def unlink(db: Database, certs: Sequence[bytes]) -> None:
     for chunk in in_chunks(certs):
         db.write(f"DELETE FROM domain_certs WHERE cert_id IN {chunk}")
-
-
-def affect(db: Database, ids: Sequence[bytes]) -> None:
-    load(db, "ingest_affected", {"cert_id": ids})
 
 
 def forget_log(db: Database, log: str) -> None:

@@ -24,7 +24,7 @@ from sqlalchemy.dialects.mysql import BLOB, LONGBLOB, TINYINT, VARCHAR
 
 from ctmap.ids import SHARDS
 
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 ONE_ROOT = "PK_RestrictToOneRootValue"
 _ID = VARBINARY(32)
 # A file's name has up to 255 characters. Those of a bundle are ASCII.

@@ -1,6 +1,6 @@
 """The commit protocol. Every change of the map goes this one way."""
 
-from db.journal import Intent, Prune, Repair, Wave
+from db.journal import Intent, PolicyChange, Prune, Repair, Wave
 from db.keys import has_rows
 from runtime.run import Run
 from stages.coalesce import Leaves
@@ -10,7 +10,7 @@ from stages.verify.reading import Reread
 from tasks.ingesting import coalesce, coalesce_for_switch, load, update_tree
 from tasks.removing import withdraw
 from tasks.switching import claim_dirty, commit_without_tree, record_intent, switch, tidy
-from tasks.upkeep import check_certificates, check_domains, prune, survey
+from tasks.upkeep import check_certificates, check_domains, link_policies, prune, survey
 
 
 def change_map(
@@ -24,7 +24,7 @@ def change_map(
     wave, loaded, found = parsed.wave if parsed else None, None, Problems()
 
     # It only reads the map, so it comes before any stop that the intent calls for.
-    needs_issuers = isinstance(intent, Wave | Prune) and has_rows(run.db, "certs")
+    needs_issuers = isinstance(intent, Wave) and has_rows(run.db, "certs")
     if needs_issuers and not run.journal.state.surveyed:
         survey(run)
 
@@ -38,6 +38,8 @@ def change_map(
         loaded = load(run, parsed.wave, parsed)
     elif isinstance(intent, Prune):
         prune(run, intent.cut)
+    elif isinstance(intent, PolicyChange):
+        link_policies(run, intent)
     elif isinstance(intent, Repair):
         if intent.removes:
             withdraw(run, intent.removes, others)

@@ -7,8 +7,10 @@ from typing import Any
 
 from common.errors import Refused
 from common.text import size_text, time_text
+from db.connection import Database
 from db.journal import MapState, read_journal
 from db.server.private import Tuning
+from db.setup import estimated_rows
 from health.doctor import check_plan
 from planning.advice import as_of_that_fits, shortfall
 from planning.forecast import forecast
@@ -21,6 +23,8 @@ from runtime.folder_checks import check_store
 from runtime.loading import plan_notes
 from runtime.plan import backlogs_for, expired_note, open_request_for, pace_for, planner_for
 from runtime.settings import Settings
+from stages.map_settings import CONVERSION, conversion_is_due
+from stages.room import scratch_for_check
 from storage.source import is_remote
 
 _SYSTEM_TABLES = 130_000_000  # of a new MySQL, with its undo logs
@@ -42,6 +46,7 @@ def dry_run(
         opened = open_request_for(db, request, settings, state)
         backlogs, notes = backlogs_for(db, request, opened, watcher)
         planner = planner_for(db, request, settings, opened, connected)
+        conversion = _conversion(db, state, settings) if db and request.until != "copy" else None
     if assume_free is not None:
         planner = replace(planner, disks=dict.fromkeys(ROLES, Disk(None, 0, assume_free)))
     if not connected:
@@ -52,6 +57,11 @@ def dry_run(
         )
     if state.unfinished:
         notes.append(f"The run would finish {state.unfinished} first.")
+    if conversion:
+        notes.append(
+            f"The run would convert the map first: {CONVERSION} It needs about "
+            f"{size_text(conversion['scratch_bytes'])} of scratch space."
+        )
     for backlog in backlogs:
         log = backlog.log
         notes += [f"{log.name}: {name} is unreadable ({why})." for name, why in log.foreign]
@@ -69,6 +79,7 @@ def dry_run(
             {**_about(backlog), **vars(cost)}
             for backlog, cost in zip(backlogs, forecast(backlogs, waves, pace), strict=True)
         ],
+        "conversion": conversion,
         "waves": len(waves),
         "load": max((wave.way for wave in waves), key="import".__eq__, default=None),
         "space": [
@@ -87,6 +98,12 @@ def dry_run(
         "notes": [*notes, *unknown, *filter(None, [short])],
         "doctor": checkup,
     }
+
+
+def _conversion(db: Database, state: MapState, settings: Settings) -> dict[str, int] | None:
+    if not conversion_is_due(db, state, settings.link_looked_up):
+        return None
+    return {"certificates": estimated_rows(db, "certs"), "scratch_bytes": scratch_for_check(db)}
 
 
 def _about(backlog: Backlog) -> dict[str, Any]:

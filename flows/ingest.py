@@ -6,11 +6,13 @@ from contextvars import copy_context
 from db.journal import Wave
 from db.keys import has_rows
 from flows.change import change_map
+from flows.convert import convert_if_due
 from flows.recovery import coalesce_only, finish_open_work, finish_tree, take_over
+from flows.upkeep import prune_if_due
 from runtime.findings import report_findings
 from runtime.run import Run
 from stages.copy import Copies
-from stages.intent import has_open_work
+from stages.intent import has_foreign_root, has_open_work
 from stages.parse import ParsedWave
 from tasks.ingesting import copy, parse
 from tasks.preparing import measure_disks, plan
@@ -19,11 +21,13 @@ from tasks.preparing import measure_disks, plan
 def ingest(run: Run) -> None:
     """Copy the request's logs, and ingest their new bundles."""
     until = run.request.until
-    if until != "copy" and has_open_work(run.journal):
-        finish_open_work(run)
+    if until != "copy":
+        if has_open_work(run.journal):
+            finish_open_work(run)
+        convert_if_due(run)
     agenda = plan(run)
     measure_disks(run, agenda)
-    if agenda.has_news:
+    if agenda.has_news or (until != "copy" and has_foreign_root(run.journal)):
         take_over(run)
     while planned := agenda.next_wave():
         wave, copies = planned[0], planned[1]
@@ -40,6 +44,8 @@ def ingest(run: Run) -> None:
         coalesce_only(run)
     elif not until:
         finish_tree(run)
+    if run.request.is_scheduled:
+        prune_if_due(run)
     agenda.close()
 
 

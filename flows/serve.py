@@ -13,6 +13,7 @@ from uuid import UUID
 
 from common.errors import IngestError, Refused
 from common.text import printable
+from db.map_server import enable_redo_log
 from flows.settings import load_settings
 from health.monitor import Monitor
 from report.progress import Watcher
@@ -216,8 +217,10 @@ def _keep_serving(
         if time.monotonic() > mysql_due:
             # The private MySQL may be another command's, which stops it when it ends.
             try:
-                mysql.start()
-                mysql_due = time.monotonic() + 5
+                with explained(), mysql.connect() as db:
+                    if enable_redo_log(db):
+                        watcher.say("A map server's start turned the redo log off. It is on again.")
+                mysql_due = time.monotonic() + 2
             except IngestError as error:
                 watcher.warn(str(error))
                 mysql_due = time.monotonic() + 60

@@ -59,6 +59,7 @@ CHECKS = (
     Check("MySQL", operation.redo_log, "redo_log"),
     Check("map", operation.unfinished_work, "unfinished"),
     Check("map server", operation.map_server, "map_server"),
+    Check("map server", operation.foreign_root, "foreign_root"),
     Check("logs", operation.proofs, "proofs"),
     Check("logs", operation.old_heads, "old_head"),
 )

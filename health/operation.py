@@ -60,8 +60,8 @@ def redo_log(facts: Facts) -> Iterator[Result]:
     if facts.status.get("redo_log") is False:
         yield failed(
             "InnoDB's redo log is off, as F-PKI's map server leaves it, so a crash of MySQL could "
-            "lose every database on it. The next run turns it on, and so does "
-            "ALTER INSTANCE ENABLE INNODB REDO_LOG."
+            "lose every database on it. `ingest db redo-log` turns it on: put it into the map "
+            "server's unit."
         )
 
 
@@ -79,6 +79,14 @@ def map_server(facts: Facts) -> Iterator[Result]:
         return
     why = " ct-ingest stopped it, and `ingest report` says why." if we_stopped_it else ""
     yield failed(server["error"] or f"The map server {server['unit']} is {server['state']}.{why}")
+
+
+def foreign_root(facts: Facts) -> Iterator[Result]:
+    if facts.status.get("map_server_may_be_stale") and not _is_running(facts):
+        yield failed(
+            "Another program has changed the root, and F-PKI's map server fails every query "
+            "until it is restarted. With map_server_unit, the next run does that."
+        )
 
 
 def proofs(facts: Facts) -> Iterator[Result]:

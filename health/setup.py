@@ -7,10 +7,9 @@ from pathlib import Path
 from common.errors import Refused
 from common.text import count_text
 from db import preflight
-from db.catalog import stored_procedures
 from db.grants import read_grants
 from db.importing.eligibility import obstacles
-from db.journal import stored_version
+from db.journal import read_journal
 from db.myisam import myisam_tables
 from db.server import process
 from db.setup import check_engine, check_schema
@@ -18,6 +17,8 @@ from db.updates import is_guarded
 from health.facts import Facts, Result, failed, ok, warning
 from runtime.database import select_map
 from runtime.folder_checks import check_store, refuse_writing_into
+from stages.map_server_signs import WAYS_OUT, first_sign
+from stages.map_settings import CONVERSION, conversion_is_due, is_sole_writer
 from storage import service
 from storage.paths import nearest_existing
 from storage.source import is_remote, list_logs
@@ -109,11 +110,13 @@ def map_tables(facts: Facts) -> Iterator[Result]:
         yield ok(f"There is none in {db.target} yet. A run makes it.")
         return
     yield ok(f"{db.target}.")
-    if stored_version(db) == 1:  # the next run renews its procedures
-        return
+    state = read_journal(db)
+    if conversion_is_due(db, state, settings.link_looked_up):
+        yield warning(f"The next run converts it: {CONVERSION}")
     # Without EXECUTE, MySQL hides the procedures.
-    if not (myisam_tables(db) or read_grants(db).lacking("EXECUTE") or is_guarded(db)):
-        yield (failed if settings.sole_writer and stored_procedures(db) else warning)(
+    is_unguarded = not (myisam_tables(db) or read_grants(db).lacking("EXECUTE") or is_guarded(db))
+    if is_unguarded and not is_sole_writer(state, settings.sole_writer):
+        yield warning(
             "It lacks our procedures, so the map server is down for whole runs. "
             "Run `ingest db procedures`."
         )
@@ -155,6 +158,8 @@ def disk_of_mysql(facts: Facts) -> Iterator[Result]:
 def map_server_unit(facts: Facts) -> Iterator[Result]:
     if unit := facts.settings.map_server_unit:
         yield ok(f"{unit} is {service.state_of(unit)}.")
+    elif facts.db and not facts.settings.map_server_stopped and (sign := first_sign(facts.db)):
+        yield failed(f"F-PKI's map server seems to run on this map: {sign}. {WAYS_OUT}")
 
 
 def receivers(facts: Facts) -> Iterator[Result]:

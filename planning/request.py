@@ -17,7 +17,7 @@ class Request:
     others: Sequence[Log] = ()  # the whole source, for the projection of what remains
     until: Until | None = None
     force: bool = False
-    leaves_pruned: bool = False  # a schedule must not undo the daily prune each day
+    is_scheduled: bool = False  # so it prunes once a day, and brings nothing pruned back
     choices: Sequence[object] = ()  # the values of the settings that decide which rows go in
 
     @property

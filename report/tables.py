@@ -49,7 +49,7 @@ def pruned_text(record: RunRecord) -> str | None:
     before = (
         f" before {time_text(record.as_of)}" if record.command == "prune" and record.as_of else ""
     )
-    return f"{count_text(sum(counts), 'certificate')}, expired{before} or below one that was"
+    return f"{count_text(sum(counts), 'certificate')} that had expired{before}"
 
 
 def result_sentences(record: RunRecord) -> list[str]:
@@ -61,7 +61,7 @@ def result_sentences(record: RunRecord) -> list[str]:
     sentences = (
         counts_text(record) if has_read else None,
         f"No client can find the certificate of {count_text(record.unfindable, 'row')} by its "
-        "names: see the setting link_looked_up"
+        "names. `ingest cert` says why"
         if record.unfindable
         else None,
         record.outcome

@@ -69,6 +69,8 @@ class Agenda:
                 for each in self._other_requests
             ]
             self._remember([*others, self._open])
+            if run.settings.as_of:
+                run.journal.set_as_of_chosen(True)
 
     def measure_disks(self) -> None:
         run, settings = self._run, self._run.settings
@@ -174,7 +176,7 @@ class Agenda:
 
     def _take_stock(self, backlog: Backlog) -> None:
         run, log, as_of = self._run, backlog.log, self._open.as_of
-        if self._request.leaves_pruned and (note := backlog.leave_pruned()):
+        if self._request.is_scheduled and (note := backlog.leave_pruned()):
             run.note(note)
         for bundle in backlog.touched:
             ledger.record_new_mtime(run.db, log.folder, bundle)

@@ -7,6 +7,7 @@ from common.errors import IngestError, Refused
 from db.server.install import find_client
 from runtime.run import Run
 from stages.backup import Backup, back_up, finish_restore, holds_a_map, load_tables
+from stages.map_settings import settle
 from stages.one_writer import shut_out_updates
 from stages.verify.whole import gives_root
 
@@ -33,8 +34,8 @@ def restore(run: Run, folder: Path, backup: Backup, may_replace: Callable[[], bo
     with run.stage("check root") as stage:
         is_sound = gives_root(stage, bytes.fromhex(backup.root) if backup.root else None)
     finish_restore(journal, backup, is_sound)
-    if run.settings.sole_writer is not None:
-        journal.note(sole_writer=run.settings.sole_writer)
+    for text in settle(journal, None, run.settings.sole_writer):
+        run.note(text)
     if not is_sound:
         raise IngestError(
             f"The tables are restored, but they do not give the backup's root, {backup.root}: the "

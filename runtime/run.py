@@ -61,7 +61,10 @@ class Run(Recorder):
         self.storage_token, self._shares = storage_token, shares
         self.folders = folders
         self.is_writing = False  # other writers are shut out, and accounted for
-        self.map_server = MapServer(settings.map_server_unit, self.record, self.say, self.note)
+        self.may_change_root = writes
+        self.map_server = MapServer(
+            settings.map_server_unit, self.record, self.say, self.note, settings.map_server_stopped
+        )
         self._is_open, self._failures = False, Failures()
         self._lost: Exception | None = None  # the error that names a lost scratch file
         self._scratch_name = new_scratch_name()
@@ -97,6 +100,7 @@ class Run(Recorder):
 
     def take(self, request: Request) -> None:
         self.request, self.folders = request, request.folders
+        self.may_change_root = request.until != "copy"
 
     def open(self) -> None:
         """Take the lock, check the server and start the workers, unless that is done."""
@@ -174,8 +178,9 @@ class Run(Recorder):
     def _open_workspace(self) -> bool:
         """Returns whether the map is as this run left it."""
         places = self.folders, self._scratch_name
+        server = self.map_server if self.may_change_root and not self.has_opened else None
         workspace = Workspace(
-            self._server, self.settings, *places, self.creates, self.writes, self._shares
+            self._server, self.settings, *places, self.creates, self.writes, self._shares, server
         )
         try:
             is_ours = workspace.journal.state.holder == self._holder

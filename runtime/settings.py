@@ -76,8 +76,8 @@ class Settings(BaseModel):
     )
     link_looked_up: bool | None = Field(
         None,
-        description="Also link a certificate under its names without `*.` and `www.`, as the map "
-        "server looks them up. Fixed for each map. Default: as the map has it, off for a new one.",
+        description="Also link a certificate to its names as clients look them up: in lower case, "
+        "without `*.` and `www.`. The map keeps this setting. Default: true.",
     )
     load: Load = Field(
         "auto",
@@ -105,8 +105,13 @@ class Settings(BaseModel):
     map_server_unit: str | None = Field(
         None, description="The map server's systemd unit, which is stopped for the switch."
     )
+    map_server_stopped: bool = Field(
+        False, description="Go on despite signs of a running F-PKI map server that has no unit."
+    )
     sole_writer: bool | None = Field(
-        None, description="Refuse the map server's own updates. The map keeps this setting."
+        None,
+        description="Refuse the map server's own updates. The map keeps this setting. "
+        "Default: true.",
     )
     dask: str | None = Field(None, description="Address of a Dask scheduler to do the work.")
     buffer_pool: Size | None = Field(

@@ -12,25 +12,23 @@ from pathlib import Path
 
 from pymysql import MySQLError
 
-from common.errors import Refused
-from db.catalog import stored_procedures
 from db.connection import Database
 from db.journal import Journal, read_journal, stored_version
 from db.lock import lock_holder, take_lock
+from db.map_server import enable_redo_log
 from db.pieces import has_pieces
-from db.preflight import check_server, enable_redo_log
-from db.procedures import PROCEDURES
+from db.preflight import check_server
 from db.schema import SCHEMA_VERSION
 from db.server.process import server_process
 from db.setup import check_schema, create_missing
 from db.target import Target
-from db.updates import is_guarded
 from runtime.cluster import Cluster
 from runtime.database import Server, no_map, select_map
 from runtime.pool import LocalPool
 from runtime.settings import Settings
 from stages.importing import clean_up
-from stages.linking import settle_linking
+from stages.map_server import MapServer
+from stages.map_settings import foreign_procedures, settle
 from stages.stage import Workers
 
 
@@ -46,8 +44,12 @@ class Workspace:
         creates: bool,
         writes: bool,
         shares: bool = False,
+        map_server: MapServer | None = None,
     ) -> None:
-        """A cluster must see the `folders`. One that `shares` does without a lock that is taken."""
+        """A cluster must see the `folders`. A run that `shares` does without a lock that is taken.
+
+        A run that may change the root gives its `map_server`, which is checked before any write.
+        """
         if not creates and not server.exists:
             raise no_map(settings)
         with ExitStack() as stack:
@@ -57,6 +59,8 @@ class Workspace:
             if not creates and not select_map(db):
                 raise no_map(settings)
             self.advice = _check_for_writing(db, settings) if writes else []
+            if map_server:
+                map_server.check_before_work(db, read_journal(db))
             # A run clears the map's folder, so a guest's lies beside it.
             folder = scratch_of_map(settings, db)
             self.scratch = (
@@ -67,10 +71,10 @@ class Workspace:
             if writes:
                 create_missing(db, settings.engine)
                 clean_up(db, settings.mysql_folder)
-            self._settings_of_map = _settings_of_map(db, settings) if writes else {}
             self.journal, self.mysql, self._writes = Journal(db), server_process(db), writes
             if writes:
-                settle_linking(self.journal, settings.link_looked_up)
+                self.found_procedures = foreign_procedures(db)  # before ours replace them
+                self.advice += settle(self.journal, settings.link_looked_up, settings.sole_writer)
             self.clear_scratch(but_ours=True)
             self.close = stack.pop_all().close
 
@@ -85,7 +89,7 @@ class Workspace:
     def sign(self, holder: str) -> None:
         """Say who has the lock. A run that only reads leaves an old map as it is."""
         if self._writes:
-            self.journal.note(holder=holder, **self._settings_of_map)
+            self.journal.note(holder=holder)
         elif not self._is_guest and stored_version(self.db) == SCHEMA_VERSION:
             with suppress(MySQLError):  # SELECT is enough to verify
                 self.journal.note(holder=holder)
@@ -99,16 +103,6 @@ def _check_for_writing(db: Database, settings: Settings) -> list[str]:
     if enable_redo_log(db):
         advice.append("InnoDB's redo log was off, as the map server leaves it. It is on now.")
     return advice
-
-
-def _settings_of_map(db: Database, settings: Settings) -> dict[str, bool]:
-    """Those that stay with the map once a writing command has been given them."""
-    if settings.sole_writer and stored_procedures(db).keys() & PROCEDURES and not is_guarded(db):
-        raise Refused(
-            "sole_writer needs our procedures, and the map has F-PKI's. "
-            "`ingest db procedures` puts ours in their place."
-        )
-    return {} if settings.sole_writer is None else {"sole_writer": settings.sole_writer}
 
 
 def scratch_of_map(settings: Settings, db: Database) -> Path:

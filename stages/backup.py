@@ -17,6 +17,7 @@ from db import dump
 from db.connection import Database
 from db.journal import Journal, MapState, write_journal
 from db.keys import has_rows
+from db.old_journals import upgraded
 from db.schema import SCHEMA_VERSION
 from db.server.install import find_client
 from db.setup import analyze_tables, create_missing
@@ -101,6 +102,7 @@ def read_backup(folder: Path) -> Backup:
         if document["version"] > BACKUP_VERSION or document["journal_version"] > SCHEMA_VERSION:
             raise Refused(f"A later release made the backup in {folder}. Upgrade ct-ingest.")
         backup = Backup.model_validate(document)
+        backup.journal = upgraded(backup.journal, backup.journal_version)
         MapState.model_validate(backup.journal)
         if _sha256(folder / DUMP) == backup.sha256:
             return backup

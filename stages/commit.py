@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from db import aside, domains, ledger, myisam, tree
+from db import aside, domains, ledger, myisam, policies, tree
 from db.connection import Database
-from db.journal import Journal, Phase, Prune
+from db.journal import Journal, Phase, PolicyChange, Prune
 from db.keys import count_rows, empty, has_rows, shards_with_rows
 from db.pieces import forget_pieces
 from stages.importing import upkeep
@@ -22,19 +22,22 @@ def switch(
     stage: Stage, journal: Journal, server: MapServer, root: bytes | None, parsed: ParsedWave | None
 ) -> None:
     """Go from the old root to the new one. It can be entered again after a crash at any point."""
-    db, before = stage.db, journal.state
+    db, before, intent = stage.db, journal.state, journal.state.intent
     whole, shards = aside.whole_tables(db), aside.changed_shards(db)
     next_root = before.next_root if before.is_switching else root.hex() if root else None
     is_news = bool(whole or shards or next_root != before.root or before.damage)
 
     if before.phase == Phase.ADDING_TREE_ROWS:
+        if is_news:
+            server.refuse_if_one_has_started(journal)
         aside.outwait_readers(db, whole)  # now, while the wait costs no outage
         # A crash before this commit leaves the old map. After it, the next run only rolls forward.
         # It holds the ledger, so that the rest needs neither bundles nor scratch.
         journal.move(
             Phase.SWITCHING,
             next_root=next_root,
-            cut=before.intent.cut if isinstance(before.intent, Prune) else None,
+            cut=intent.cut if isinstance(intent, Prune) else None,
+            removed_policy=intent.removes if isinstance(intent, PolicyChange) else None,
             stopped_unit=server.unit if is_news and server.is_active else before.stopped_unit,
             **_record(db, parsed),
         )
@@ -110,9 +113,17 @@ def tidy(stage: Stage, journal: Journal, server: MapServer, site: Site | None) -
             upkeep.delete_pruned(stage, site)
         else:
             delete_pruned(stage)
+    if policy := journal.state.removed_policy:
+        server.let_clients_fetch()
+        policies.delete_unlinked(db, bytes.fromhex(policy))
     surveyed = journal.state.surveyed and not has_rows(db, "dirty", "NOT coalesced")
     journal.move(
-        Phase.IDLE, cut=None, dirty_is_ours=False, surveyed=surveyed, **_count_of_certs(db)
+        Phase.IDLE,
+        cut=None,
+        removed_policy=None,
+        dirty_is_ours=False,
+        surveyed=surveyed,
+        **_count_of_certs(db),
     )
 
 

@@ -1,4 +1,4 @@
-"""Following parents downward: to the domains below a changed one, and to what a prune takes."""
+"""Following parents downward: to the domains below a parent that has changed or arrived."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -21,7 +21,7 @@ def scan(stage: Stage, table: str, work: Callable[..., T], *arguments: Any) -> l
     return stage.spread_connected(work, ((keys, *arguments) for turn in turns for keys in turn))
 
 
-def affect_descendants(stage: Stage) -> None:
+def _affect_descendants(stage: Stage) -> None:
     """Add to `ingest_affected` all that lies below its certificates."""
     # No job: it goes by what it has added, and a job's twin could have added that already.
     if descent.affect_issuers_below(stage.db):
@@ -35,7 +35,7 @@ def dirty_below_watched(stage: Stage) -> None:
         return
     empty(db, "ingest_affected")
     if descent.affect_watched(db):
-        affect_descendants(stage)
+        _affect_descendants(stage)
         stage.each_shard(
             descent.dirty_affected_domains, shards=shards_with_rows(db, "domain_certs")
         )

@@ -47,17 +47,29 @@ def notice_other_writer(journal: Journal) -> None:
         empty(db, "ingest_obsolete")
         facts |= {"root": root, "last_tree_id": last_row}
     if other_tree and state.phase == Phase.SWITCHING:  # the ledger is written, and so are its rows
-        journal.move(Phase.CHANGING_TABLES, intent=Repair(), next_root=None, cut=None, **facts)
+        journal.move(
+            Phase.CHANGING_TABLES,
+            intent=Repair(),
+            next_root=None,
+            cut=None,
+            removed_policy=None,
+            **facts,
+        )
     elif other_tree and adding:
         journal.move(Phase.CHANGING_TABLES, **facts)
     else:
         journal.note(**facts)
 
 
+def has_foreign_root(journal: Journal) -> bool:
+    """Whether another program has stored a root since our last one."""
+    root = read_root(journal.db)
+    return (root and root.hex()) != journal.state.root
+
+
 def was_crossed(journal: Journal) -> bool:
     """Whether somebody else has written since we took over, as while our connection was lost."""
-    root = read_root(journal.db)
-    return updates.has_begun(journal.db) or (root and root.hex()) != journal.state.root
+    return updates.has_begun(journal.db) or has_foreign_root(journal)
 
 
 def notice_myisam_crash(journal: Journal) -> None:
@@ -78,6 +90,7 @@ def record_intent(journal: Journal, intent: Intent, keeps_aside: bool = True) ->
         journal.move(
             Phase.CHANGING_TABLES,
             link_looked_up=state.link_looked_up if rule is None else rule,
+            linking_is_settled=state.linking_is_settled or rule is not None,
             intent=intent,
             keeps_aside=keeps_aside and (state.keeps_aside or not state.intent),
             damage=state.damage or ("tree" if isinstance(intent, Repair) else None),

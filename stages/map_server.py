@@ -2,22 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from time import monotonic, sleep
 
-from common.errors import Refused
-from db import descent, ledger, updates
+from common.errors import IngestError, Refused
+from db import updates
 from db.connection import Database
 from db.domains import has_coalesced
 from db.journal import Journal, MapState, Phase
 from db.keys import has_rows
-from db.preflight import enable_redo_log
+from db.map_server import enable_redo_log, forget_starts, last_start
+from db.pruning import expired_share
 from report.outage import Outage
 from report.record import RunRecord
+from stages.map_server_signs import WAYS_OUT, first_sign
+from stages.redo_log import await_start, now_in_mysql
 from storage import service
 
 Tell = Callable[[str], None]
 
-NO_UNIT = "No map_server_unit is set: a running map server needs a restart after this command."
 SECONDS_TO_CONNECT = 10.0  # from `systemctl start` until the map server has reached MySQL
 GRACE_SECONDS = 10.0  # for a client to fetch the certificates that its proof of the old root names
 
@@ -59,6 +62,7 @@ class MapServer:
     record: RunRecord
     say: Tell
     note: Tell
+    is_said_to_be_stopped: bool = False  # by the operator, of a map server that has no unit
     stays_down: bool = False  # until the run ends
     _stopped_at: float | None = None
     _started_at: float | None = None
@@ -67,13 +71,34 @@ class MapServer:
     def is_active(self) -> bool:
         return bool(self.unit and service.is_active(self.unit))
 
-    def stop(self, journal: Journal) -> None:
+    def check_before_work(self, db: Database, state: MapState) -> None:
+        """Refuse to go on if a map server runs that this run could not restart."""
+        if unit := self.unit or state.stopped_unit:
+            service.check_control(unit)
+        elif self.is_said_to_be_stopped:
+            forget_starts(db)
+        elif sign := first_sign(db):
+            raise Refused(
+                f"F-PKI's map server seems to run on this map: {sign}. After a change of the root "
+                f"it fails every query until it is restarted. Nothing was changed. {WAYS_OUT}"
+            )
+
+    def refuse_if_one_has_started(self, journal: Journal) -> None:
+        if not (self.unit or journal.state.stopped_unit) and last_start(journal.db):
+            raise IngestError(
+                "F-PKI's map server was started during this run, so the root is not switched. "
+                f"Nothing is lost. {WAYS_OUT} Then run the same command again."
+            )
+
+    def stop(self, journal: Journal) -> bool:
+        """Returns whether the unit ran."""
         began = monotonic()
         # The run that finishes a switch may lack the setting that began it.
-        if stop_map_server(journal, self.unit or journal.state.stopped_unit, self.say):
+        if ran := stop_map_server(journal, self.unit or journal.state.stopped_unit, self.say):
             self._outage.stops += 1
             self._outage.stop_seconds += monotonic() - began
             self._stopped_at = self._stopped_at or monotonic()
+        return ran
 
     def keep_down(self, journal: Journal, reason: str) -> None:
         if not self.stays_down and self.is_active:
@@ -119,17 +144,23 @@ class MapServer:
         db.commit()
         db.make_durable()  # no client may see a root that a crash of MySQL takes back
         self._count_time_down()
-        began = monotonic()
+        began, since = monotonic(), now_in_mysql(db)
         service.start(unit)
         self._started_at = monotonic()
-        if not _wait_for_redo_log_off(db):
+        if not self._await_start(db, since):
             self.note(
                 f"{unit} has not turned InnoDB's redo log off within {SECONDS_TO_CONNECT:.0f} s, "
                 f"as the map server does at its start. See `systemctl status {unit}`. If it does "
-                "so later, `ingest db init` turns the log on again."
+                "so later, `ingest db redo-log` turns the log on again."
             )
         self._outage.start_seconds += monotonic() - began
-        self.keep_redo_log_on(db)
+
+    def _await_start(self, db: Database, since: datetime) -> bool:
+        try:
+            return await_start(db, since, SECONDS_TO_CONNECT)
+        except Refused as denied:
+            self.note(str(denied))
+            return True
 
     def _count_time_down(self) -> None:
         if self._stopped_at:
@@ -143,16 +174,6 @@ class MapServer:
         return self.record.outage
 
 
-def _wait_for_redo_log_off(db: Database) -> bool:
-    """`systemctl start` returns at once. This is the map server's last act before it listens."""
-    deadline = monotonic() + SECONDS_TO_CONNECT
-    while db.status("Innodb_redo_log_enabled") != "OFF":
-        if monotonic() >= deadline:
-            return False
-        sleep(0.05)
-    return True
-
-
 def _reason_to_wait(journal: Journal) -> str | None:
     db, state = journal.db, journal.state
     if unfit := why_unfit(db, state):
@@ -161,8 +182,8 @@ def _reason_to_wait(journal: Journal) -> str | None:
         return f"{state.unfinished} is unfinished. Run the same command again."
     if not state.unfinished and has_rows(db, "dirty"):
         return "the tree lacks the domains in `dirty`. Run `ingest smt`."
-    is_pruned_daily = not state.sole_writer
-    if is_pruned_daily and ledger.is_as_of_map(db) and (share := descent.share_expired(db)) >= 0.5:
+    is_pruned_daily, now = not state.sole_writer, datetime.now(UTC)
+    if is_pruned_daily and state.as_of_is_chosen and (share := expired_share(db, now)) >= 0.5:
         return (
             f"the map is as of an earlier time, and its daily prune would delete about {share:.0%} "
             "of it. Set sole_writer, which refuses its updates, or start it yourself."

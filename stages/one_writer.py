@@ -6,31 +6,35 @@ import shutil
 import time
 from pathlib import Path
 
-from common.errors import Refused
 from common.text import printable, size_text
-from db import census, myisam, updates
+from db import myisam, updates
 from db.connection import Database
 from db.journal import Intent, Journal, Repair, Wave
-from db.keys import empty, has_rows
-from db.migration import replace_procedure
-from db.pieces import forget_pieces
-from db.procedures import PROCEDURES
+from db.keys import has_rows
 from db.server.process import data_folder
 from db.setup import table_sizes
-from stages.map_server import NO_UNIT, MapServer, Tell, why_unfit
-from storage import service
+from stages.intent import has_foreign_root, notice_myisam_crash, notice_other_writer
+from stages.map_server import MapServer, Tell, why_unfit
 
 _READS = re.compile(r"\s*(\(|SELECT|SHOW|WITH|$)", re.I)
 LACKS_ROOM = "MySQL's disk has no room to keep the changed payloads aside until the switch."
 OFFER = "`ingest db procedures` puts ours in their place."
 
 
+def take_over(journal: Journal, server: MapServer) -> None:
+    """Shut other writers out, and learn what they have done since our last write."""
+    shut_out_updates(journal, server)
+    # The map server does not notice a root that another program stores.
+    restarts = has_foreign_root(journal) and server.stop(journal)
+    notice_myisam_crash(journal)
+    notice_other_writer(journal)
+    _keep_down_if_unfit(journal, server)
+    if restarts and not server.stays_down:
+        server.start(journal)
+
+
 def shut_out_updates(journal: Journal, server: MapServer) -> None:
     """Our lock keeps our procedures from beginning an update. Any other needs the unit stopped."""
-    if not server.unit:
-        server.say(NO_UNIT)
-    else:
-        service.is_active(server.unit)  # refuses a unit that systemd does not know, before the work
     if not _other_writer(journal):  # yet a call from before they were ours can still run
         _wait_for_statements(journal.db, server.say, reads_too=False)
     if reason := _other_writer(journal):
@@ -68,7 +72,7 @@ def _wait_for_statements(db: Database, say: Tell, reads_too: bool) -> None:
         running = updates.running_statements(db)
 
 
-def keep_down_if_unfit(journal: Journal, server: MapServer) -> None:
+def _keep_down_if_unfit(journal: Journal, server: MapServer) -> None:
     """For a map that an earlier writer left half changed. A switch is short, and ends by itself."""
     if not journal.state.is_switching and why_unfit(journal.db, journal.state):
         server.keep_down(journal, "the map's payloads or tree do not match its root.")
@@ -89,21 +93,3 @@ def reason_to_stop(
     if folder and os.access(folder, os.F_OK) and shutil.disk_usage(folder).free < needed:
         return f"{LACKS_ROOM} It needs {size_text(needed)} free."
     return None
-
-
-def install_procedures(journal: Journal, sole_writer: bool | None) -> list[str]:
-    """Gives the names of those that were not ours."""
-    db = journal.db
-    if myisam.myisam_tables(db):
-        raise Refused("A MyISAM map has no procedures: the map server's updates need InnoDB.")
-    foreign = sorted(PROCEDURES.keys() - updates.ours_among_procedures(db))
-    if not census.sees_prunes(db):  # so both the count and a stopped wave's pieces can be wrong
-        empty(db, "ingest_census")
-        forget_pieces(db)
-        db.commit()
-    for name in foreign:
-        replace_procedure(db, name)
-    if sole_writer is not None:
-        journal.note(sole_writer=sole_writer)
-    db.make_durable()
-    return foreign

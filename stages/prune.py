@@ -1,46 +1,50 @@
-"""Prune: expired certificates and their descendants leave the payloads, and then the tables."""
+"""Prune: expired certificates leave the payloads, and after the switch the tables."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 from common.errors import Refused
+from common.text import time_text
 from ctmap.ids import shard_of
 from db import census, descent, ledger, pruning
 from db.certs import CERTS
 from db.connection import Database
 from db.descent import KeyRange
 from db.domains import delete_links, mark_dirty
+from db.journal import MapState
 from db.keys import count_rows, delete, empty
 from db.myisam import myisam_tables
-from stages.descendants import affect_descendants, scan
+from stages.descendants import scan
 from stages.stage import Stage
 
 
 def list_doomed(stage: Stage, cut: datetime) -> None:
-    """In `ingest_affected`. No other certificate has one of them as an ancestor."""
-    scan(stage, "certs", descent.affect_expired, cut)
-    affect_descendants(stage)
-    _stamp_ledger(stage, cut)
-    stage.meter.record.rows = count_rows(stage.db, "ingest_affected")
+    """List in `ingest_affected` the expired certificates that no live one descends from."""
+    db = stage.db
+    empty(db, "ingest_affected")
+    parents = scan(stage, "certs", pruning.list_expired, cut)
+    kept = pruning.expired_ancestors(db, (id_ for ids in parents for id_ in ids), cut)
+    pruning.spare(db, kept)
+    stage.meter.record.rows = count_rows(db, "ingest_affected")
+    expiries = [
+        *scan(stage, "certs", pruning.last_listed_expiry),
+        *pruning.linked_expiries(db, kept),
+    ]
+    if latest := max(filter(None, expiries), default=None):
+        ledger.record_prune(db, latest)
+        db.commit()
+        db.make_durable()  # after a crash, the deleted rows could not be looked at again
 
 
-def unlink_doomed(stage: Stage) -> None:
+def unlink_doomed(stage: Stage, cut: datetime | None) -> None:
     """Going by the links also finds those whose certificate is gone, as after F-PKI's prune."""
-    scan(stage, "domain_certs", _unlink)
+    scan(stage, "domain_certs", _unlink, cut)
 
 
 def delete_pruned(stage: Stage) -> int:
-    """After the switch, when no proof names them any more."""
+    """After the switch, when no proof names the listed certificates any more."""
     deleted = sum(scan(stage, "certs", _delete_affected, not myisam_tables(stage.db)))
     empty(stage.db, "ingest_affected")
     return deleted
-
-
-def _stamp_ledger(stage: Stage, cut: datetime) -> None:
-    if losses := [each for each in scan(stage, "certs", pruning.losses_in, cut) if each]:
-        latest_expiry, stamp = map(max, zip(*losses, strict=True))
-        ledger.record_cut(stage.db, stamp, latest_expiry)
-        stage.db.commit()
-        stage.db.make_durable()  # after a crash, the deleted rows could not be looked at again
 
 
 def _delete_affected(db: Database, keys: KeyRange, counts: bool) -> int:
@@ -49,19 +53,31 @@ def _delete_affected(db: Database, keys: KeyRange, counts: bool) -> int:
     return deleted
 
 
-def _unlink(db: Database, keys: KeyRange) -> None:
-    links = descent.doomed_links(db, keys)
+def _unlink(db: Database, keys: KeyRange, cut: datetime | None) -> None:
+    links = pruning.doomed_links(db, keys, cut)
     mark_dirty(db, {domain for domain, _ in links})  # first: MyISAM has no transactions
     delete_links(db, CERTS, shard_of(keys[0]), links)
 
 
-class WouldEmpty(Refused):
-    """Most of the map would go, at a time that nobody chose."""
+class NeedsConsent(Refused):
+    """The prune would delete certificates that the operator may well want to keep."""
 
 
-def refuse_emptying(db: Database, cut: datetime) -> None:
-    if (share := pruning.estimate_share(db, cut)) > 0.5:
-        raise WouldEmpty(
+def check_cut(db: Database, cut: datetime, is_chosen: bool) -> None:
+    """Refuse a time that has not come, and one that nobody chose if most of the map would go."""
+    if cut > datetime.now(UTC):
+        raise NeedsConsent(
+            f"{time_text(cut)} lies in the future, so the prune would delete live certificates. "
+            "Correct --as-of or the setting as_of, look first with --dry-run, or give --yes."
+        )
+    if not is_chosen and (share := pruning.expired_share(db, cut)) > 0.5:
+        raise NeedsConsent(
             f"About {share:.0%} of the map has expired by now, so it was probably made as of an "
             "earlier time. Name the time with --as-of, look first with --dry-run, or give --yes."
         )
+
+
+def is_daily_prune_due(db: Database, state: MapState, now: datetime) -> bool:
+    """Once on each day of UTC, and never for a map that was built as of a chosen time."""
+    current_at = state.last_prune or ledger.earliest_as_of(db)
+    return not state.as_of_is_chosen and (not current_at or current_at.date() < now.date())

@@ -12,21 +12,20 @@ import numpy as np
 
 from common.errors import Refused
 from common.text import count_text
-from ctmap.ids import NO_ID, SHARDS, Ids, among, first_of_each, id_array, id_list
+from ctmap.ids import SHARDS, Ids, among, first_of_each, id_array, id_list
 from ctmap.logs import Log, log_in, log_key, short_name
 from ctmap.parse import CERTIFICATE, LINK
 from ctmap.sorted_runs import SortedRun, delete_runs
 from db import census, checks, descent, ledger, removal
-from db.certs import parent_or_none, stored_parents
+from db.certs import parent_or_none
 from db.connection import Database
 from db.journal import Journal, Removal
 from db.keys import count_rows, delete, empty
 from db.myisam import myisam_tables
 from db.setup import estimated_rows
-from stages.descendants import affect_descendants
 from stages.job import advance
 from stages.parts import Part
-from stages.prune import delete_pruned, unlink_doomed
+from stages.prune import unlink_doomed
 from stages.stage import Stage
 from stages.verify.reading import Reread, read_logs
 from stages.verify.rows import check_rows
@@ -135,7 +134,6 @@ def _count_others(db: Database, part: Part, runs: Sequence[SortedRun]) -> int:
 class _Kept:
     deleted: int = 0
     absent: int = 0  # of the bundles' certificates
-    parents: set[bytes] = field(default_factory=set)
     issuers: list[bytes] = field(default_factory=list)
 
 
@@ -151,15 +149,11 @@ def _keep_only(stage: Stage, read: Reread) -> None:
     logged = stage.each_part(_logged_among, _links(read), id_array(issuers))
     removal.unlink(db, sorted(set(issuers).difference(*logged)))
 
-    # A prune went by the parents of its time. With others, it would take more or less.
+    # A prune may have taken a certificate that is still live as of another log's time.
     if any(each.absent for each in parts):
         read.is_everything = True
         check_rows(stage, read, Checked(), repair=True)
-        parents = sorted(set().union(*(each.parents for each in parts)) - {NO_ID})
-        orphaning = sorted(set(parents) - stored_parents(db, parents).keys())
-        deleted += _delete_below(stage, orphaning) if orphaning else 0
-
-    unlink_doomed(stage)
+    unlink_doomed(stage, None)
     stage.meter.record.rows = deleted
 
 
@@ -183,7 +177,6 @@ def _keep_part(db: Database, part: Part, runs: Sequence[SortedRun], counts: bool
                 checks.set_parent(db, id_, parent)
             db.commit()
             kept.absent -= len(parents)
-            kept.parents.update(id_list(np.unique(parents)))
             advance(len(rows))
         issuers = id_array(removal.issuers_in(db, keys))
         removal.forget_issuers(db, id_list(issuers[~among(issuers, wanted)]))
@@ -198,9 +191,3 @@ def _logged_among(_: Database, part: Part, runs: Sequence[SortedRun], issuers: I
         found.update(id_list(piece.records["cert"][among(piece.records["cert"], issuers)]))
         advance(0)
     return found
-
-
-def _delete_below(stage: Stage, parents: Sequence[bytes]) -> int:
-    removal.affect(stage.db, parents)
-    affect_descendants(stage)
-    return delete_pruned(stage)

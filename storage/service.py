@@ -46,6 +46,12 @@ def state_of(unit: str) -> str:
     return printable(state)
 
 
+def check_control(unit: str) -> None:
+    """Refuse a unit that this user may not manage. Starting one that runs changes nothing."""
+    if is_active(unit):
+        _change("start", unit, "--no-block")
+
+
 def stop(unit: str) -> None:
     """Stop the unit and wait until it has stopped."""
     _change("stop", unit)
@@ -68,8 +74,8 @@ def _settled_state(unit: str) -> subprocess.CompletedProcess[str]:
     return answer
 
 
-def _change(verb: str, unit: str) -> None:
-    answer = _systemctl(verb, unit)
+def _change(verb: str, unit: str, *options: str) -> None:
+    answer = _systemctl(verb, unit, *options)
     if answer.returncode == 0:
         return
     said = _said(answer)
@@ -77,7 +83,7 @@ def _change(verb: str, unit: str) -> None:
         raise _unknown_unit(unit)
     if _DENIED.search(said):
         raise Refused(
-            f"This user may not {verb} {unit}: {said} Run as root, or give the user "
+            f"This user may not stop and start {unit}: {said} Run as root, or give the user "
             "org.freedesktop.systemd1.manage-units for this unit in a polkit rule."
         )
     raise IngestError(f"Cannot {verb} {unit}: {said} `journalctl -u {unit}` has the details.")

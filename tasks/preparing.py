@@ -3,7 +3,7 @@
 from runtime.agenda import Agenda
 from runtime.folder_checks import check_storage
 from runtime.run import Run
-from stages import intent, one_writer
+from stages import one_writer
 from tasks.base import task
 
 
@@ -33,10 +33,7 @@ def measure_disks(run: Run, agenda: Agenda) -> None:
 @task("stop map server")
 def take_over_map(run: Run) -> None:
     with run.stage("stop map server"):
-        one_writer.shut_out_updates(run.journal, run.map_server)
-        intent.notice_myisam_crash(run.journal)
-        intent.notice_other_writer(run.journal)
-        one_writer.keep_down_if_unfit(run.journal, run.map_server)
+        one_writer.take_over(run.journal, run.map_server)
         run.workspace.clear_scratch(but_ours=True)  # that of pieces which no longer hold
         run.is_writing = True
 

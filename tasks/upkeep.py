@@ -6,7 +6,8 @@ from pathlib import Path
 
 import stages.importing.upkeep
 import stages.prune
-from db import census
+from db import census, policies
+from db.journal import PolicyChange
 from runtime.loading import share_of, site_for_upkeep
 from runtime.run import Run
 from stages import descendants, myisam
@@ -28,9 +29,15 @@ def prune(run: Run, cut: datetime) -> None:
     with run.stage("prune") as stage:
         stages.prune.list_doomed(stage, cut)
         if site := site_for_upkeep(run, stage, share_of(run.db, "ingest_affected", "certs")):
-            stages.importing.upkeep.unlink_doomed(stage, site)
+            stages.importing.upkeep.unlink_doomed(stage, cut, site)
         else:
-            stages.prune.unlink_doomed(stage)
+            stages.prune.unlink_doomed(stage, cut)
+
+
+@task("link policies")
+def link_policies(run: Run, change: PolicyChange) -> None:
+    with run.stage("link policies"):
+        policies.apply(run.db, change)
 
 
 @task("repair tables")

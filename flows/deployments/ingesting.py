@@ -110,7 +110,7 @@ def pick_up() -> State[Any]:
 
 def _take_all_logs(run: Run) -> None:
     request = make_request(run.settings, all_logs=True, warn=run.note)
-    run.take(replace(request, leaves_pruned=True))
+    run.take(replace(request, is_scheduled=True))
 
 
 def _ingest(

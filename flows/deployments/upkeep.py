@@ -21,12 +21,12 @@ from storage.scrub import scrub as scrub_storage
 
 @deployed("prune", "prune")
 def prune(as_of: str = "", yes: bool = False) -> State[Any]:
-    """Delete expired certificates and their descendants, then coalesce and update the tree.
+    """Take expired certificates out of the map.
 
     Args:
         as_of: Delete what expired before this time, such as 2025-01-31 or 2025-01-31T12:00:00Z.
             Empty: as configured, else now.
-        yes: Go on even if no time is set and most of the map would go.
+        yes: Go on even if the time lies in the future, or none is set and most would go.
     """
     with served("prune", form_settings(as_of), wait=True) as run:
         return state_of(run, run.run(flows.upkeep.prune, yes))

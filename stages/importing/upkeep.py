@@ -1,10 +1,12 @@
 """A large prune or repair: partitions are built again, without the rows that go."""
 
+from datetime import datetime
+
 import numpy as np
 
 from ctmap.columns import id_column
 from ctmap.ids import NO_ID, id_array, id_list
-from db import aside, census, descent, importing
+from db import aside, census, descent, importing, pruning
 from db.certs import CERTS, POLICIES, lineages
 from db.connection import Database
 from db.domains import (
@@ -26,11 +28,11 @@ from stages.leaves import stored_leaves
 from stages.stage import Job, Stage
 
 
-def unlink_doomed(stage: Stage, site: Site) -> None:
+def unlink_doomed(stage: Stage, cut: datetime, site: Site) -> None:
     db = stage.db
     shards, rows = shards_with_rows(db, "domain_certs"), estimated_rows(db, "domain_certs")
     with building(stage, site, "domain_certs"):
-        jobs = [Job.of(_unlink, shard, rows, site) for shard in shards]
+        jobs = [Job.of(_unlink, shard, rows, cut, site) for shard in shards]
         stage.spread_mixed(jobs, PARTITIONS_AT_ONCE)
 
 
@@ -58,12 +60,12 @@ def delete_pruned(stage: Stage, site: Site) -> None:
     empty(db, "ingest_affected")
 
 
-def _unlink(db: Database, shard: int, rows: int, site: Site) -> None:
+def _unlink(db: Database, shard: int, rows: int, cut: datetime, site: Site) -> None:
     partition = f"domain_certs#p#p{shard}"
     file_at_start = space_of(db, partition)
     with site.staging(db, "domain_certs", shard, merge=True) as table:
         for keys in key_ranges(shard, rows):
-            if links := sorted(descent.doomed_links(db, keys)):
+            if links := sorted(pruning.doomed_links(db, keys, cut)):
                 domains, certs = map(list, zip(*links, strict=True))
                 mark_dirty(db, set(domains))
                 table.add(

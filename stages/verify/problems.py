@@ -25,7 +25,7 @@ KINDS = {
         "Run `ingest db init`. A mysqldump without --routines leaves them out.",
     ),
     "distrusted_bundle": (
-        "bundles that may have lost certificates in a crash",
+        "bundles that may have lost certificates in a crash or an earlier release's prune",
         "Read their logs again with `ingest run`.",
     ),
     "unchecked_bundle": (
@@ -66,6 +66,7 @@ KINDS = {
     ),
     "wrong_proof": ("domains whose proof does not lead to their payload and the root", _REPAIR),
 }
+GONE = {"fewer_certificates", "lost_certificate"}
 # With one of these, the stored certificates would give a wrong root.
 LOSSES = {kind for kind, (_, advice) in KINDS.items() if advice == _LOST}
 IN_CERTIFICATES = LOSSES | {kind for kind, (_, advice) in KINDS.items() if _FROM_BUNDLES in advice}

@@ -35,7 +35,7 @@ class Listed:
     log: str
     entry: LedgerEntry
     paths: list[Path]  # the files that may be this bundle
-    cut: int  # a prune may have taken what expired before it, with all descendants
+    cut: int  # a prune may have taken what expired before it
 
     @property
     def title(self) -> str:

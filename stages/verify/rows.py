@@ -1,7 +1,6 @@
 """The bundles' live rows against the map. A repair stores what is missing."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from ctmap.ids import NO_ID, Ids, among, digest, first_of_each, id_array, id_lis
 from ctmap.parse import CERTIFICATE, LINK
 from ctmap.sorted_runs import Slice, SortedRun, count_records
 from db import checks
-from db.certs import parent_or_none, store_certs, stored_parents
+from db.certs import store_certs, stored_parents
 from db.connection import Database
 from db.domains import store_links, stored_payloads
 from stages.job import advance
@@ -23,69 +22,41 @@ from stages.verify.problems import Problems
 from stages.verify.reading import NEVER, Reread
 from stages.verify.whole import Checked
 
-Issuer = tuple[bytes, bytes | None, int]  # its id, a parent that it has had, and its expiry
-_ABSENT, _FOREVER = b"\xff" * 32, -NEVER
+_ABSENT = b"\xff" * 32
 
 
 @dataclass(frozen=True)
 class _Known:
     by_cut: Mapping[int, Sequence[SortedRun]]
     is_everything: bool
-    ends: Mapping[bytes, int]  # for each issuer, the earliest expiry in any chain that it has had
+    issuers: set[bytes]
     damaged: set[bytes]
     suspects: set[bytes]
     repair: bool
 
 
 def check_rows(stage: Stage, read: Reread, found: Checked, repair: bool) -> Problems:
-    problems, issuers = Problems(), checks.issuer_copies(stage.db)
+    problems = Problems()
     stage.meter.record.rows = count_records(read.certificates)
     stage.meter.expect(stage.meter.record.rows)
-    listed = {id_ for id_, _, _ in issuers}
-    if read.certificates_by_cut.keys() - {NEVER}:
-        for part in stage.each_part(_issuers_in, read.certificates, id_array(sorted(listed))):
-            issuers += part
-    facts = read.certificates_by_cut, read.is_everything, _ends(issuers)
+    issuers = {id_: expiry for id_, _, expiry in checks.issuer_copies(stage.db)}
+    facts = read.certificates_by_cut, read.is_everything, set(issuers)
     known = _Known(*facts, set(found.damaged), found.suspects, repair)
     for each, restored in stage.each_part(_check_certificates, read.certificates, known):
         problems.add_all([each])
-        listed |= restored
+        issuers |= restored
     # The other certificates' links follow from their names, and are checked from those.
     for cut, links in read.links_by_cut.items():
-        kept = (id_ for id_ in listed if known.ends.get(id_, _FOREVER) >= cut)
-        if cut == NEVER or read.is_everything:
-            problems.add_all(stage.each_part(_check_links, links, id_array(sorted(kept)), repair))
+        live = id_array(sorted(id_ for id_, expiry in issuers.items() if expiry >= cut))
+        problems.add_all(stage.each_part(_check_links, links, live, repair))
     return problems
-
-
-def _issuers_in(_: Database, part: Part, runs: Sequence[SortedRun], issuers: Ids) -> set[Issuer]:
-    found = set[Issuer]()
-    for piece in part.merge(runs, CERTIFICATE, with_blobs=False):
-        rows = piece.records[among(piece.records["key"], issuers)]
-        columns = id_list(rows["key"]), id_list(rows["parent"]), rows["expiry"].tolist()
-        found.update(zip(*columns, strict=True))
-    return found
-
-
-def _ends(issuers: Iterable[Issuer]) -> dict[bytes, int]:
-    children, expiries, ends = defaultdict(list), {}, dict[bytes, int]()
-    for id_, parent, expiry in issuers:
-        children[parent_or_none(parent)].append(id_)
-        expiries[id_] = expiry
-    for top, expiry in sorted(expiries.items(), key=lambda item: item[1]):
-        waiting = [top]
-        while waiting:
-            if (id_ := waiting.pop()) not in ends:
-                ends[id_] = expiry
-                waiting += children[id_]
-    return ends
 
 
 def _check_certificates(
     db: Database, part: Part, runs: Sequence[SortedRun], known: _Known
-) -> tuple[Problems, set[bytes]]:
-    """Also gives the possible issuers that it stored."""
-    problems, restored = Problems(), set()
+) -> tuple[Problems, dict[bytes, int]]:
+    """Also gives the possible issuers that it stored, each with its expiry."""
+    problems, restored = Problems(), dict[bytes, int]()
     for piece in (piece for piece in part.merge(runs, CERTIFICATE) if len(piece.records)):
         records, first = piece.records, first_of_each(piece.records["key"])
         bounds = np.append(np.flatnonzero(first), len(records))
@@ -106,20 +77,17 @@ def _check_certificates(
                 if parent == stored[id_] and id_ not in known.damaged:
                     continue
             else:
-                ends = (known.ends.get(each, _FOREVER) for each in (id_, *given))
-                if min(int(rows["expiry"][0]), *ends) < cut:
+                # A pruned certificate that a live one needs shows as a missing parent.
+                if rows["expiry"][0] < cut and id_ not in known.suspects:
                     continue
                 beside = _ids_beside(db, der)
-                # A prune may have taken it by a parent from rows that we have not seen.
-                if cut != NEVER and not known.is_everything and not beside:
-                    continue
                 problems.add("missing_certificate", [_named(der)])
                 parent = next((each for each in given if _fits(each, beside)), given[0])
             if known.repair:
                 record = rows[:1].copy()
                 record["parent"] = parent
                 store_certs(db, record, [der], True)
-                restored |= {id_} if may_issue(der) else set()
+                restored |= {id_: int(record["expiry"][0])} if may_issue(der) else {}
         db.commit()
         advance(len(records))
     return problems, restored
@@ -138,7 +106,7 @@ def _right_parent(
     db: Database, der: bytes, stored: bytes, given: list[bytes], known: _Known
 ) -> bytes:
     """The order of the rows does not decide: an earlier run or an overwrite may have won."""
-    if digest(der) in known.ends:
+    if digest(der) in known.issuers:
         is_suspect = stored not in given and {stored, given[0]} & known.suspects
         return given[0] if is_suspect and known.is_everything else stored
     if stored in given and not known.suspects:

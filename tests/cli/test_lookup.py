@@ -30,7 +30,7 @@ PRE, FINAL = twin(POISON), twin(make.extension("2b06010401d679020402", b"\4\0"))
 def log(map_, tmp_path):
     rows = [(leaf, ISSUER, ROOT) for leaf in (APEX, EXPIRED, OTHER, DEEP, HIDDEN, PRE)]
     log = write_log(tmp_path / "source", rows[:2], rows[2:])
-    assert map_.run(log).unfindable == 1
+    assert map_.run(log, link_looked_up=False).unfindable == 1
     return log
 
 

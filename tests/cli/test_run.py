@@ -100,7 +100,7 @@ def test_stopped_run_leaves_no_worker_and_is_finished_by_the_next(map_, stop):
         assert map_.cli("report", "--json").json["servers"][0]["status"] == "pending"
     assert map_.cli("status", "--json").json["unfinished"] == "wave 1 of chains"
     map_.run(CASES / "chains")
-    assert map_.fingerprint() == expected(CASES / "chains" / "expected.tsv")
+    assert map_.fingerprint() == expected(CASES / "chains" / "expected-linked.tsv")
     assert map_.scratch_files() == []
 
 
@@ -118,4 +118,4 @@ def test_run_refuses_a_second_one_and_outlasts_a_killed_worker(map_):
         printed, said = run.communicate(timeout=120)
     assert "Trying again" in said
     assert (run.returncode, json.loads(printed)["rows"]) == (0, 14)
-    assert map_.fingerprint() == expected(CASES / "chains" / "expected.tsv")
+    assert map_.fingerprint() == expected(CASES / "chains" / "expected-linked.tsv")

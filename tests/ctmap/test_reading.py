@@ -266,7 +266,22 @@ def test_covered_keeps_the_lowest_thousand_ranges(compare):
 @pytest.mark.parametrize("link_looked_up", [False, True])
 def test_readers_agree_on_what_a_client_can_find(compare, link_looked_up):
     rng = random.Random(3)
-    labels = ["*", "www", "www", "WWW", "a", "a", "", "-a", "a-", "a_b", "a\n", "x" * 63, "x" * 64]
+    labels = [
+        "*",
+        "www",
+        "www",
+        "WWW",
+        "a",
+        "a",
+        "A",
+        "",
+        "-a",
+        "a-",
+        "a_b",
+        "a\n",
+        "x" * 63,
+        "x" * 64,
+    ]
 
     def name():
         return ".".join(rng.choices(labels, k=rng.randint(1, 3))) or "a"

@@ -12,6 +12,14 @@ from tests.support.logs import NOW, SOON, Model, tangled_bundles, write_log
 CHAINS = Path(__file__).parents[1] / "cases" / "chains"
 
 
+@pytest.fixture
+def map_(new_map):
+    """One that lets the map server's updates in."""
+    shared_map = new_map()
+    shared_map.defaults["sole_writer"] = False
+    return shared_map
+
+
 def calc_dirty_domains(map_, chunk=2):
     def one_shard(shard):
         sizes = []
@@ -27,8 +35,12 @@ def calc_dirty_domains(map_, chunk=2):
         return sum(pool.map(one_shard, range(32)))
 
 
-def prune_expired(map_, cut):
-    map_.sql("CALL prune_expired(%s)", datetime.fromtimestamp(cut, UTC))
+def prune_expired(map_, cut, now=None):
+    """MySQL's clock stands at the cut, or at `now`."""
+    with map_.connect() as db:
+        db.write("SET timestamp = %s", now or cut)
+        db.write("CALL prune_expired(%s)", datetime.fromtimestamp(cut, UTC))
+        db.commit()
 
 
 @pytest.mark.parametrize("seed", [21, 22])
@@ -49,15 +61,15 @@ def test_procedures_follow_the_model(map_, tmp_path, seed):
 def test_procedures_end_on_a_loop_of_parents(map_):
     map_.run(CHAINS, until="load")
     calc_dirty_domains(map_)
-    assert map_.fingerprint()[:4] == expected(CHAINS / "expected.tsv")[:4]
+    assert map_.fingerprint()[:4] == expected(CHAINS / "expected-linked.tsv")[:4]
     prune_expired(map_, NOW)
     calc_dirty_domains(map_)
-    assert map_.fingerprint()[:4] == expected(CHAINS / "expected-pruned.tsv")[:4]
+    assert map_.fingerprint()[:4] == expected(CHAINS / "expected-linked.tsv")[:4]
 
 
 def test_procedure_coalesces_policies(map_, shared):
     tile = shared / "real" / "static-ct-tile"
-    map_.run(tile, as_of="2010-01-01")
+    map_.run(tile, as_of="2010-01-01", link_looked_up=False)
     for statement in (tile / "policies.sql").read_text().split(";")[:-1]:
         map_.sql(statement)
     assert calc_dirty_domains(map_) == 2

@@ -35,11 +35,11 @@ def as_fpki_left_it(map_, *statements):
 
 
 @pytest.mark.parametrize("engine", ["innodb", "myisam"])
-def test_prune_takes_descendants_and_ends_on_a_loop(new_map, engine):
+def test_prune_keeps_expired_ancestors_and_ends_on_a_loop(new_map, engine):
     map_ = new_map(engine)
     map_.run(CHAINS)
     map_.prune()
-    assert map_.fingerprint() == expected(CHAINS / "expected-pruned.tsv")
+    assert map_.fingerprint() == expected(CHAINS / "expected-linked.tsv")
 
 
 def test_earlier_time_reads_again_what_a_prune_took(map_, tmp_path):
@@ -61,7 +61,7 @@ def test_pruning_everything_leaves_an_empty_map(map_, log):
 
 def test_real_map_gives_the_map_servers_proofs_and_the_pruned_root(map_, shared):
     tile = shared / "real" / "static-ct-tile"
-    map_.run(tile, as_of="2010-01-01")
+    map_.run(tile, as_of="2010-01-01", link_looked_up=False)
     for right in json.loads((tile / "proofs.json").read_text()):
         with map_.connect() as db:
             found = proof(db, right["name"].encode())
@@ -74,7 +74,7 @@ def test_real_map_gives_the_map_servers_proofs_and_the_pruned_root(map_, shared)
 
 def test_policies_are_coalesced_and_kept(map_, shared):
     tile = shared / "real" / "static-ct-tile"
-    map_.run(tile, as_of="2010-01-01")
+    map_.run(tile, as_of="2010-01-01", link_looked_up=False)
     for statement in (tile / "policies.sql").read_text().split(";")[:-1]:
         map_.sql(statement)
     map_.smt()

@@ -8,13 +8,14 @@ import pytest
 from pymysql import OperationalError
 
 import stages.map_server
-from common.errors import Refused
+import stages.redo_log
 from db import updates
 from db.lock import take_lock
-from stages.one_writer import install_procedures
-from tests.db.test_procedures import calc_dirty_domains, prune_expired
+from db.schema import own_tables
+from tests.db.test_procedures import calc_dirty_domains, map_, prune_expired  # noqa: F401
 from tests.flows.test_recovery import CUT, NAMES, SECOND, STORED, THIRD
 from tests.flows.test_switch import ALL, log, unit  # noqa: F401
+from tests.support.commands import ingest
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import NOW, Model, cert, sha, write_log
 from tests.support.systemctl import Unit
@@ -116,20 +117,27 @@ def test_fpkis_procedures_cost_the_whole_run_until_ours_replace_them(map_, log, 
     map_.sql("CREATE PROCEDURE prune_expired(IN cut DATETIME) DO 1")
     try:
         assert "ingest db procedures" in map_.run(log, limit_bundles=2).outage.reason
-        with pytest.raises(Refused, match="sole_writer needs our procedures"):
-            map_.run(log, sole_writer=True)
     finally:
-        with map_.running() as run:
-            run.open()
-            assert install_procedures(run.journal, None) == ["prune_expired"]
+        assert ingest(map_, "db", "procedures", "--json").json["replaced"] == ["prune_expired"]
     assert map_.run(log).outage.reason is None
     assert (map_.fingerprint(), unit.calls) == (ALL, ["stop", "start"] * 2)
 
 
+def test_adopted_map_refuses_fpkis_update_by_default_and_the_run_says_so(map_, log):
+    del map_.defaults["sole_writer"]
+    map_.sql(f"DROP TABLE {', '.join(table.name for table in own_tables())}")
+    map_.sql("DROP PROCEDURE prune_expired")
+    map_.sql("CREATE PROCEDURE prune_expired(IN cut DATETIME) DELETE FROM certs")
+    assert any("sole writer" in note for note in map_.smt().notes)
+    assert_refused(map_, "sole writer")
+    assert map_.smt().notes == []
+
+
 def test_sole_writer_lets_an_as_of_map_be_served(map_, tmp_path, monkeypatch):
+    del map_.defaults["sole_writer"]
     unit = Unit(tmp_path / "bin", monkeypatch)
     old = write_log(tmp_path / "old", [(cert("a.example", expiry=1_650_000_000),)])
-    map_.run(old, as_of="2021-01-01", sole_writer=True, map_server_unit=unit.name)
+    map_.run(old, as_of="2021-01-01", map_server_unit=unit.name)
     assert unit.calls == ["stop", "start"]
     map_.smt()  # the map keeps the setting
     assert_refused(map_, "sole writer")
@@ -154,7 +162,7 @@ def test_certificates_are_surveyed_while_the_map_server_answers(map_, log, unit)
     fault = FaultIn("survey", action=lambda: states.append(unit.calls))
     with fault.armed():
         record = map_.run(log)
-    assert (states, record.work[1].name) == ([[]], "survey")
+    assert (states, record.work[1].name) == ([["stop", "start"]], "survey")
     assert map_.fingerprint() == Model().run(STORED, SECOND, THIRD).fingerprint()
 
 
@@ -167,7 +175,7 @@ def test_redo_log_is_on_again_after_each_start(map_, log, unit, monkeypatch):
 
     # The map server gets there only after `systemctl start` has returned.
     monkeypatch.setattr(stages.map_server, "SECONDS_TO_CONNECT", 60)
-    monkeypatch.setattr(stages.map_server, "sleep", lambda _: turn_off())
+    monkeypatch.setattr(stages.redo_log, "sleep", lambda _: turn_off())
     seen = []
     with (
         FaultIn("load", action=turn_off).armed(),  # a start that is not ours

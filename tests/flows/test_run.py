@@ -8,7 +8,7 @@ from answers import inventory
 from common.errors import Refused
 from db.connection import Database
 from flows import upkeep
-from tests.support.fingerprint import expected
+from tests.support.fingerprint import expected, expected_by_default
 from tests.support.logs import (
     FOLDER,
     NOW,
@@ -33,7 +33,7 @@ A, B, C, ISSUER = cert("a.example"), cert("b.example"), cert("c.example"), ca("I
 def test_case_gives_its_map_and_counts(new_map, case, engine):
     map_, file = new_map(engine), CASES / case / "expected.tsv"
     record = map_.run(CASES / case)
-    assert map_.fingerprint() == expected(file)
+    assert map_.fingerprint() == expected_by_default(CASES / case)
     counts = [int(number) for number in re.findall(r"^# .*: (\d+)", file.read_text(), re.M)]
     assert [record.rejected, record.unreadable_bundles] == counts
     assert record.status == ("incomplete" if record.unreadable_bundles else "done")
@@ -41,25 +41,34 @@ def test_case_gives_its_map_and_counts(new_map, case, engine):
     assert map_.scratch_files() == []
 
 
+@pytest.mark.parametrize("case", ["names", "client-names"])
+def test_setting_gives_fpkis_own_map(map_, case):
+    map_.run(CASES / case, link_looked_up=False)
+    assert map_.fingerprint() == expected(CASES / case / "expected.tsv")
+
+
 @pytest.mark.parametrize("case", ["names", "chains", "bad-rows"])
 def test_insert_gives_the_same_map_as_load_data(map_, case, monkeypatch):
     monkeypatch.setattr(Database, "loads_files", False)
     map_.run(CASES / case, wave_bundles=1)
-    assert map_.fingerprint() == expected(CASES / case / "expected.tsv")
+    assert map_.fingerprint() == expected_by_default(CASES / case)
     assert "SET PERSIST local_infile = ON" in map_.heard
 
 
 @pytest.mark.parametrize(
     "name", ["static-ct-tile", "rfc6962-2026", "staging-no-chains", "axeman-rows"]
 )
-def test_real_certificates_give_the_reference_map(map_, shared, name):
-    map_.run(shared / "real" / name, as_of="2010-01-01")
+@pytest.mark.parametrize(
+    ("linked", "file"), [(None, "expected-linked.tsv"), (False, "expected.tsv")]
+)
+def test_real_certificates_give_the_reference_map(map_, shared, name, linked, file):
+    map_.run(shared / "real" / name, as_of="2010-01-01", link_looked_up=linked)
     script = (shared / "tools" / "fingerprint.sql").read_text().splitlines()
     rows = [map_.sql(line)[0] for line in script if line.startswith("SELECT")]
     printed = [
         "\t".join(v.decode() if isinstance(v, bytes) else str(v) for v in row) for row in rows
     ]
-    assert printed == expected(shared / "real" / name / "expected.tsv") == map_.fingerprint()
+    assert printed == expected(shared / "real" / name / file) == map_.fingerprint()
 
 
 def test_every_rule_breaking_certificate_is_accounted_for(map_, shared):

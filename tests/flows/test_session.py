@@ -178,7 +178,7 @@ def test_redo_log_is_turned_back_on_or_the_run_is_refused(map_, log, user):
     map_.sql("ALTER INSTANCE DISABLE INNODB REDO_LOG")
     with pytest.raises(Refused, match="ALTER INSTANCE ENABLE INNODB REDO_LOG"):
         map_.run(log, db=url)
-    map_.run(log)
+    map_.run(log, map_server_stopped=True)
     with map_.connect() as db:
         assert db.status("Innodb_redo_log_enabled") == "ON"
 

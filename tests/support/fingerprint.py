@@ -49,3 +49,9 @@ def fingerprint_of(rows, root, dirty=0):
 
 def expected(file):
     return [line for line in file.read_text().splitlines() if not line.startswith("#")]
+
+
+def expected_by_default(case):
+    """A case has a file for the default rule for names only where that gives another map."""
+    linked = case / "expected-linked.tsv"
+    return expected(linked if linked.exists() else case / "expected.tsv")

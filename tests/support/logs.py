@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import re
 from base64 import b64encode
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -94,23 +95,30 @@ def tangled_bundles(seed, bundles=4, rows=25):
 class Model:
     """The rules, row by row, in dictionaries."""
 
-    def __init__(self):
-        self.parents, self.links = {}, set()
+    def __init__(self, link_looked_up=True):
+        self.parents, self.links, self._link_looked_up = {}, set(), link_looked_up
 
     def run(self, *bundles, as_of=NOW, overwrite=False):
         seen = {}
         for row in (row for rows in bundles for row in rows if row[0].expiry >= as_of):
             for member, parent in zip(row, [*row[1:], None], strict=True):
                 seen.setdefault(member, parent)
-            self.links |= {(name, row[0]) for name in row[0].names}
+            self.links |= {(name, row[0]) for name in self._names(row[0])}
         self.parents = self.parents | seen if overwrite else seen | self.parents
         return self
 
     def prune(self, cut):
-        gone = {c for c in self.parents if any(each.expiry < cut for each in self._lineage(c))}
-        self.parents = {each: parent for each, parent in self.parents.items() if each not in gone}
-        self.links = {link for link in self.links if link[1] not in gone}
+        kept = set().union(*(self._lineage(each) for each in self.parents if each.expiry >= cut))
+        self.parents = {each: parent for each, parent in self.parents.items() if each in kept}
+        self.links = {(name, leaf) for name, leaf in self.links if leaf.expiry >= cut}
         return self
+
+    def _names(self, leaf):
+        for name in leaf.names:
+            yield name
+            if self._link_looked_up:
+                asked = re.sub(rb"(?s)(?<=.)\.\Z", b"", name.lower())
+                yield re.sub(rb"(?s)\A(\*\.(?=.))?(www\.(?=.))?", b"", asked)
 
     def _lineage(self, member):
         found = set()

@@ -107,7 +107,8 @@ class Map:
         request = make_request(self.settings(**settings), folders, servers, all_logs, until, force)
         return self.flow(run_logs, request, processes=processes, **settings)
 
-    def prune(self, yes=False, **settings):
+    def prune(self, yes=True, **settings):
+        """The tests' times may lie in the future, which needs --yes."""
         return self.flow(upkeep.prune, parameters={"yes": yes}, **settings)
 
     def smt(self):

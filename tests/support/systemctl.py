@@ -7,7 +7,9 @@ here=$(dirname "$0")
 case $1 in
   is-active) cat "$here/state"; grep -qx active "$here/state" || exit 3 ;;
   stop) echo inactive > "$here/state"; echo stop >> "$here/calls" ;;
-  start) echo active > "$here/state"; echo start >> "$here/calls" ;;
+  start) [ -e "$here/denied" ] && { echo "Access denied" >&2; exit 4; }
+    grep -qx active "$here/state" && exit
+    echo active > "$here/state"; echo start >> "$here/calls" ;;
 esac
 """
 
@@ -25,6 +27,9 @@ class Unit:
         monkeypatch.setattr("stages.map_server.SECONDS_TO_CONNECT", 0)  # nothing starts
         monkeypatch.setattr("stages.map_server.GRACE_SECONDS", 0)
         monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+    def deny(self):
+        (self._folder / "denied").touch()
 
     def set(self, state):
         (self._folder / "state").write_text(f"{state}\n")

@@ -75,7 +75,7 @@ def test_a_beginning_that_lacks_rows_is_read_again_but_not_by_a_schedule(lab, ma
     assert map_.run(folder).ingested == 6
     map_.prune(as_of="2029-01-01")
     grown(lab, log, 1)
-    scheduled = replace(make_request(map_.settings(), [folder]), leaves_pruned=True)
+    scheduled = replace(make_request(map_.settings(), [folder]), is_scheduled=True)
     assert map_.flow(run_logs, scheduled).rows == 1
     grown(lab, log, 1)
     assert map_.run(folder).ingested == 8

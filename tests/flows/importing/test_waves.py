@@ -11,7 +11,7 @@ from common.errors import Refused
 from db import importing
 from db.connection import Database
 from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled
-from tests.support.fingerprint import expected
+from tests.support.fingerprint import expected_by_default
 from tests.support.logs import Model, ca, cert, sha, write_log
 from tests.support.maps import Threads
 
@@ -164,5 +164,5 @@ def test_workers_in_other_processes_import_if_they_reach_the_folder(map_, log, t
 def test_hostile_names_in_all_shards(map_):
     case = Path(__file__).parents[2] / "cases" / "names"
     map_.run(case, load="import")
-    assert map_.fingerprint() == expected(case / "expected.tsv")
+    assert map_.fingerprint() == expected_by_default(case)
     assert map_.problems() == {}

@@ -1,4 +1,4 @@
-"""Reading the journal of schema version 1, which had a flag for each kind of open work."""
+"""Reading the journals of earlier schema versions."""
 
 from typing import Any
 
@@ -8,7 +8,20 @@ _FACTS = (
 )
 
 
-def upgraded(old: dict[str, Any]) -> dict[str, Any]:
+def upgraded(document: dict[str, Any], version: int) -> dict[str, Any]:
+    """The document as the present version would have it."""
+    if version < 2:
+        document = _from_flags(document)
+    if version < 3:  # false was the default for sole_writer, and so shows no choice
+        document = document | {
+            "sole_writer": document.get("sole_writer") or None,
+            "may_be_robbed": True,
+        }
+    return document
+
+
+def _from_flags(old: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had a flag for each kind of open work."""
     intent = _intent(old)
     phase = "changing tables" if intent else "idle"
     if old["adding_tree_rows"]:
