@@ -67,7 +67,7 @@ def correct(journal: Journal, least: int | None, counted: int) -> None:
     if least in (None, counted) or least != least_certs(journal):
         return
     if myisam_tables(journal.db):
-        journal.note(myisam_certs=counted)
+        journal.set_myisam_certs(counted)
     else:
         add(journal.db, counted - (least or 0))
         journal.db.commit()

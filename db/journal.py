@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import column, select, table
@@ -192,23 +192,135 @@ class MapState(_Frozen):
         return str(TreeUpdate()) if self.damage or self.phase != Phase.IDLE else None
 
 
+OF_THIS_SERVER = {"holder", "stopped_unit"}  # these fields say nothing about the map itself
+
+
+class ForeignWork(NamedTuple):
+    """What a run finds when it takes the map over."""
+
+    root: str | None
+    last_tree_id: int
+    has_dirty: bool
+    changed_certs: bool
+    changed_tree: bool
+    tree_is_doubtful: bool
+
+
 class Journal:
     """The one owner of the state. Each change commits, with whatever its connection has written."""
 
     def __init__(self, db: Database) -> None:
         self.db, self.state = db, read_journal(db)
 
-    def move(self, phase: Phase, **facts: Any) -> None:
-        if phase not in TRANSITIONS[self.state.phase]:
-            raise ValueError(f"No transition leads from {self.state.phase} to {phase}.")
-        if phase in (Phase.COMMITTED, Phase.IDLE):
-            facts["intent"] = None
-        self._save(self.state.model_copy(update={**facts, "phase": phase}))
+    # The commit protocol, in its order.
 
-    def note(self, **facts: Any) -> None:
-        if facts.keys() - (MapState.model_fields.keys() - {"phase", "intent"}):
-            raise ValueError(f"Not all of {list(facts)} are facts about the map.")
-        self._save(self.state.model_copy(update=facts))
+    def begin(self, intent: Intent, keeps_aside: bool, has_certs: bool) -> None:
+        """A change that follows one which wrote over the root's payloads keeps none aside."""
+        state = self.state
+        # A new rule for names holds from the same commit as the repair that applies it.
+        rule = intent.link_looked_up if isinstance(intent, Repair) else None
+        self._move(
+            Phase.CHANGING_TABLES,
+            intent=intent,
+            link_looked_up=state.link_looked_up if rule is None else rule,
+            linking_is_settled=state.linking_is_settled or rule is not None,
+            keeps_aside=keeps_aside and (state.keeps_aside or not state.intent),
+            damage=state.damage or ("tree" if isinstance(intent, Repair) else None),
+            dirty_is_ours=True,
+            surveyed=state.surveyed or not has_certs,
+            last_wave=intent.number if isinstance(intent, Wave) else state.last_wave,
+        )
+
+    def end_before_tree(self, myisam_certs: int) -> None:
+        self._move(Phase.IDLE, intent=None, myisam_certs=myisam_certs)
+
+    def begin_adding_tree_rows(self, last_tree_id: int) -> None:
+        self._move(Phase.ADDING_TREE_ROWS, last_tree_id=last_tree_id)
+
+    def take_back_tree_rows(self) -> None:
+        self._move(Phase.CHANGING_TABLES)
+
+    def decide_switch(self, root: str | None, unit_to_stop: str | None, myisam_certs: int) -> None:
+        """The commit point. What the intent deletes at last must outlive the intent."""
+        intent = self.state.intent
+        self._move(
+            Phase.SWITCHING,
+            next_root=root,
+            cut=intent.cut if isinstance(intent, Prune) else None,
+            removed_policy=intent.removes if isinstance(intent, PolicyChange) else None,
+            stopped_unit=unit_to_stop or self.state.stopped_unit,
+            myisam_certs=myisam_certs,
+        )
+
+    def commit_switch(self, last_tree_id: int) -> None:
+        state = self.state
+        self._move(
+            Phase.COMMITTED,
+            intent=None,
+            root=state.next_root,
+            next_root=None,
+            last_tree_id=last_tree_id,
+            damage=None if state.damage == "tree" else state.damage,
+        )
+
+    def end(self, has_foreign_dirty: bool, myisam_certs: int) -> None:
+        self._move(
+            Phase.IDLE,
+            intent=None,
+            cut=None,
+            removed_policy=None,
+            dirty_is_ours=False,
+            surveyed=self.state.surveyed and not has_foreign_dirty,
+            myisam_certs=myisam_certs,
+        )
+
+    # What other writers and crashes have done.
+
+    def adopt(self, found: ForeignWork) -> None:
+        """Go on from the map as another program has left it."""
+        state = self.state
+        facts: dict[str, Any] = {
+            "damage": state.damage or ("tree" if found.tree_is_doubtful else None),
+            "surveyed": state.surveyed and not found.changed_certs,
+            "dirty_is_ours": found.has_dirty,
+        }
+        if found.changed_tree:
+            facts |= {"root": found.root, "last_tree_id": found.last_tree_id, "keeps_aside": False}
+        if found.changed_tree and state.is_switching:  # the ledger and its rows are written
+            given_up = dict.fromkeys(("next_root", "cut", "removed_policy"))
+            self._move(Phase.CHANGING_TABLES, intent=Repair(), **given_up, **facts)
+        elif found.changed_tree and state.phase == Phase.ADDING_TREE_ROWS:
+            self._move(Phase.CHANGING_TABLES, **facts)
+        else:
+            self._update(**facts)
+
+    def mark_surveyed(self) -> None:
+        self._update(surveyed=True, adopted=True)
+
+    def mark_damaged(self, part: Literal["tree", "tables"]) -> None:
+        self._update(damage=part)
+
+    def mark_repaired(self) -> None:
+        self._update(damage=None)
+
+    def mark_robbery_noted(self) -> None:
+        """The ledger now says which bundles must be read again."""
+        self._update(may_be_robbed=False)
+
+    def mark_pruned_to_present(self, cut: datetime) -> None:
+        """Whatever time the map was built as of, it follows the clock from here on."""
+        self._update(last_prune=cut, as_of_is_chosen=False)
+
+    # Single facts.
+
+    def set_holder(self, holder: str) -> None:
+        self._update(holder=holder)
+
+    def set_open_requests(self, requests: list[OpenRequest]) -> None:
+        self._update(requests=requests)
+
+    def set_stopped_unit(self, unit: str | None) -> None:
+        self._update(stopped_unit=unit)
 
     def set_linking(self, link_looked_up: bool, is_settled: bool) -> None:
         self._update(link_looked_up=link_looked_up, linking_is_settled=is_settled)
@@ -219,25 +331,47 @@ class Journal:
     def set_as_of_chosen(self, is_chosen: bool) -> None:
         self._update(as_of_is_chosen=is_chosen)
 
-    def mark_robbery_noted(self) -> None:
-        """The ledger now says which bundles must be read again."""
-        self._update(may_be_robbed=False)
+    def set_imported_bytes(self, size: int) -> None:
+        self._update(imported_bytes=size)
 
-    def mark_pruned_to_present(self, cut: datetime) -> None:
-        """Whatever time the map was built as of, it follows the clock from here on."""
-        self._update(last_prune=cut, as_of_is_chosen=False)
+    def set_myisam_server_start(self, started: float | None) -> None:
+        self._update(myisam_server_start=started)
+
+    def set_myisam_certs(self, count: int) -> None:
+        self._update(myisam_certs=count)
+
+    # Another map takes this one's place.
 
     def start_afresh(self) -> None:
         """For tables that were just created."""
-        kept = {"holder", "stopped_unit", "link_looked_up", "linking_is_settled", "sole_writer"}
+        kept = {*OF_THIS_SERVER, "link_looked_up", "linking_is_settled", "sole_writer"}
         self._save(MapState(**self.state.model_dump(include=kept)))
 
+    def begin_restore(self) -> None:
+        self._save(MapState(**self.state.model_dump(include=OF_THIS_SERVER), restoring=True))
+
+    def end_restore(self, backed_up: dict[str, Any], is_sound: bool) -> None:
+        doubt = {"myisam_server_start": None, "damage": None if is_sound else "tree"}
+        own = self.state.model_dump(include=OF_THIS_SERVER)
+        self._save(MapState.model_validate(backed_up | doubt | own))
+
+    def _move(self, phase: Phase, **facts: Any) -> None:
+        if phase not in TRANSITIONS[self.state.phase]:
+            raise ValueError(f"No transition leads from {self.state.phase} to {phase}.")
+        self._update(phase=phase, **facts)
+
     def _update(self, **facts: Any) -> None:
-        if (state := self.state.model_copy(update=facts)) != self.state:
+        if (state := self.state.model_copy(update=facts)) == self.state:
+            self.db.commit()
+        else:
             self._save(state)
 
     def _save(self, state: MapState) -> None:
-        write_journal(self.db, state)
+        # Not model_dump_json: it refuses a folder name that is not UTF-8.
+        document = state.model_dump() | {"refusal": state.refusal}
+        text = json.dumps(document, default=datetime.isoformat).encode()
+        new = insert(tables.ingest_state).values(id=1, version=SCHEMA_VERSION, state=text)
+        self.db.write(new.on_duplicate_key_update(version=SCHEMA_VERSION, state=new.inserted.state))
         self.db.commit()
         self.state = state
 
@@ -259,14 +393,6 @@ def read_journal(db: Database) -> MapState:
             f"version {SCHEMA_VERSION}. Upgrade ct-ingest."
         )
     return MapState.model_validate(upgraded(json.loads(text), version))
-
-
-def write_journal(db: Database, state: MapState) -> None:
-    # Not model_dump_json: it refuses a folder name that is not UTF-8.
-    document = state.model_dump() | {"refusal": state.refusal}
-    text = json.dumps(document, default=datetime.isoformat).encode()
-    new = insert(tables.ingest_state).values(id=1, version=SCHEMA_VERSION, state=text)
-    db.write(new.on_duplicate_key_update(version=SCHEMA_VERSION, state=new.inserted.state))
 
 
 def _stored(db: Database) -> tuple[Any, ...] | None:

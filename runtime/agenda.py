@@ -133,7 +133,7 @@ class Agenda:
             run.db.commit()
             run.workspace.clear_scratch()
         if self._way == "import" and run.record.load == "import":
-            run.journal.note(imported_bytes=database_bytes(run.db))
+            run.journal.set_imported_bytes(database_bytes(run.db))
         run.save()
 
     def close(self) -> None:
@@ -165,7 +165,7 @@ class Agenda:
     def _remember(self, requests: list[OpenRequest]) -> None:
         journal = self._run.journal
         if requests != journal.state.requests:
-            journal.note(requests=requests)
+            journal.set_open_requests(requests)
             journal.db.make_durable()
         if not requests and not journal.state.intent:
             empty(journal.db, "ingest_overwritten")

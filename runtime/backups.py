@@ -6,7 +6,7 @@ from pathlib import Path
 from common.errors import IngestError, Refused
 from db.server.install import find_client
 from runtime.run import Run
-from stages.backup import Backup, back_up, finish_restore, holds_a_map, load_tables
+from stages.backup import Backup, back_up, holds_a_map, load_tables
 from stages.map_settings import settle
 from stages.one_writer import shut_out_updates
 from stages.verify.whole import gives_root
@@ -33,7 +33,8 @@ def restore(run: Run, folder: Path, backup: Backup, may_replace: Callable[[], bo
         load_tables(journal, folder, program, meter)
     with run.stage("check root") as stage:
         is_sound = gives_root(stage, bytes.fromhex(backup.root) if backup.root else None)
-    finish_restore(journal, backup, is_sound)
+    journal.end_restore(backup.journal, is_sound)
+    run.db.make_durable()
     for text in settle(journal, None, run.settings.sole_writer):
         run.note(text)
     if not is_sound:

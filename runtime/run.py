@@ -165,7 +165,7 @@ class Run(Recorder):
         self.note_map(journal.db, self.writes)
         if self.writes:
             if journal.state.myisam_server_start and not journal.state.unfinished:
-                journal.note(myisam_server_start=None)
+                journal.set_myisam_server_start(None)
             self.map_server.start(journal)
 
     def _wind_up_after_error(self) -> None:

@@ -89,10 +89,10 @@ class Workspace:
     def sign(self, holder: str) -> None:
         """Say who has the lock. A run that only reads leaves an old map as it is."""
         if self._writes:
-            self.journal.note(holder=holder)
+            self.journal.set_holder(holder)
         elif not self._is_guest and stored_version(self.db) == SCHEMA_VERSION:
             with suppress(MySQLError):  # SELECT is enough to verify
-                self.journal.note(holder=holder)
+                self.journal.set_holder(holder)
 
 
 def _check_for_writing(db: Database, settings: Settings) -> list[str]:

@@ -15,7 +15,7 @@ from common.files import sync, write_whole
 from common.text import time_text
 from db import dump
 from db.connection import Database
-from db.journal import Journal, MapState, write_journal
+from db.journal import OF_THIS_SERVER, Journal, MapState
 from db.keys import has_rows
 from db.old_journals import upgraded
 from db.schema import SCHEMA_VERSION
@@ -29,7 +29,6 @@ from stages.meter import Meter
 BACKUP_VERSION = 1
 DUMP, MANIFEST = "map.sql.gz", "backup.json"
 _BLOCK = 1 << 20
-_OF_THIS_SERVER = {"holder", "stopped_unit"}  # and no facts about the map
 
 Say = Callable[[str], None]
 
@@ -88,7 +87,7 @@ def back_up(journal: Journal, folder: Path, meter: Meter, say: Say) -> Backup:
         root=root.hex() if root else None,
         bytes=meter.record.bytes,
         sha256=_sha256(folder / DUMP),
-        journal=journal.state.model_dump(exclude=_OF_THIS_SERVER),
+        journal=journal.state.model_dump(exclude=OF_THIS_SERVER),
     )
     text = json.dumps(backup.model_dump(), indent=2, default=datetime.isoformat)
     write_whole(folder / MANIFEST, text.encode())
@@ -122,9 +121,10 @@ def holds_a_map(db: Database) -> bool:
 
 
 def load_tables(journal: Journal, folder: Path, program: Path, meter: Meter) -> None:
-    """From the first write until `finish_restore`, the journal makes every other writer refuse."""
+    """From the first write until the restore ends, the journal makes every other writer refuse."""
     db = journal.db
-    _replace_state(journal, {"restoring": True})
+    journal.begin_restore()
+    db.make_durable()
     dump.drop_all_but_journal(db)
     db.commit()
     meter.record.bytes = (folder / DUMP).stat().st_size
@@ -137,23 +137,9 @@ def load_tables(journal: Journal, folder: Path, program: Path, meter: Meter) -> 
         while block := packed.read(_BLOCK):
             sql.write(block)
             meter.advance(file.tell() - meter.done)
-    create_missing(
-        db, None
-    )  # with the procedures, and an older release's tables brought up to date
+    # This adds the procedures, and brings an older release's tables up to date.
+    create_missing(db, None)
     analyze_tables(db, "certs", "domains", "domain_certs", "domain_payloads", "tree")
-
-
-def finish_restore(journal: Journal, backup: Backup, is_sound: bool) -> None:
-    doubt = {"myisam_server_start": None, "damage": None if is_sound else "tree"}
-    _replace_state(journal, backup.journal | doubt)
-
-
-def _replace_state(journal: Journal, facts: dict[str, Any]) -> None:
-    state = MapState.model_validate(facts | journal.state.model_dump(include=_OF_THIS_SERVER))
-    write_journal(journal.db, state)
-    journal.db.commit()
-    journal.db.make_durable()
-    journal.state = state
 
 
 def _sha256(path: Path) -> str:

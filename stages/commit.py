@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from db import aside, domains, ledger, myisam, policies, tree
 from db.connection import Database
-from db.journal import Journal, Phase, PolicyChange, Prune
+from db.journal import Journal, Phase
 from db.keys import count_rows, empty, has_rows, shards_with_rows
 from db.pieces import forget_pieces
 from stages.importing import upkeep
@@ -22,7 +21,7 @@ def switch(
     stage: Stage, journal: Journal, server: MapServer, root: bytes | None, parsed: ParsedWave | None
 ) -> None:
     """Go from the old root to the new one. It can be entered again after a crash at any point."""
-    db, before, intent = stage.db, journal.state, journal.state.intent
+    db, before = stage.db, journal.state
     whole, shards = aside.whole_tables(db), aside.changed_shards(db)
     next_root = before.next_root if before.is_switching else root.hex() if root else None
     is_news = bool(whole or shards or next_root != before.root or before.damage)
@@ -33,14 +32,9 @@ def switch(
         aside.outwait_readers(db, whole)  # now, while the wait costs no outage
         # A crash before this commit leaves the old map. After it, the next run only rolls forward.
         # It holds the ledger, so that the rest needs neither bundles nor scratch.
-        journal.move(
-            Phase.SWITCHING,
-            next_root=next_root,
-            cut=intent.cut if isinstance(intent, Prune) else None,
-            removed_policy=intent.removes if isinstance(intent, PolicyChange) else None,
-            stopped_unit=server.unit if is_news and server.is_active else before.stopped_unit,
-            **_record(db, parsed),
-        )
+        _write_ledger(db, parsed)
+        unit = server.unit if is_news and server.is_active else None
+        journal.decide_switch(next_root, unit, _myisam_certs(db))
 
     if journal.state.is_switching:
         # Once this is on disk, `ingest db ready` keeps the unit from starting, also after a reboot.
@@ -56,13 +50,7 @@ def switch(
 
         # A crash before this commit repeats those steps. After it, the map is fit to serve.
         tree.write_root(db, bytes.fromhex(next_root or ""))
-        journal.move(
-            Phase.COMMITTED,
-            root=next_root,
-            next_root=None,
-            last_tree_id=tree.last_row_id(db),
-            damage=None if before.damage == "tree" else before.damage,
-        )
+        journal.commit_switch(tree.last_row_id(db))
         if is_news:
             server.stop(journal)  # somebody may have started it meanwhile, on the old root
 
@@ -74,22 +62,22 @@ def switch(
 def commit_without_tree(journal: Journal, parsed: ParsedWave) -> None:
     """For a run that stops early: `dirty` holds what is left to do."""
     if journal.state.phase != Phase.IDLE:
-        journal.move(Phase.IDLE, **_record(journal.db, parsed))
+        _write_ledger(journal.db, parsed)
+        journal.end_before_tree(_myisam_certs(journal.db))
 
 
-def _record(db: Database, parsed: ParsedWave | None) -> dict[str, Any]:
-    """Write the ledger. Gives the facts for the journal."""
+def _write_ledger(db: Database, parsed: ParsedWave | None) -> None:
+    """The journal's next change commits it."""
     if parsed:
         forget_pieces(db)
     for place, (log, results) in enumerate(parsed.by_log() if parsed else ()):
         if parsed and (read := {b: each for b, each in results.items() if not each.unreadable}):
             stored, wave = replace(log, bundles=tuple(read)), parsed.wave
             ledger.record_log(db, stored, wave.number, wave.as_of, list(read.values()), place)
-    return _count_of_certs(db)
 
 
-def _count_of_certs(db: Database) -> dict[str, Any]:
-    return {"myisam_certs": count_rows(db, "certs")} if myisam.myisam_tables(db) else {}
+def _myisam_certs(db: Database) -> int:
+    return count_rows(db, "certs") if myisam.myisam_tables(db) else 0
 
 
 def tidy(stage: Stage, journal: Journal, server: MapServer, site: Site | None) -> None:
@@ -116,15 +104,7 @@ def tidy(stage: Stage, journal: Journal, server: MapServer, site: Site | None) -
     if policy := journal.state.removed_policy:
         server.let_clients_fetch()
         policies.delete_unlinked(db, bytes.fromhex(policy))
-    surveyed = journal.state.surveyed and not has_rows(db, "dirty", "NOT coalesced")
-    journal.move(
-        Phase.IDLE,
-        cut=None,
-        removed_policy=None,
-        dirty_is_ours=False,
-        surveyed=surveyed,
-        **_count_of_certs(db),
-    )
+    journal.end(has_rows(db, "dirty", "NOT coalesced"), _myisam_certs(db))
 
 
 def take_back_tree_rows(stage: Stage, journal: Journal) -> None:
@@ -133,7 +113,7 @@ def take_back_tree_rows(stage: Stage, journal: Journal) -> None:
         forget_pieces(stage.db)  # some of them stand for these rows
         empty(stage.db, "ingest_obsolete")
         stage.spread_connected(tree.delete_rows_after, [(journal.state.last_tree_id,)])
-        journal.move(Phase.CHANGING_TABLES)
+        journal.take_back_tree_rows()
 
 
 def _delete_listed(db: Database, numbers: Sequence[int]) -> None:

@@ -48,4 +48,4 @@ def survey(stage: Stage, journal: Journal) -> None:
     parents = {id_ for found in scan(stage, "certs", descent.parents_in) for id_ in found}
     descent.record_parents(stage.db, sorted(parents))
     stage.meter.record.rows = len(parents)
-    journal.note(surveyed=True, adopted=True)
+    journal.mark_surveyed()

@@ -1,7 +1,7 @@
 """Before the first write: learn what happened since our last one, and record what we will do."""
 
 from db import aside, myisam, updates
-from db.journal import Intent, Journal, Phase, Repair, Wave
+from db.journal import ForeignWork, Intent, Journal, Phase
 from db.keys import empty, has_rows
 from db.pieces import forget_pieces, has_pieces
 from db.tree import last_row_id, read_root
@@ -31,12 +31,6 @@ def notice_other_writer(journal: Journal) -> None:
         has_payloads = not state.dirty_is_ours and has_rows(db, "domain_payloads")
         doubtful |= has_rows(db, "tree") or has_payloads
     other_certs = other_tree or (dirty and not state.dirty_is_ours) or updates.under_way(db)
-    facts: dict[str, object] = {
-        "damage": state.damage or ("tree" if doubtful else None),
-        "surveyed": state.surveyed and not other_certs,
-        "dirty_is_ours": dirty,
-        "keeps_aside": state.keeps_aside and not other_tree,
-    }
     if updates.has_begun(db):
         updates.forget(db)
     # Our prune_expired refuses open work. F-PKI's can delete what the pieces wrote unnoticed.
@@ -45,20 +39,7 @@ def notice_other_writer(journal: Journal) -> None:
         forget_pieces(db)
     if other_tree:  # our notes on which of its rows can go are void
         empty(db, "ingest_obsolete")
-        facts |= {"root": root, "last_tree_id": last_row}
-    if other_tree and state.phase == Phase.SWITCHING:  # the ledger is written, and so are its rows
-        journal.move(
-            Phase.CHANGING_TABLES,
-            intent=Repair(),
-            next_root=None,
-            cut=None,
-            removed_policy=None,
-            **facts,
-        )
-    elif other_tree and adding:
-        journal.move(Phase.CHANGING_TABLES, **facts)
-    else:
-        journal.note(**facts)
+    journal.adopt(ForeignWork(root, last_row, dirty, other_certs, other_tree, doubtful))
 
 
 def has_foreign_root(journal: Journal) -> bool:
@@ -78,25 +59,12 @@ def notice_myisam_crash(journal: Journal) -> None:
 
 
 def record_intent(journal: Journal, intent: Intent, keeps_aside: bool = True) -> None:
-    """Once a change has written over payloads that the root needs, it stays that kind."""
     db, state = journal.db, journal.state
     if state.intent != intent:
         if state.intent:
             forget_pieces(db)
             aside.discard(db)
         empty(db, "ingest_affected")
-        # A new rule for links holds from the same commit as the repair that applies it.
-        rule = intent.link_looked_up if isinstance(intent, Repair) else None
-        journal.move(
-            Phase.CHANGING_TABLES,
-            link_looked_up=state.link_looked_up if rule is None else rule,
-            linking_is_settled=state.linking_is_settled or rule is not None,
-            intent=intent,
-            keeps_aside=keeps_aside and (state.keeps_aside or not state.intent),
-            damage=state.damage or ("tree" if isinstance(intent, Repair) else None),
-            dirty_is_ours=True,
-            surveyed=state.surveyed or not has_rows(db, "certs"),
-            last_wave=intent.number if isinstance(intent, Wave) else state.last_wave,
-        )
+        journal.begin(intent, keeps_aside, has_rows(db, "certs"))
     if journal.state.keeps_aside and state.root:  # without a root, no payload is served
         aside.make_room_for_changes(db)

@@ -43,13 +43,13 @@ def stop_map_server(journal: Journal, unit: str | None, say: Tell) -> bool:
     if not (unit and service.is_active(unit)):
         return False
     if journal.state.stopped_unit != unit:
-        journal.note(stopped_unit=unit)  # before the stop, so that a later run knows that it ran
+        journal.set_stopped_unit(unit)  # before the stop, so that a later run knows that it ran
         journal.db.make_durable()
     say(f"Stopping {unit}.")
     try:
         service.stop(unit)
     except Refused:  # it still runs, so whoever stops it also decides when it starts
-        journal.note(stopped_unit=None)
+        journal.set_stopped_unit(None)
         raise
     return True
 
@@ -123,7 +123,7 @@ class MapServer:
         else:
             self._launch(journal.db, unit)
         self._stopped_at = None
-        journal.note(stopped_unit=None)
+        journal.set_stopped_unit(None)
 
     def keep_redo_log_on(self, db: Database) -> None:
         """The map server turns it off at each start, also one that is not ours."""

@@ -28,10 +28,10 @@ def notice_crash(journal: Journal) -> None:
     db = journal.db
     # A server can repair its tables by itself, which leaves only their rows to go by.
     if myisam.any_crashed(db) or (restarted_while_writing(journal) and _lost_certs(journal)):
-        journal.note(damage="tables")  # at once, since a check clears a table's mark
+        journal.mark_damaged("tables")  # at once, since a check clears a table's mark
     if journal.state.damage == "tables" or restarted_while_writing(journal):
         forget_pieces(db)  # MyISAM has no log that keeps their rows with them
-    journal.note(myisam_server_start=myisam.server_start(db))
+    journal.set_myisam_server_start(myisam.server_start(db))
 
 
 def repair_tables(stage: Stage, journal: Journal) -> None:
@@ -50,7 +50,7 @@ def end_repair(journal: Journal, problems: Iterable[str], note: Callable[[str], 
             "MySQL crashed while it wrote MyISAM tables. They are repaired and verified: only "
             "the bundles that `ingest status` does not count must be read again."
         )
-    journal.note(damage=None)
+    journal.mark_repaired()
 
 
 def _lost_certs(journal: Journal) -> bool:

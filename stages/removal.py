@@ -79,7 +79,7 @@ def withdraw(stage: Stage, journal: Journal, plan: Removal, read: Reread | None)
     if plan.drops_foreign:
         removal.forget_fetches_of_map_server(db, ledger.logs_in_ledger(db))
     waiting = [each for each in journal.state.requests if plan.log not in map(log_key, each.logs)]
-    journal.note(requests=waiting)
+    journal.set_open_requests(waiting)
     db.make_durable()
     delete_runs([*read.certificates, *_links(read)])
 

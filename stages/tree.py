@@ -32,7 +32,7 @@ def update_tree(stage: Stage, journal: Journal, leaves: Sequence[SortedRun] = ()
             root, nodes = new_tree(stage, read_root(db), [*leaves, *dirty])
         except TreeDamaged as damage:
             stage.note(f"The tree lacks its row {damage.args[0]}, so it is built again.")
-            journal.note(damage="tree")
+            journal.mark_damaged("tree")
     if journal.state.damage:
         stage = replace(stage, pieces=None)  # a rebuild goes by the tables, not by the wave
         need_scratch(stage, "Building the tree again", scratch_for_tree(db))
@@ -50,7 +50,7 @@ def update_tree(stage: Stage, journal: Journal, leaves: Sequence[SortedRun] = ()
 
 def begin_adding(journal: Journal) -> None:
     if journal.state.phase != Phase.ADDING_TREE_ROWS:  # else an earlier try has added some rows
-        journal.move(Phase.ADDING_TREE_ROWS, last_tree_id=last_row_id(journal.db))
+        journal.begin_adding_tree_rows(last_row_id(journal.db))
         journal.db.make_durable()  # MyISAM's rows must not outlast the record of them
 
 
