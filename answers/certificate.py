@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
 from answers.proof import answered_names, entry_of
-from common.text import printable, time_text
+from common.text import count_text, printable, time_text
 from ctlog.binding import is_final_of
 from ctmap.certificate import names_in
 from ctmap.der import Unreadable, element
@@ -116,7 +116,7 @@ def _why_absent(
         return "pruned", f"{expired}, and a prune has deleted what expired before {time_text(cut)}."
     if last and expiry < last:
         return "expired", f"{expired}, before the as-of time of some bundles, {time_text(last)}."
-    text = "No row that was ingested holds it, unless a prune took it with an expired issuer."
-    if expiry < datetime.now(UTC):
-        text += f" {expired}, so the map server's own update may have pruned it."
-    return "not_ingested", text
+    if count := checks.count_distrusted(db):
+        bundles = count_text(count, "bundle")
+        return "not_ingested", f"It may be in one of {bundles} that `ingest run` will read again."
+    return "not_ingested", "No row that was ingested holds it."
