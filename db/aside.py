@@ -42,7 +42,7 @@ def create_next_payloads(db: Database) -> None:
 
 
 def discard(db: Database) -> None:
-    """Give up all that is aside. The dirty domains' payloads may be among it."""
+    """Give up the tables aside. Dirty domains must then be coalesced again."""
     if found := present(db):
         forget_coalescing(db)
         if CHANGED_PAYLOADS in found:
@@ -64,7 +64,8 @@ def _drop(db: Database, tables: set[str]) -> None:
         db.write(f"DROP TABLE IF EXISTS {', '.join(sorted(tables))}")
 
 
-def whole_tables(db: Database) -> list[str]:
+def replacement_tables(db: Database) -> list[str]:
+    """The tables that an import has built, to take the place of live ones."""
     return sorted(present(db) & _LIVE.keys())
 
 
@@ -92,9 +93,9 @@ def apply_changes(db: Database, shard: int) -> None:
         low = high
 
 
-def outwait_readers(db: Database, whole: Sequence[str]) -> None:
+def outwait_readers(db: Database, replacements: Sequence[str]) -> None:
     """Wait until no long reader has a table open that the switch will rename."""
-    if live := [_LIVE[table] for table in whole]:
+    if live := [_LIVE[table] for table in replacements]:
         try:
             without_holding_up(db, f"LOCK TABLES {' WRITE, '.join(live)} WRITE", " or ".join(live))
         except OperationalError as error:
@@ -103,8 +104,8 @@ def outwait_readers(db: Database, whole: Sequence[str]) -> None:
         db.rows("UNLOCK TABLES")
 
 
-def put_in_place(db: Database, whole: Sequence[str]) -> None:
-    if whole:
-        moves = (f"{_LIVE[new]} TO {_OLD[new]}, {new} TO {_LIVE[new]}" for new in whole)
-        live = " or ".join(_LIVE[new] for new in whole)
+def put_in_place(db: Database, replacements: Sequence[str]) -> None:
+    if replacements:
+        moves = (f"{_LIVE[new]} TO {_OLD[new]}, {new} TO {_LIVE[new]}" for new in replacements)
+        live = " or ".join(_LIVE[new] for new in replacements)
         without_holding_up(db, f"RENAME TABLE {', '.join(moves)}", live)

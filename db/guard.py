@@ -1,7 +1,7 @@
 """Keeping other writers out of tables whose partitions are being built again.
 
 A row that arrived between our reading and the exchange would be lost, so triggers refuse it.
-They hold only while the run's lock does: those that a crash leaves let everything pass.
+The triggers refuse only while the run's lock is held, so those that a crash leaves are harmless.
 """
 
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _REFUSAL = "ct-ingest is importing into this table. Write again when its run has
 
 
 def raise_guard(db: Database, tables: Iterable[str], lock: str | None) -> None:
-    """It waits for the transactions that have written to the tables already."""
+    """Creating a trigger waits for the transactions that have written to its table already."""
     for table in tables:
         for event in ("insert", "update", "delete"):
             without_holding_up(

@@ -14,7 +14,11 @@ _PAUSE = 0.2  # lets the readers through that queued behind a try
 
 
 def without_holding_up(db: Database, sql: str, table: str, patience: float = PATIENCE) -> None:
-    """While it waits for one reader, all later ones wait too. The map server allows them 5 s."""
+    """Try the statement a second at a time.
+
+    While a statement waits for one reader, all later readers wait too. The map server gives up on
+    a query after 5 s.
+    """
     usual, deadline = db.variable("lock_wait_timeout"), time.monotonic() + patience
     db.rows("SET SESSION lock_wait_timeout = 1")
     try:

@@ -7,7 +7,8 @@ from stages.coalesce import Leaves
 from stages.parse import ParsedWave
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
-from tasks.ingesting import coalesce, coalesce_for_switch, load, update_tree
+from stages.way import BY_SQL, Way
+from tasks.ingesting import choose_way, coalesce, load, update_tree
 from tasks.removing import withdraw
 from tasks.switching import claim_dirty, commit_without_tree, record_intent, switch, tidy
 from tasks.upkeep import check_certificates, check_domains, link_policies, prune, survey
@@ -34,44 +35,45 @@ def change_map(
 
     # A crash here leaves certificates and links partly changed. No proof depends on links, and
     # the stored root keeps its certificates, its payloads and its tree until the switch.
+    way: Way | None = None
     if parsed:
-        loaded = load(run, parsed.wave, parsed)
+        way = choose_way(run, parsed.wave)
+        loaded = load(run, way, parsed.wave, parsed)
     elif isinstance(intent, Prune):
-        prune(run, intent.cut)
+        way = prune(run, intent.cut)
     elif isinstance(intent, PolicyChange):
         link_policies(run, intent)
     elif isinstance(intent, Repair):
         if intent.removes:
             withdraw(run, intent.removes, others)
-            coalesce(run)  # it deletes page by page what the checks would hold in memory
+            coalesce(run, BY_SQL)  # it deletes page by page what the checks would hold in memory
         found = check_domains(run, check_certificates(run, repair=True), repair=True).problems
         if "missing_parent" in found.counts:
             survey(run)  # to watch for them
+    way = way or choose_way(run)  # by the number of domains that the steps above have marked
 
     if parsed and parsed.wave.until:
         # The load has marked its domains in `dirty`, which outlives a crash and this run alike.
         if parsed.wave.until == "coalesce":
-            coalesce(run, wave)
+            coalesce(run, BY_SQL, wave)
         commit_without_tree(run, parsed.wave, parsed)
         return found
 
     # A crash here leaves new payloads aside. Coalescing them again gives the same.
     leaves = Leaves()
-    if loaded:
-        leaves = coalesce(run, wave, loaded)
-    elif run.journal.state.damage or has_rows(run.db, "dirty", "NOT coalesced"):
-        leaves = coalesce_for_switch(run)
+    if loaded or way.needs_coalescing(run.journal):
+        leaves = coalesce(run, way, wave, loaded)
 
     # A crash here leaves marks in `dirty`. They tell our domains from any that another writer adds.
     if has_rows(run.db, "dirty"):
         claim_dirty(run)
 
     # A crash here leaves tree rows of no root, beside the old ones. The journal says which.
-    root = update_tree(run, wave, leaves)
+    root = update_tree(run, way, wave, leaves)
 
     # The map server is down for this step alone. After its first write, nothing above is repeated.
     switch(run, wave, root, parsed)
 
     # A crash here leaves what only the old root needed, on lists, and `dirty` rows that are done.
-    tidy(run, wave)
+    tidy(run, way, wave)
     return found

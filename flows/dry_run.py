@@ -17,10 +17,10 @@ from planning.forecast import forecast
 from planning.pending import Backlog
 from planning.request import Request
 from planning.space import ROLES, Disk, Planner
+from planning.way import plan_notes
 from report.progress import Watcher
 from runtime.database import Server, explained, select_map
 from runtime.folder_checks import check_store
-from runtime.loading import plan_notes
 from runtime.plan import backlogs_for, expired_note, open_request_for, pace_for, planner_for
 from runtime.settings import Settings
 from stages.map_settings import CONVERSION, conversion_is_due
@@ -69,7 +69,7 @@ def dry_run(
             notes.append(expired_note(1 - live, opened.as_of, f"a sample of {log.name}"))
     waves, pace = planner.all_waves(backlogs), pace_for(settings, backlogs, watcher)
     need, short = planner.total_need(waves), shortfall(planner, backlogs)
-    notes += plan_notes(planner, backlogs, settings)
+    notes += plan_notes(planner, backlogs, bool(settings.map_server_unit))
     unknown = list(_unknown(planner, backlogs))
     day = as_of_that_fits(planner, backlogs) if short and not unknown else None
     return {

@@ -3,13 +3,14 @@
 from common.errors import Refused
 from db import aside
 from db.journal import Phase, Prune, Repair, TreeUpdate, Wave
-from db.pieces import has_pieces
 from flows.change import change_map
 from runtime.run import Run
 from stages.copy import Copies
 from stages.intent import tree_lags
 from stages.myisam import end_repair
-from tasks.ingesting import coalesce, parse
+from stages.pieces import has_pieces
+from stages.way import BY_SQL
+from tasks.ingesting import choose_way, coalesce, parse
 from tasks.preparing import take_over_map
 from tasks.switching import discard_aside, keep_map_server_down, switch, take_back_tree_rows, tidy
 from tasks.upkeep import repair_tables
@@ -50,7 +51,7 @@ def finish_open_work(run: Run) -> None:
 def coalesce_only(run: Run) -> None:
     take_over(run)
     keep_map_server_down(run, "coalescing leaves the tree behind the payloads.")
-    coalesce(run)
+    coalesce(run, BY_SQL)
 
 
 def finish_tree(run: Run) -> bool:
@@ -64,8 +65,8 @@ def finish_tree(run: Run) -> bool:
 def _finish_switch(run: Run) -> None:
     cut = run.journal.state.cut
     switch(run)
-    tidy(run)
-    run.workspace.clear_scratch()
+    tidy(run, choose_way(run))
+    run.workspace.scratch.clear()
     if cut and not run.journal.state.surveyed:  # another writer may have linked what has gone now
         change_map(run, Prune(cut=cut))
 
@@ -93,4 +94,4 @@ def _finish_wave(run: Run, wave: Wave) -> None:
         change_map(run, Repair())
     for line in lines:
         line.status = "done" if is_whole else "pending"
-    run.workspace.clear_scratch()
+    run.workspace.scratch.clear()

@@ -6,7 +6,7 @@ from typing import Literal
 from ctmap.ids import SHARDS
 from planning.growth import MapSize
 
-Way = Literal["sql", "import"]
+WayName = Literal["sql", "import"]
 
 PARTITIONS_AT_ONCE = 8  # that stand on disk twice
 
@@ -23,7 +23,7 @@ _UPKEEP_SHARE, _UPKEEP_BYTES = 0.15, 200_000_000
 
 @dataclass(frozen=True)
 class Cost:
-    way: Way
+    way: WayName
     work: float  # see `MapSize.work`
     map_after: MapSize
     growth: int = 0

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from ctmap.logs import Bundle
 from planning.growth import EXPIRED_WORK, MapSize
-from planning.loading import Cost, Way, by_import, by_sql
+from planning.loading import Cost, WayName, by_import, by_sql
 from planning.pending import Backlog
 from planning.sample import Density
 
@@ -47,7 +47,7 @@ class PlannedWave:
     need: Need
     work: float  # see `MapSize.work`
     map_after: MapSize
-    way: Way = "sql"
+    way: WayName = "sql"
     lacks_room_to_import: int = 0  # the bytes that are missing, where an import would be cheaper
     lacks_room_aside: bool = False  # for its changed payloads
 
@@ -67,7 +67,7 @@ class Planner:
     binary_log: bool = False
     map_size: MapSize = field(default_factory=MapSize)
     new_server: int = 0  # what a MySQL that does not exist yet takes for itself
-    load: Literal["auto"] | Way = "sql"
+    load: Literal["auto"] | WayName = "sql"
     obstacle: str | None = None  # to an import, with what would remove it
 
     def waves(self, backlogs: Sequence[Backlog]) -> Iterator[PlannedWave]:

@@ -9,15 +9,15 @@ from ctmap.logs import Bundle, Log, bundle_named
 from db import ledger
 from db.journal import OpenRequest, Wave
 from db.keys import empty
-from db.pieces import forget_pieces
 from db.preflight import tuning_advice
 from db.setup import database_bytes
 from planning.advice import shortfall
 from planning.pending import Backlog
 from planning.space import Planner
+from planning.way import why_sql
 from report.record import DiskLimits, ServerStatus
 from runtime.findings import report_unreadable
-from runtime.loading import may_import, why_sql
+from runtime.loading import may_import
 from runtime.plan import (
     backlogs_for,
     expired_note,
@@ -74,7 +74,7 @@ class Agenda:
 
     def measure_disks(self) -> None:
         run, settings = self._run, self._run.settings
-        array = settings.store or run.workspace.scratch
+        array = settings.store or run.workspace.scratch.folder
         places = settings.data_folder / "io", array, source_files(self.backlogs)
         if any(each.uncopied or each.size > WORTH_MEASURING for each in self.backlogs):
             limits = recent_or_measure(*places, run.watcher.say)
@@ -129,9 +129,7 @@ class Agenda:
             self._delete_copies(backlog, () if self._only_copy else bundles)
             self._update_status(backlog)
         if not self._only_copy:
-            forget_pieces(run.db)  # a wave without a readable bundle has had no commit
-            run.db.commit()
-            run.workspace.clear_scratch()
+            run.workspace.scratch.clear()
         if self._way == "import" and run.record.load == "import":
             run.journal.set_imported_bytes(database_bytes(run.db))
         run.save()

@@ -22,13 +22,13 @@ from planning.growth import MapSize
 from planning.pending import Backlog, backlog_of, coverage_notes
 from planning.request import Request
 from planning.space import ROLES, Disk, Planner
+from planning.way import plain_obstacle
 from report.analysis import copy_speed, seconds_per_byte
 from report.progress import Watcher
 from report.record import RemainingLog, RunRecord
 from report.store import load_runs
-from runtime.loading import plain_obstacle
+from runtime.scratch import scratch_of_map
 from runtime.settings import Settings
-from runtime.workspace import scratch_of_map
 from storage.iobench import stored_limits
 from storage.paths import nearest_existing
 from storage.source import is_remote
@@ -109,7 +109,7 @@ def planner_for(
         binary_log=bool(server and server.variable("log_bin")),
         map_size=_map_size(db) if db else MapSize(),
         load=load or settings.load,
-        obstacle=None if load else plain_obstacle(server, settings),
+        obstacle=None if load else plain_obstacle(server, settings.engine, settings.mysql_folder),
     )
 
 
@@ -160,7 +160,8 @@ def remaining_logs(
                 backlogs.append(backlog_of(log, None, {}, planner.as_of, 0, quiet))
     if not backlogs:
         return []
-    planner = replace(planner, only_copy=False, obstacle=plain_obstacle(db, settings))
+    obstacle = plain_obstacle(db, settings.engine, settings.mysql_folder)
+    planner = replace(planner, only_copy=False, obstacle=obstacle)
     waves = planner.all_waves(backlogs)
     costs = forecast(backlogs, waves, pace_for(settings, backlogs, quiet, record))
     return [

@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import shutil
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,9 +20,9 @@ from planning.request import Request
 from report.progress import Watcher
 from runtime.database import Server, explained
 from runtime.recorder import Recorder
+from runtime.scratch import new_scratch_name
 from runtime.settings import Settings
-from runtime.workspace import Workspace, new_scratch_name
-from stages import pieces
+from runtime.workspace import Workspace
 from stages.map_server import MapServer
 from stages.myisam import restarted_while_writing
 from stages.pieces import Pieces
@@ -122,8 +121,7 @@ class Run(Recorder):
             if (lost := self._lost) and self.writes:
                 # The second time, more than one file is at fault.
                 path = getattr(lost, "path", None) if self._failures.count < 2 else None
-                Pieces(self.db, self.workspace.scratch).forget_maker_of(path)
-                self.workspace.clear_scratch()
+                self.workspace.scratch.recover(path)
                 self._lost = None
             if self.is_writing:
                 self.map_server.keep_redo_log_on(self.db)
@@ -142,11 +140,11 @@ class Run(Recorder):
             workspace = self.workspace
             with self.timed(name, wave, workspace.mysql) as meter:
                 is_large = wave and wave.size >= self.settings.pieces_from
-                kept = Pieces(workspace.db, workspace.scratch) if is_large else None
+                kept = Pieces(workspace.db, workspace.scratch.folder) if is_large else None
                 spare = int(self.settings.keep_free)
                 yield Stage(
                     workspace.db,
-                    workspace.scratch,
+                    workspace.scratch.folder,
                     workspace.workers,
                     meter,
                     self.note,
@@ -214,7 +212,7 @@ class Run(Recorder):
         """Gives what to raise. If that is a retry, the run is made ready for it."""
         if not self.has_opened:
             return error
-        scratch = self.workspace.scratch.parent
+        scratch = self.workspace.scratch.folder.parent
         verdict = self._failures.judge(error, scratch, progress=len(self.milestones))
         if not isinstance(verdict, TryAgain):
             return verdict
@@ -231,10 +229,8 @@ class Run(Recorder):
 
     def _let_go(self, for_good: bool = False) -> None:
         self._is_open = False
-        if for_good and not (self.error and pieces.has_piece_files(self.workspace.scratch)):
-            shutil.rmtree(self.workspace.scratch, ignore_errors=True)
-            with suppress(OSError):
-                self.workspace.scratch.parent.rmdir()
+        if for_good:
+            self.workspace.scratch.close(has_failed=bool(self.error))
         self.workspace.close()
 
     @property

@@ -3,11 +3,8 @@
 The lock is MySQL's and the journal is in the map, because no hook of Prefect's survives kill -9.
 """
 
-import secrets
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from hashlib import sha256
 from pathlib import Path
 
 from pymysql import MySQLError
@@ -16,7 +13,6 @@ from db.connection import Database
 from db.journal import Journal, read_journal, stored_version
 from db.lock import lock_holder, take_lock
 from db.map_server import enable_redo_log
-from db.pieces import has_pieces
 from db.preflight import check_server
 from db.schema import SCHEMA_VERSION
 from db.server.process import server_process
@@ -25,6 +21,7 @@ from db.target import Target
 from runtime.cluster import Cluster
 from runtime.database import Server, no_map, select_map
 from runtime.pool import LocalPool
+from runtime.scratch import Scratch
 from runtime.settings import Settings
 from stages.importing import clean_up
 from stages.map_server import MapServer
@@ -61,13 +58,9 @@ class Workspace:
             self.advice = _check_for_writing(db, settings) if writes else []
             if map_server:
                 map_server.check_before_work(db, read_journal(db))
-            # A run clears the map's folder, so a guest's lies beside it.
-            folder = scratch_of_map(settings, db)
-            self.scratch = (
-                folder.with_suffix(".guests") if self._is_guest else folder
-            ) / scratch_name
-            self.scratch.mkdir(parents=True, exist_ok=True)
-            self.workers = stack.enter_context(_workers(settings, target, self.scratch, folders))
+            self.scratch = Scratch(settings, db, scratch_name, self._is_guest)
+            workers = _workers(settings, target, self.scratch.folder, folders)
+            self.workers = stack.enter_context(workers)
             if writes:
                 create_missing(db, settings.engine)
                 clean_up(db, settings.mysql_folder)
@@ -75,16 +68,8 @@ class Workspace:
             if writes:
                 self.found_procedures = foreign_procedures(db)  # before ours replace them
                 self.advice += settle(self.journal, settings.link_looked_up, settings.sole_writer)
-            self.clear_scratch(but_ours=True)
+            self.scratch.clear_dead_runs()
             self.close = stack.pop_all().close
-
-    def clear_scratch(self, but_ours: bool = False) -> None:
-        """Under the lock, other folders are dead runs'. They stay while they hold pieces."""
-        if not (self._is_guest or has_pieces(self.db)):
-            for folder in self.scratch.parent.glob("*"):
-                if not (but_ours and folder == self.scratch):
-                    shutil.rmtree(folder, ignore_errors=True)
-        self.scratch.mkdir(parents=True, exist_ok=True)
 
     def sign(self, holder: str) -> None:
         """Say who has the lock. A run that only reads leaves an old map as it is."""
@@ -103,16 +88,6 @@ def _check_for_writing(db: Database, settings: Settings) -> list[str]:
     if enable_redo_log(db):
         advice.append("InnoDB's redo log was off, as the map server leaves it. It is on now.")
     return advice
-
-
-def scratch_of_map(settings: Settings, db: Database) -> Path:
-    """Holds the scratch folders of all runs on this map."""
-    identity = sha256(f"{db.variable('server_uuid')}/{db.target.database}".encode())
-    return settings.scratch_folder / f"ct-ingest-{identity.hexdigest()[:12]}"
-
-
-def new_scratch_name() -> str:
-    return secrets.token_hex(4)  # no job of a dead run knows it
 
 
 @contextmanager

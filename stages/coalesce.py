@@ -1,6 +1,7 @@
 """Coalesce: each changed domain gets its certificates and all their ancestors."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +29,15 @@ from stages.parts import Part
 from stages.stage import Stage
 
 
+@dataclass(frozen=True)
 class Leaves:
-    """The new tree values of a wave's domains. Those of dirty ones are read later."""
+    """The new tree values: of a wave's domains, or of all domains in an import.
 
-    def __init__(self, runs: Sequence[SortedRun] = ()) -> None:
-        self.runs = runs
+    Those of dirty domains are read later.
+    """
+
+    runs: Sequence[SortedRun] = ()
+    waiting_links: Sequence[SortedRun] = ()  # which an import stores beside the tree
 
 
 def coalesce(stage: Stage, loaded: Loaded | None = None) -> Leaves:

@@ -7,14 +7,12 @@ from db import aside, domains, ledger, myisam, policies, tree
 from db.connection import Database
 from db.journal import Journal, Phase
 from db.keys import count_rows, empty, has_rows, shards_with_rows
-from db.pieces import forget_pieces
-from stages.importing import upkeep
-from stages.importing.partitions import Site
+from stages import pieces
 from stages.job import advance
 from stages.map_server import MapServer
 from stages.parse import ParsedWave
-from stages.prune import delete_pruned
 from stages.stage import Stage
+from stages.way import Way
 
 
 def switch(
@@ -22,14 +20,14 @@ def switch(
 ) -> None:
     """Go from the old root to the new one. It can be entered again after a crash at any point."""
     db, before = stage.db, journal.state
-    whole, shards = aside.whole_tables(db), aside.changed_shards(db)
+    replacements, shards = aside.replacement_tables(db), aside.changed_shards(db)
     next_root = before.next_root if before.is_switching else root.hex() if root else None
-    is_news = bool(whole or shards or next_root != before.root or before.damage)
+    is_news = bool(replacements or shards or next_root != before.root or before.damage)
 
     if before.phase == Phase.ADDING_TREE_ROWS:
         if is_news:
             server.refuse_if_one_has_started(journal)
-        aside.outwait_readers(db, whole)  # now, while the wait costs no outage
+        aside.outwait_readers(db, replacements)  # now, while the wait costs no outage
         # A crash before this commit leaves the old map. After it, the next run only rolls forward.
         # It holds the ledger, so that the rest needs neither bundles nor scratch.
         _write_ledger(db, parsed)
@@ -46,7 +44,7 @@ def switch(
         # repeated: the changes stay aside until the tidying, and the RENAME is all or nothing.
         if shards:
             stage.each_shard(aside.apply_changes, shards=shards)
-        aside.put_in_place(db, whole)
+        aside.put_in_place(db, replacements)
 
         # A crash before this commit repeats those steps. After it, the map is fit to serve.
         tree.write_root(db, bytes.fromhex(next_root or ""))
@@ -69,7 +67,7 @@ def commit_without_tree(journal: Journal, parsed: ParsedWave) -> None:
 def _write_ledger(db: Database, parsed: ParsedWave | None) -> None:
     """The journal's next change commits it."""
     if parsed:
-        forget_pieces(db)
+        pieces.forget_all(db)
     for place, (log, results) in enumerate(parsed.by_log() if parsed else ()):
         if parsed and (read := {b: each for b, each in results.items() if not each.unreadable}):
             stored, wave = replace(log, bundles=tuple(read)), parsed.wave
@@ -80,8 +78,8 @@ def _myisam_certs(db: Database) -> int:
     return count_rows(db, "certs") if myisam.myisam_tables(db) else 0
 
 
-def tidy(stage: Stage, journal: Journal, server: MapServer, site: Site | None) -> None:
-    """Delete what only the old root needed. With a `site`, pruned certificates go by import."""
+def tidy(stage: Stage, journal: Journal, server: MapServer, way: Way) -> None:
+    """Delete what only the old root needed."""
     db = stage.db
     if journal.state.phase == Phase.IDLE:
         return
@@ -97,10 +95,7 @@ def tidy(stage: Stage, journal: Journal, server: MapServer, site: Site | None) -
     if journal.state.cut and has_rows(db, "ingest_affected"):
         db.commit()
         server.let_clients_fetch()
-        if site:
-            upkeep.delete_pruned(stage, site)
-        else:
-            delete_pruned(stage)
+        way.delete_pruned(stage)
     if policy := journal.state.removed_policy:
         server.let_clients_fetch()
         policies.delete_unlinked(db, bytes.fromhex(policy))
@@ -110,7 +105,7 @@ def tidy(stage: Stage, journal: Journal, server: MapServer, site: Site | None) -
 def take_back_tree_rows(stage: Stage, journal: Journal) -> None:
     """Delete the rows of a root that was never stored."""
     if journal.state.phase == Phase.ADDING_TREE_ROWS:
-        forget_pieces(stage.db)  # some of them stand for these rows
+        pieces.forget_all(stage.db)  # some pieces stand for these rows
         empty(stage.db, "ingest_obsolete")
         stage.spread_connected(tree.delete_rows_after, [(journal.state.last_tree_id,)])
         journal.take_back_tree_rows()

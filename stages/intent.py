@@ -3,8 +3,8 @@
 from db import aside, myisam, updates
 from db.journal import ForeignWork, Intent, Journal, Phase
 from db.keys import empty, has_rows
-from db.pieces import forget_pieces, has_pieces
 from db.tree import last_row_id, read_root
+from stages import pieces
 from stages.myisam import notice_crash, restarted_while_writing
 
 
@@ -33,10 +33,7 @@ def notice_other_writer(journal: Journal) -> None:
     other_certs = other_tree or (dirty and not state.dirty_is_ours) or updates.under_way(db)
     if updates.has_begun(db):
         updates.forget(db)
-    # Our prune_expired refuses open work. F-PKI's can delete what the pieces wrote unnoticed.
-    unseen = not (updates.is_guarded(db) or myisam.myisam_tables(db))
-    if state.intent and (other_tree or unseen or (dirty and has_pieces(db, "tree"))):
-        forget_pieces(db)
+    pieces.forget_if_in_doubt(journal, tables_changed=other_tree)
     if other_tree:  # our notes on which of its rows can go are void
         empty(db, "ingest_obsolete")
     journal.adopt(ForeignWork(root, last_row, dirty, other_certs, other_tree, doubtful))
@@ -62,7 +59,7 @@ def record_intent(journal: Journal, intent: Intent, keeps_aside: bool = True) ->
     db, state = journal.db, journal.state
     if state.intent != intent:
         if state.intent:
-            forget_pieces(db)
+            pieces.forget_all(db)
             aside.discard(db)
         empty(db, "ingest_affected")
         journal.begin(intent, keeps_aside, has_rows(db, "certs"))

@@ -39,11 +39,13 @@ class Corrections:
         return found
 
 
+@dataclass(frozen=True)
 class Loaded:
     """What coalescing needs of a loaded wave."""
 
-    def __init__(self, links: list[SortedRun], corrections: Corrections) -> None:
-        self.links, self.corrections = links, corrections
+    links: list[SortedRun]
+    corrections: Corrections
+    links_wait: bool = False  # an import has not stored the domains and links yet
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,9 @@ class Chosen:
     """Of a slice of certificates, each one's first appearance. The indexes are the slice's."""
 
     firsts: Indexes
-    parents: Ids  # that count, one for each of them
-    again: Indexes  # those that overwrite a stored row
-    fresh: Indexes  # those that are not stored
+    parents: Ids  # the parent that is stored, for each of `firsts`
+    again: Indexes  # the appearances that overwrite a stored row
+    fresh: Indexes  # the appearances of certificates that are not stored
     corrected: Ids  # the certificates that some row gave another parent
 
 
@@ -140,7 +142,7 @@ def _load_links_of(db: Database, part: Part, runs: Sequence[SortedRun], rules: R
 
 
 def choose_certificates(db: Database, records: Records, rules: Rules) -> Chosen:
-    """Also records which parents are about to change, so that a crash cannot hide it."""
+    """Also records which parents are about to change, so that a crash cannot hide that."""
     first = first_of_each(records["key"])
     firsts = np.flatnonzero(first)
     ids, parents = records["key"][firsts], records["parent"][firsts]

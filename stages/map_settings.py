@@ -15,9 +15,9 @@ from db.journal import Journal, MapState
 from db.keys import empty, has_rows
 from db.migration import replace_procedure
 from db.myisam import myisam_tables
-from db.pieces import forget_pieces
 from db.procedures import PROCEDURES
 from db.pruning import distrust_robbed_bundles
+from stages import pieces
 
 CONVERSION = (
     "each certificate is also linked to the names that clients look up, so that none stays "
@@ -94,7 +94,7 @@ def install_procedures(db: Database) -> list[str]:
     if not census.sees_prunes(db):  # so the count, the ledger and a wave's pieces can be wrong
         notes += _read_robbed_bundles_again(db)
         empty(db, "ingest_census")
-        forget_pieces(db)
+        pieces.forget_all(db)
         db.commit()
     try:
         for name in foreign:

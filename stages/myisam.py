@@ -7,7 +7,7 @@ from db import ledger, myisam
 from db.connection import Database
 from db.journal import Journal, Prune
 from db.keys import count_rows
-from db.pieces import forget_pieces
+from stages import pieces
 from stages.stage import Stage
 
 _SIGNS_OF_LOSS = {"damaged_certificate", "missing_parent", "dangling_link"}
@@ -29,8 +29,9 @@ def notice_crash(journal: Journal) -> None:
     # A server can repair its tables by itself, which leaves only their rows to go by.
     if myisam.any_crashed(db) or (restarted_while_writing(journal) and _lost_certs(journal)):
         journal.mark_damaged("tables")  # at once, since a check clears a table's mark
-    if journal.state.damage == "tables" or restarted_while_writing(journal):
-        forget_pieces(db)  # MyISAM has no log that keeps their rows with them
+    # MyISAM has no log that keeps a job's rows together with its piece.
+    may_have_lost_rows = journal.state.damage == "tables" or restarted_while_writing(journal)
+    pieces.forget_if_in_doubt(journal, tables_changed=may_have_lost_rows)
     journal.set_myisam_server_start(myisam.server_start(db))
 
 

@@ -13,11 +13,11 @@ from db.journal import Intent, Journal, Repair, Wave
 from db.keys import has_rows
 from db.server.process import data_folder
 from db.setup import table_sizes
+from planning.way import LACKS_ROOM
 from stages.intent import has_foreign_root, notice_myisam_crash, notice_other_writer
 from stages.map_server import MapServer, Tell, why_unfit
 
 _READS = re.compile(r"\s*(\(|SELECT|SHOW|WITH|$)", re.I)
-LACKS_ROOM = "MySQL's disk has no room to keep the changed payloads aside until the switch."
 OFFER = "`ingest db procedures` puts ours in their place."
 
 

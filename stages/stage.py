@@ -32,16 +32,16 @@ class Workers:
     executor: Executor
     for_parsing: int
     for_database: int
-    target: Target  # their connections cannot commit once the run's lock is gone
+    target: Target  # a job's connection cannot commit once the run's lock is gone
 
 
 @dataclass(frozen=True)
 class Job:
-    arguments: Callable[[], Sequence[Any]]  # asked for when it is ready
+    arguments: Callable[[], Sequence[Any]]  # called when the job is ready
     is_ready: Callable[[], bool] = lambda: True
-    piece: str | None = None  # the name under which its result is kept
-    is_final: Callable[[Any], bool] = lambda _: True  # or its result is not worth keeping
-    spent: Spent | None = None  # the input to free then
+    piece: str | None = None  # the name under which the job's result is kept
+    is_final: Callable[[Any], bool] = lambda _: True  # whether a result is worth keeping
+    spent: Spent | None = None  # the input that is freed once the result is kept
 
     @classmethod
     def of(cls, *arguments: Any, piece: str | None = None, spent: Spent | None = None) -> Self:
@@ -55,11 +55,11 @@ class Stage:
     workers: Workers
     meter: Meter
     note: Callable[[str], None]  # tells the operator, and keeps it for the report
-    pieces: Pieces | None = None  # of a large wave
+    pieces: Pieces | None = None  # None in a wave below `pieces_from`
     keep_free: int = 0
 
     def holds(self, runs: Iterable[SortedRun]) -> None:
-        """These are all in the scratch folder now."""
+        """Note, for the report, that these runs are in the scratch folder at one time."""
         self.meter.scratch_peak = max(self.meter.scratch_peak, sum(run.size for run in runs))
 
     def spread(self, work: Callable[..., T], jobs: Sequence[Job]) -> list[T]:
@@ -67,7 +67,7 @@ class Stage:
         return self._spread(work, jobs, None, self.workers.for_parsing)
 
     def spread_connected(self, work: Callable[..., T], jobs: Iterable[Sequence[Any]]) -> list[T]:
-        """The same, with a connection as the first argument. It is committed at the end."""
+        """Like `spread`, but `work` gets a connection first, which is committed at its end."""
         listed = [Job.of(*arguments) for arguments in jobs]
         return self._spread(work, listed, self.workers.target, self.workers.for_database)
 
@@ -102,7 +102,7 @@ class Stage:
         """
         name = f"{self.meter.record.name} {self.meter.record.wave} {work.__name__} {turn}"
         count = parts_in_a_shard(sum(run.size for run in runs), self.workers.for_database)
-        if self.pieces:  # other workers must not cut the rest in another way
+        if self.pieces:  # a run with more workers must cut the runs into the same parts
             (count,) = self.pieces.find(name) or [count]
             self.pieces.keep(name, count)
         jobs = [
@@ -149,7 +149,7 @@ class Stage:
                             return [results[at] for at in range(len(jobs))]
                         time.sleep(0.02)
             except Exception:
-                # Jobs end when they miss this file. None may still write when the run goes on.
+                # A job ends when this file is gone. No job may still write when the run goes on.
                 path.unlink(missing_ok=True)
                 wait([*running, *freeing])
                 raise

@@ -34,7 +34,7 @@ def measure_disks(run: Run, agenda: Agenda) -> None:
 def take_over_map(run: Run) -> None:
     with run.stage("stop map server"):
         one_writer.take_over(run.journal, run.map_server)
-        run.workspace.clear_scratch(but_ours=True)  # that of pieces which no longer hold
+        run.workspace.scratch.clear_dead_runs()  # their pieces may have been forgotten just now
         run.is_writing = True
 
 

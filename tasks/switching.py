@@ -5,11 +5,11 @@ import stages.intent
 from db import aside, domains
 from db.journal import Intent, Wave
 from runtime.findings import report_findings
-from runtime.loading import share_of, site_for_upkeep
 from runtime.run import Run
 from stages.one_writer import reason_to_stop
 from stages.parse import ParsedWave
 from stages.retries import MapChanged
+from stages.way import Way
 from tasks.base import task
 
 
@@ -53,10 +53,9 @@ def commit_without_tree(run: Run, wave: Wave, parsed: ParsedWave) -> None:
 
 
 @task("tidy")
-def tidy(run: Run, wave: Wave | None = None) -> None:
+def tidy(run: Run, way: Way, wave: Wave | None = None) -> None:
     with run.stage("tidy", wave) as stage:
-        pruned = share_of(run.db, "ingest_affected", "certs") if run.journal.state.cut else 0
-        stages.commit.tidy(stage, run.journal, run.map_server, site_for_upkeep(run, stage, pruned))
+        stages.commit.tidy(stage, run.journal, run.map_server, way)
 
 
 @task("take back")

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-import stages.importing.upkeep
 import stages.prune
 from db import census, policies
 from db.journal import PolicyChange
-from runtime.loading import share_of, site_for_upkeep
+from runtime.loading import choose_way
 from runtime.run import Run
 from stages import descendants, myisam
 from stages.verify import reading, rows, sample, tables, whole
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
 from stages.verify.whole import Checked
+from stages.way import Way
 from tasks.base import task
 
 
@@ -25,13 +25,12 @@ def survey(run: Run) -> None:
 
 
 @task("prune")
-def prune(run: Run, cut: datetime) -> None:
+def prune(run: Run, cut: datetime) -> Way:
     with run.stage("prune") as stage:
         stages.prune.list_doomed(stage, cut)
-        if site := site_for_upkeep(run, stage, share_of(run.db, "ingest_affected", "certs")):
-            stages.importing.upkeep.unlink_doomed(stage, cut, site)
-        else:
-            stages.prune.unlink_doomed(stage, cut)
+        way = choose_way(run)  # only the list tells how much of the map goes
+        way.unlink_doomed(stage, cut)
+        return way
 
 
 @task("link policies")

@@ -14,56 +14,48 @@ from db.certs import lineages
 from db.connection import Database
 from db.domains import payload_columns
 from db.keys import shards_with_rows
-from db.pieces import has_pieces
 from db.setup import analyze_tables
 from stages.coalesce import Leaves, count_waiting, extended, recompute_waiting
-from stages.importing.load import Imported, import_links
-from stages.importing.partitions import Site, building, partition_jobs
+from stages.importing.load import import_links
+from stages.importing.partitions import Folders, building, partition_jobs
 from stages.job import advance
 from stages.leaves import leaf_records
-from stages.load import Corrections
+from stages.load import Corrections, Loaded
 from stages.parts import Part
+from stages.pieces import has_pieces
 from stages.stage import Stage
 
 _PIECE = "payloads"
 _READ = ("domain_id", "cert_ids", "policy_ids")
 
 
-class AllLeaves(Leaves):
-    """The tree values of all domains, for a tree that is built from nothing."""
-
-    def __init__(self, runs: Sequence[SortedRun], links: Sequence[SortedRun], site: Site) -> None:
-        super().__init__(runs)
-        self.waiting_links, self.site = links, site
-
-
-def coalesce(stage: Stage, loaded: Imported) -> AllLeaves:
-    db, site, links = stage.db, loaded.site, loaded.links
+def coalesce(stage: Stage, loaded: Loaded, folders: Folders) -> Leaves:
+    db, links = stage.db, loaded.links
     _begin_table(db)
     stage.meter.expect(count_records(links), "links")
     jobs = partition_jobs(
         _import_payloads,
         links,
         loaded.corrections,
-        site,
+        folders,
         piece=f"{_PIECE} {stage.meter.record.wave}",
         shards=shards_with_rows(db, "domain_payloads"),
         frees=not loaded.links_wait,
     )
-    with building(stage, site):
+    with building(stage, folders):
         leaves = [run for runs in stage.spread_mixed(jobs) for run in runs]
     analyze_tables(db, aside.NEXT_PAYLOADS)
     if waiting := count_waiting(stage):
         if loaded.links_wait:  # a dirty domain is computed from the stored links
-            import_links(stage, links, site, frees=True)
+            import_links(stage, links, folders, frees=True)
         stage.meter.expect_more(waiting)
         recompute_waiting(stage)
     stage.meter.record.rows = waiting + count_records(leaves)
     if loaded.links_wait and not waiting:
-        return AllLeaves(leaves, links, site)
+        return Leaves(leaves, links)
     db.make_durable()
     delete_runs(links)
-    return AllLeaves(leaves, (), site)
+    return Leaves(leaves)
 
 
 def _begin_table(db: Database) -> None:
@@ -77,11 +69,11 @@ def _begin_table(db: Database) -> None:
 
 
 def _import_payloads(
-    db: Database, part: Part, runs: Sequence[SortedRun], corrected: Corrections, site: Site
+    db: Database, part: Part, runs: Sequence[SortedRun], corrected: Corrections, folders: Folders
 ) -> list[SortedRun]:
-    known, leaves = lineages(db), RunWriter(site.scratch / f"leaves{part}")
+    known, leaves = lineages(db), RunWriter(folders.scratch / f"leaves{part}")
     corrections = corrected.read()
-    with site.staging(db, "domain_payloads", part.shard) as table:
+    with folders.staging(db, "domain_payloads", part.shard) as table:
         for piece in part.merge(runs, LINK, with_blobs=False, split_prefixes=True):
             for old, links in _with_stored(db, piece):
                 columns, values = payload_columns(extended(db, old, links, known, corrections))
@@ -89,7 +81,7 @@ def _import_payloads(
                 leaves.add(leaf_records(old.domains, values))
                 advance(len(links))
         staged = table.finish()
-    site.exchange(db, staged, into=aside.NEXT_PAYLOADS)
+    folders.exchange(db, staged, into=aside.NEXT_PAYLOADS)
     return leaves.finish()
 
 

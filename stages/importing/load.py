@@ -1,7 +1,6 @@
 """Load: each partition's stored rows and the wave's become a new file, which takes its place."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +13,9 @@ from db.certs import cert_columns
 from db.connection import Database
 from db.domains import domain_columns, link_columns, mark_dirty
 from db.keys import has_rows
-from stages.importing.partitions import Site, at_once, building, partition_jobs
+from stages.importing.partitions import Folders, at_once, building, partition_jobs
 from stages.job import advance
 from stages.load import (
-    Corrections,
     Loaded,
     Rules,
     begin_loading,
@@ -32,51 +30,48 @@ from stages.stage import Job, Stage
 LINK_TABLES = ("domains", "domain_certs")
 
 
-class Imported(Loaded):
-    """The domains and links wait for the tree, unless something reads them earlier."""
-
-    def __init__(
-        self, links: list[SortedRun], corrections: Corrections, site: Site, wait: bool
-    ) -> None:
-        super().__init__(links, corrections)
-        self.site, self.links_wait = site, wait
-
-
-def load(stage: Stage, parsed: ParsedWave, mysql_folder: Path | None) -> Imported:
-    site, runs = Site(stage.scratch, mysql_folder), parsed.certificates
+def load(stage: Stage, parsed: ParsedWave, folders: Folders) -> Loaded:
+    """The domains and links wait for the tree's stage, unless something reads them earlier."""
+    runs = parsed.certificates
     rules = begin_loading(stage, parsed)
     stage.meter.expect(count_records(runs))
-    jobs = partition_jobs(_import_certs, runs, rules, site, piece=f"certs {rules.wave}", frees=True)
-    with building(stage, site, "certs"):
+    jobs = partition_jobs(
+        _import_certs, runs, rules, folders, piece=f"certs {rules.wave}", frees=True
+    )
+    with building(stage, folders, "certs"):
         found = stage.spread_mixed(jobs, at_once(stage, "certs", runs))
     if links_now := rules.mark_dirty or has_rows(stage.db, "ingest_watched"):
-        import_links(stage, parsed.links, site, frees=False)
+        import_links(stage, parsed.links, folders, frees=False)
     if rules.mark_dirty:
         stage.each_part(_mark_dirty, parsed.links)
-    return Imported(parsed.links, end_loading(stage, parsed, found), site, not links_now)
+    return Loaded(parsed.links, end_loading(stage, parsed, found), links_wait=not links_now)
 
 
-def import_links(stage: Stage, runs: Sequence[SortedRun], site: Site, frees: bool) -> None:
-    with building(stage, site, *LINK_TABLES):
-        spread_links(stage, runs, site, frees)
+def import_links(stage: Stage, runs: Sequence[SortedRun], folders: Folders, frees: bool) -> None:
+    with building(stage, folders, *LINK_TABLES):
+        spread_links(stage, runs, folders, frees)
 
 
 def spread_links(
-    stage: Stage, runs: Sequence[SortedRun], site: Site, frees: bool, beside: Sequence[Job] = ()
+    stage: Stage,
+    runs: Sequence[SortedRun],
+    folders: Folders,
+    frees: bool,
+    beside: Sequence[Job] = (),
 ) -> None:
     """The jobs `beside` start first."""
     piece = f"links {stage.meter.record.wave}"  # the same in whichever stage it comes to this
-    jobs = partition_jobs(_import_links_of, runs, site, piece=piece, frees=frees)
+    jobs = partition_jobs(_import_links_of, runs, folders, piece=piece, frees=frees)
     most = at_once(stage, "domain_certs", runs)
     stage.meter.expect_more(count_records(runs))
     stage.spread_mixed([*beside, *jobs], most and most + len(beside))
 
 
 def _import_certs(
-    db: Database, part: Part, runs: Sequence[SortedRun], rules: Rules, site: Site
+    db: Database, part: Part, runs: Sequence[SortedRun], rules: Rules, folders: Folders
 ) -> NDArray[np.uint64]:
     corrections, added, witness = [], 0, b""
-    with site.staging(db, "certs", part.shard, merge=True) as table:
+    with folders.staging(db, "certs", part.shard, merge=True) as table:
         for piece in part.merge(runs, CERTIFICATE, split_prefixes=True):
             chosen = choose_certificates(db, piece.records, rules)
             db.commit()  # or its reads would hold up the other jobs' exchanges
@@ -92,15 +87,15 @@ def _import_certs(
         staged = table.finish()
     if added and rules.counts:
         census.expect(db, added, witness)
-    site.exchange(db, staged)
+    folders.exchange(db, staged)
     descent.copy_issuers_parents(db, part.keys)
     return np.unique(np.concatenate(corrections))
 
 
-def _import_links_of(db: Database, part: Part, runs: Sequence[SortedRun], site: Site) -> None:
+def _import_links_of(db: Database, part: Part, runs: Sequence[SortedRun], folders: Folders) -> None:
     with (
-        site.staging(db, "domains", part.shard, merge=True) as domains,
-        site.staging(db, "domain_certs", part.shard, merge=True) as links,
+        folders.staging(db, "domains", part.shard, merge=True) as domains,
+        folders.staging(db, "domain_certs", part.shard, merge=True) as links,
     ):
         for piece in part.merge(runs, LINK, split_prefixes=True):
             ids, names, pairs = domains_and_links(piece)
@@ -109,7 +104,7 @@ def _import_links_of(db: Database, part: Part, runs: Sequence[SortedRun], site: 
             advance(len(piece.records))
         both = domains.finish(), links.finish()  # a read left open would hold up other exchanges
     for staged in both:
-        site.exchange(db, staged)
+        folders.exchange(db, staged)
 
 
 def _mark_dirty(db: Database, part: Part, runs: Sequence[SortedRun]) -> None:

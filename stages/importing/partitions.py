@@ -22,18 +22,18 @@ from stages.stage import Job, Stage
 
 
 @dataclass(frozen=True)
-class Site:
+class Folders:
     """Where a job builds its files."""
 
     scratch: Path
-    mysql_folder: Path | None  # None: where MySQL says that it is
+    mysql: Path | None  # its data folder as this machine sees it; None: where MySQL says it is
 
     def staging(self, db: Database, table: str, shard: int, merge: bool = False) -> Staging:
-        return Staging(db, table, shard, self.scratch, self.mysql_folder, merge=merge)
+        return Staging(db, table, shard, self.scratch, self.mysql, merge=merge)
 
     def exchange(self, db: Database, staged: Staged, into: str | None = None) -> None:
         importing.exchange(db, staged, into=into)
-        importing.drop(db, staged.name, self.mysql_folder)
+        importing.drop(db, staged.name, self.mysql)
         db.bytes_loaded += staged.size
 
 
@@ -60,31 +60,31 @@ def partition_jobs(
 
 
 def at_once(stage: Stage, table: str, runs: Sequence[SortedRun]) -> int | None:
-    """A partition stands on disk beside its old file and its sorted runs, until it is done."""
+    """How many jobs may run. A new partition takes disk space beside its old file and its runs."""
     has_room = shutil.disk_usage(stage.scratch).free > 4 * sum(run.size for run in runs)
     return None if has_room and not has_rows(stage.db, table) else PARTITIONS_AT_ONCE
 
 
 @contextmanager
-def building(stage: Stage, site: Site, *exchanged: str) -> Iterator[None]:
+def building(stage: Stage, folders: Folders, *exchanged: str) -> Iterator[None]:
     """Around jobs that build files, and exchange partitions of these live tables."""
     db = stage.db
-    clean_up(db, site.mysql_folder)
+    clean_up(db, folders.mysql)
     try:
         raise_guard(db, exchanged, stage.workers.target.lock)
         yield
     except Exception:
         with suppress(MySQLError, OSError):  # a full disk gets its space back at once
-            clean_up(db, site.mysql_folder)
+            clean_up(db, folders.mysql)
         raise
-    clean_up(db, site.mysql_folder)
+    clean_up(db, folders.mysql)
     if exchanged:
         analyze_tables(db, *exchanged)
 
 
 def clean_up(db: Database, mysql_folder: Path | None = None) -> None:
     """Remove what an import's jobs have left, however they ended."""
-    # The staging tables go first. Without its own, a job that wakes late has nothing to exchange.
+    # The staging tables go first. Then a job that wakes late has no table to exchange.
     importing.drop_strays(db, folder=mysql_folder)
     census.settle(db)
     db.commit()

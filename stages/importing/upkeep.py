@@ -20,23 +20,22 @@ from db.importing.staging_tables import space_of
 from db.keys import delete, empty, key_ranges, shards_with_rows
 from db.setup import analyze_tables, estimated_rows
 from planning.loading import PARTITIONS_AT_ONCE
-from stages.coalesce import count_waiting
-from stages.importing.coalesce import AllLeaves
-from stages.importing.partitions import Site, building
+from stages.coalesce import Leaves, count_waiting
+from stages.importing.partitions import Folders, building
 from stages.job import advance
 from stages.leaves import stored_leaves
 from stages.stage import Job, Stage
 
 
-def unlink_doomed(stage: Stage, cut: datetime, site: Site) -> None:
+def unlink_doomed(stage: Stage, cut: datetime, folders: Folders) -> None:
     db = stage.db
     shards, rows = shards_with_rows(db, "domain_certs"), estimated_rows(db, "domain_certs")
-    with building(stage, site, "domain_certs"):
-        jobs = [Job.of(_unlink, shard, rows, cut, site) for shard in shards]
+    with building(stage, folders, "domain_certs"):
+        jobs = [Job.of(_unlink, shard, rows, cut, folders) for shard in shards]
         stage.spread_mixed(jobs, PARTITIONS_AT_ONCE)
 
 
-def coalesce(stage: Stage, site: Site) -> AllLeaves:
+def coalesce(stage: Stage, folders: Folders) -> Leaves:
     """All payloads go into a table aside, and those of the dirty domains are computed again."""
     db = stage.db
     aside.discard(db)
@@ -44,26 +43,26 @@ def coalesce(stage: Stage, site: Site) -> AllLeaves:
     stage.meter.record.rows = count_waiting(stage)
     stage.meter.expect(stage.meter.record.rows, "domains")
     shards = {*shards_with_rows(db, "domain_payloads"), *shards_with_rows(db, "dirty")}
-    with building(stage, site):
-        stage.spread_mixed([Job.of(_recompute, shard, site) for shard in sorted(shards)])
+    with building(stage, folders):
+        stage.spread_mixed([Job.of(_recompute, shard, folders) for shard in sorted(shards)])
     analyze_tables(db, aside.NEXT_PAYLOADS)
-    return AllLeaves(stored_leaves(stage, "domain_payloads"), (), site)
+    return Leaves(stored_leaves(stage, "domain_payloads"))
 
 
-def delete_pruned(stage: Stage, site: Site) -> None:
+def delete_pruned(stage: Stage, folders: Folders) -> None:
     """Unlike DELETE, this gives the space back to the filesystem."""
     db = stage.db
     shards, rows = shards_with_rows(db, "certs", "cert_id"), estimated_rows(db, "certs")
-    with building(stage, site, "certs"):
-        jobs = [Job.of(_delete_affected, shard, rows, site) for shard in shards]
+    with building(stage, folders, "certs"):
+        jobs = [Job.of(_delete_affected, shard, rows, folders) for shard in shards]
         stage.spread_mixed(jobs, PARTITIONS_AT_ONCE)
     empty(db, "ingest_affected")
 
 
-def _unlink(db: Database, shard: int, rows: int, cut: datetime, site: Site) -> None:
+def _unlink(db: Database, shard: int, rows: int, cut: datetime, folders: Folders) -> None:
     partition = f"domain_certs#p#p{shard}"
     file_at_start = space_of(db, partition)
-    with site.staging(db, "domain_certs", shard, merge=True) as table:
+    with folders.staging(db, "domain_certs", shard, merge=True) as table:
         for keys in key_ranges(shard, rows):
             if links := sorted(pruning.doomed_links(db, keys, cut)):
                 domains, certs = map(list, zip(*links, strict=True))
@@ -76,15 +75,15 @@ def _unlink(db: Database, shard: int, rows: int, cut: datetime, site: Site) -> N
         staged = table.finish()
     if space_of(db, partition) != file_at_start:
         # A twin of this job has finished, and so hid doomed links that we had already read.
-        importing.drop(db, staged.name, site.mysql_folder)
+        importing.drop(db, staged.name, folders.mysql)
         return
     db.make_durable()  # without their marks, nothing would tell that the links were there
-    site.exchange(db, staged)
+    folders.exchange(db, staged)
 
 
-def _recompute(db: Database, shard: int, site: Site) -> None:
+def _recompute(db: Database, shard: int, folders: Folders) -> None:
     known = lineages(db, CERTS), lineages(db, POLICIES)
-    with site.staging(db, "domain_payloads", shard, merge=True) as table:
+    with folders.staging(db, "domain_payloads", shard, merge=True) as table:
         for domains in domain_pages(db, "dirty", shard):
             payloads = recomputed_payloads(db, domains, known)
             columns, values = payload_columns(payloads)
@@ -95,12 +94,12 @@ def _recompute(db: Database, shard: int, site: Site) -> None:
             db.commit()
             advance(len(domains))
         staged = table.finish()
-    site.exchange(db, staged, into=aside.NEXT_PAYLOADS)
+    folders.exchange(db, staged, into=aside.NEXT_PAYLOADS)
 
 
-def _delete_affected(db: Database, shard: int, rows: int, site: Site) -> None:
+def _delete_affected(db: Database, shard: int, rows: int, folders: Folders) -> None:
     witness = b""
-    with site.staging(db, "certs", shard, merge=True) as table:
+    with folders.staging(db, "certs", shard, merge=True) as table:
         for keys in key_ranges(shard, rows):
             if ids := descent.affected_in(db, keys):
                 table.add({"cert_id": id_column(id_array(ids))}, delete=np.ones(len(ids), bool))
@@ -110,4 +109,4 @@ def _delete_affected(db: Database, shard: int, rows: int, site: Site) -> None:
         staged = table.finish()
     if deleted := staged.stored - staged.rows:
         census.expect(db, -deleted, witness)
-    site.exchange(db, staged)
+    folders.exchange(db, staged)

@@ -1,11 +1,13 @@
 """A large wave goes on from its finished jobs."""
 
+import pickle
 import shutil
 
 import pytest
 
 import stages.load
 from db.migration import replace_procedure
+from stages.pieces import FORMAT
 from tasks.switching import take_back_tree_rows
 from tests.support.faults import FaultIn, killed, lost_connection
 from tests.support.logs import NOW, Model, tangled_bundles, write_log
@@ -69,6 +71,42 @@ def test_other_damage_has_the_wave_done_again(map_, log, pattern):
         path.write_bytes(path.read_bytes()[::-1])
     map_.run(log)
     assert map_.fingerprint() == RIGHT
+
+
+def test_pieces_of_another_format_are_forgotten_with_their_files(map_, log, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("stages.pieces.FORMAT", b"")  # as release 1.1.0 begins its records
+        kill(map_, log, "tree: LOAD DATA", 5)
+    old, left = {path for path in map_.scratch_files() if path.is_file()}, []
+    with FaultIn("parse", action=lambda: left.extend(map_.scratch_files())).armed():
+        record = map_.run(log)
+    assert not any(reused(record).values())
+    assert old
+    assert old.isdisjoint(left)
+    assert map_.fingerprint() == RIGHT
+
+
+def test_format_of_pieces_is_raised_with_their_classes(map_, log):
+    kill(map_, log, "tree: LOAD DATA", 5)
+    classes = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            if not module.startswith(("numpy", "pathlib", "builtins", "collections", "datetime")):
+                classes.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    for path in map_.scratch_files():
+        if path.name.startswith("piece-"):
+            with path.open("rb") as file:
+                Noting(file).load()
+    assert FORMAT == b"pieces 2\n"
+    assert classes == {
+        "ctmap.parse.Parsed",
+        "ctmap.parse.ParsedBundles",
+        "ctmap.sorted_runs.SortedRun",
+        "ctmap.tree.update.Graft",
+    }
 
 
 def test_nothing_is_reused_where_fpkis_prune_may_have_run(map_, log):

@@ -9,7 +9,7 @@ from flows.request import make_request
 from planning.sample import sample_of
 from planning.space import Disk
 from report.analysis import project
-from runtime.workspace import scratch_of_map
+from runtime.scratch import scratch_of_map
 from synthetic import workload
 from tests.support.logs import NOW, PAST, cert, tangled_bundles, write_log
 
