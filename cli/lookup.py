@@ -109,8 +109,9 @@ def cert(
 
     id_ = id_in(certificate)
     ders = [] if id_ else read_certificates(Path(certificate))
-    id_, der = id_ or digest(ders[0]), next(iter(ders), None)
     with existing_map(settings) as db:
+        ders = [answers.certificate.as_stored(db, each) for each in ders]
+        id_, der = id_ or digest(ders[0]), next(iter(ders), None)
         found = answers.certificate.certificate(db, id_, der)
         others = [digest(each) for each in ders[1:]]
         stored = stored_ders(db, sorted({id_, *others}))

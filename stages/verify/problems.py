@@ -31,7 +31,8 @@ KINDS = {
     "unchecked_bundle": (
         "bundles that could not be checked",
         "Name their place with --source, --store or the server folder. "
-        "`ingest run` takes in one that has changed.",
+        "The next run takes in one that has changed, if you `touch` it in the source: a run goes "
+        "by size and time. So does `ingest run --force`, which reads the whole log again.",
     ),
     "missing_certificate": ("certificates in the bundles that the map lacks", _FROM_BUNDLES),
     "wrong_parent": ("certificates with another parent than in the bundles", _FROM_BUNDLES),

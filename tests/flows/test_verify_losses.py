@@ -1,5 +1,6 @@
 """Certificates that are lost or changed: noticed, never covered up, and brought back."""
 
+import os
 import re
 import shutil
 from datetime import UTC, datetime
@@ -290,3 +291,27 @@ def test_command_line(map_, log):
     found = map_.cli("verify", "--bundles", "--repair", log, "--json").json
     assert found["ok"] and "missing_certificate" in [each["kind"] for each in found["repaired"]]
     assert map_.fingerprint() == RIGHT
+
+
+@pytest.mark.parametrize("touches", [True, False])
+def test_advice_takes_in_a_bundle_that_changed_at_the_same_size_and_time(map_, tmp_path, touches):
+    old, new = ([(cert(name),)] for name in ("old.example", "new.example"))
+    log = write_log(tmp_path / "source", old)
+    file = log / "bundled" / "0-0.gz"
+
+    def write(rows):  # gzip allows zeros after its data
+        file.write_bytes(write_bundle(log, 0, rows).read_bytes().ljust(4000, b"\0"))
+        os.utime(file, (1_700_000_000, 1_700_000_000))
+
+    write(old)
+    map_.run(log)
+    write(new)
+    verdict = map_.verify(folders=[log])
+    assert list(verdict.problems.counts) == ["unchecked_bundle"]
+    if touches:
+        file.touch()
+        map_.run(log)
+    else:
+        follow(map_, log, verdict, "unchecked_bundle")
+    assert map_.fingerprint() == Model().run(old, new).fingerprint()
+    assert "unchecked_bundle" not in map_.verify(folders=[log]).problems.counts
