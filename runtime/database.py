@@ -22,7 +22,7 @@ from storage.paths import nearest_existing
 
 
 class Server:
-    """Starts the private MySQL when it is needed, and stops it again if it did."""
+    """Starts the private MySQL when it is needed, and keeps it up until the end of the block."""
 
     def __init__(self, settings: Settings, watcher: Watcher) -> None:
         self._url = settings.db and target_from_url(settings.db.get_secret_value())

@@ -1,4 +1,4 @@
-"""A MySQL server of our own, on a unix socket. It never outlives the process that started it."""
+"""A MySQL server of our own, on a unix socket. It runs for as long as a command uses it."""
 
 import fcntl
 import os
@@ -17,7 +17,7 @@ import psutil
 from pymysql import MySQLError
 
 from common.errors import IngestError, Refused
-from common.tether import start_tethered
+from common.tether import start_shared
 from common.text import printable, size_text
 from db.connection import Database
 from db.errors import means_full_disk
@@ -82,6 +82,8 @@ class PrivateServer:
     def __init__(self, folder: Path, tuning: Tuning, say: Callable[[str], None]) -> None:
         self.folder, self._tuning, self._say = folder.resolve(), tuning, say
         self._data, self._log = self.folder / "data", self.folder / "mysqld.log"
+        self._users = self.folder / "users.lock"
+        self._use: IO[str] | None = None  # our share of that lock
         self.process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -106,12 +108,15 @@ class PrivateServer:
         return Target(DEFAULT_DATABASE, socket, arguments)
 
     def start(self) -> Target:
-        if self._answers():
-            return self.target
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         self.folder.mkdir(0o700, exist_ok=True)  # root has no password: this mode guards the socket
+        self._use = self._use or self._users.open("a")
+        waiting = _Wait(self._say, "Waiting for the private MySQL to start or stop.")
+        while not _try_lock(self._use, fcntl.LOCK_SH):
+            waiting.pause()
+        if self._answers():
+            return self.target
         with (self.folder / "mysqld.lock").open("w") as lock:
-            waiting = _Wait(self._say, "Waiting for the private MySQL to start or stop.")
             while not _try_lock(lock):
                 if self._answers():
                     return self.target
@@ -129,17 +134,23 @@ class PrivateServer:
         return self.target
 
     def stop(self, hurry: bool = False) -> None:
-        """Stop it if we started it. In a hurry, the next start replays the redo log."""
-        if not self.process:
-            return
+        """The server ends with its last user. If that is us and we started it, wait for that."""
+        if use := self._use:
+            with use:
+                self._use = None
+                if self.process and _try_lock(use):
+                    self._shut_down(self.process, hurry)
+                    self.process = None
+
+    def _shut_down(self, process: "subprocess.Popen[bytes]", hurry: bool) -> None:
+        """In a hurry, the next start replays the redo log."""
         with suppress(MySQLError), Database(self.target, select=False) as db:
             if hurry and db.status("Innodb_redo_log_enabled") == "ON":
                 db.write("SET GLOBAL innodb_fast_shutdown = 2")
-        self.process.terminate()
+        process.terminate()
         waiting = _Wait(self._say, "Waiting for the private MySQL to write its pages.")
-        while self.process.poll() is None:
+        while process.poll() is None:
             waiting.pause()
-        self.process = None
 
     def _series(self) -> str | None:
         """The series that wrote the data. An older one cannot read it, and a newer converts it."""
@@ -178,8 +189,9 @@ class PrivateServer:
         Path(f"{self.socket}.lock").unlink(missing_ok=True)  # its process id may be in use again
         with self._log.open("ab") as log:
             # mysqld inherits the lock, and so holds it until its process has ended.
-            self.process = start_tethered(
+            self.process = start_shared(
                 [str(mysqld), "--no-defaults", *as_root, *options],
+                self._users,
                 stdout=log,
                 stderr=log,
                 pass_fds=[lock.fileno()],
@@ -207,9 +219,9 @@ class PrivateServer:
         )
 
 
-def _try_lock(file: IO[str]) -> bool:
+def _try_lock(file: IO[str], kind: int = fcntl.LOCK_EX) -> bool:
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
