@@ -13,6 +13,7 @@ from cli import (
     audit,
     bench_ingest,
     bench_io,
+    bench_respond,
     bench_storage,
     config,
     database,
@@ -27,6 +28,7 @@ from cli import (
     queries,
     remove,
     report,
+    respond,
     run,
     serve,
     storage,
@@ -45,7 +47,7 @@ app = typer.Typer(
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-bench = typer.Typer(no_args_is_help=True, help="Measure the disks, layouts and the ingest.")
+bench = typer.Typer(no_args_is_help=True, help="Measure disks, layouts, ingest and answers.")
 
 for panel, commands in {
     "Get started": (demo.demo, doctor.doctor, config.config),
@@ -57,12 +59,18 @@ for panel, commands in {
         remove.remove,
     ),
     "Did it work?": (queries.status, queries.servers, report.report, queries.rejects),
-    "What does the map hold?": (lookup.lookup, lookup.cert, proof.proof),
+    "What does the map hold?": (lookup.lookup, lookup.cert, proof.proof, respond.respond),
     "Check and mend": (maintain.verify, audit.audit, maintain.coalesce, maintain.smt),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-for benchmark in (bench_io.io, bench_io.copy, bench_storage.storage, bench_ingest.ingest):
+for benchmark in (
+    bench_io.io,
+    bench_io.copy,
+    bench_storage.storage,
+    bench_ingest.ingest,
+    bench_respond.respond,
+):
     bench.command()(benchmark)
 for command in (map_server.ready, map_server.redo_log, map_server.procedures):
     database.app.command()(command)

@@ -6,12 +6,18 @@ import typer
 
 from cli import options
 from cli.output import watcher
+from cli.respond import SigningKey
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
 
+Listen = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="Also answer clients there, as `ingest respond` does."),
+]
 
-@options.takes(*options.ALL)
+
+@options.takes(*options.ALL, listen=Listen, signing_key=SigningKey)
 def serve(
     settings: "Settings",
     flags: dict[str, object],

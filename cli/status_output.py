@@ -99,6 +99,11 @@ def _lines(found: dict[str, Any]) -> list[str]:
     lines.append(f"Last failure: {run_text(failure) if failure else 'none'}")
     state = f"{server['unit']} is {server['state']}" if server else "no map_server_unit is set"
     lines.append(f"Map server: {state}")
+    lines += (
+        f"Responder: {each['url']} gives a valid proof for {each['name']}"
+        for each in found.get("responders", ())
+        if not each["error"]
+    )
     if running:
         lines.append(f"Running: {running}")
     lines += (

@@ -159,3 +159,21 @@ def expand(
 def step_down(nodes: bytes, keys: bytes, depth: int, fetch: Fetch) -> bytearray: ...
 def update_subtrees(root: bytes | None, keys: bytes, values: bytes, fetch: Fetch) -> _Updated: ...
 def update_top(root: bytes | None, paths: bytes, items: bytes, fetch: Fetch) -> _Updated: ...
+
+class Prover:
+    """Replies to `/getproof`, from a cache of tree rows and payloads."""
+
+    def __new__(cls, cache_size: int) -> Self: ...
+    def cached_bytes(self) -> int: ...
+    def add(self, result: ResultSet) -> None:
+        """Takes rows of four columns: `t`, a node, its batch and NULL; `p`, a domain, its
+        certificates' ids and its policies' ids; or `l` and a domain whose payload is too large."""
+    def reply(
+        self, root: bytes | None, signature: bytes, names: Sequence[bytes], looks_ahead: bool
+    ) -> tuple[bytes, tuple[tuple[int, bytes, bytes], ...]] | tuple[None, tuple[bytes, ...]]:
+        """The checked reply, with the offset, domain and value of each large payload that it
+        leaves out. Or None, with what the cache lacks: `t` and a node, or `p` and a domain.
+        `looks_ahead` also names the payloads that may be needed once the rows are there."""
+
+def payload_fields(result: ResultSet, value: bytes) -> bytes | None:
+    """What `Prover.reply` leaves out, from the row whose payload has this value, if any has."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 from uuid import UUID
 
+from answers.responder.supervisor import Responder, responding
 from common.errors import IngestError, Refused
 from common.text import printable
 from db.map_server import enable_redo_log
@@ -68,6 +69,11 @@ def serve(
             deployments = _deployments(schedule)
             mysql = stack.enter_context(Server(settings, watcher))
             mysql.connect().close()
+            responder = None
+            if settings.listen:
+                responder = stack.enter_context(responding(settings, mysql.start, watcher.warn))
+                watcher.say(f"Answering at {responder.url}")
+                watcher.say(f"Public key: {responder.public_key}")
         if own_server:
             own_server.wait()
             if reason := api.why_unusable():
@@ -87,7 +93,7 @@ def serve(
             watcher.say(f"New bundles are picked up now, and then {schedule}.")
         monitor.start()
         watcher.say(f"Serving at {without_password(api.url).removesuffix('/api')} until Ctrl-C.")
-        _keep_serving(dispatcher, own_server, mysql, monitor, watcher)
+        _keep_serving(dispatcher, own_server, mysql, responder, monitor, watcher)
 
 
 def _check(settings: Settings, schedule: Schedule | None) -> None:
@@ -198,6 +204,7 @@ def _keep_serving(
     dispatcher: "Dispatcher",
     own_server: PrefectServer | None,
     mysql: Server,
+    responder: Responder | None,
     monitor: Monitor,
     watcher: Watcher,
 ) -> NoReturn:
@@ -214,8 +221,10 @@ def _keep_serving(
             except Refused as error:  # a run may be under way, and needs no server
                 watcher.warn(str(error))
                 time.sleep(30)
+        if responder:
+            responder.keep_up()
         if time.monotonic() > mysql_due:
-            # The private MySQL may be another command's, which stops it when it ends.
+            # The private MySQL may have crashed.
             try:
                 with explained(), mysql.connect() as db:
                     if enable_redo_log(db):

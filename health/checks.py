@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from common.errors import IngestError
-from health import operation, setup
+from health import operation, responders, setup
 from health.facts import Facts, Result, failed
 from runtime.database import explained
 
@@ -60,6 +60,7 @@ CHECKS = (
     Check("map", operation.unfinished_work, "unfinished"),
     Check("map server", operation.map_server, "map_server"),
     Check("map server", operation.foreign_root, "foreign_root"),
+    Check("responder", responders.answers_rightly, "responder"),
     Check("logs", operation.proofs, "proofs"),
     Check("logs", operation.old_heads, "old_head"),
 )

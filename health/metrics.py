@@ -23,6 +23,7 @@ _MEANINGS = {
     "last_change_outage_seconds": "How long it had the map server stopped.",
     "last_change_stage_seconds": "How long each of its stages took.",
     "map_server_up": "1 if the map server's unit is active.",
+    "responder_up": "1 if the responder gives a valid proof under the map's root.",
     "redo_log_enabled": "0 if InnoDB's redo log is off, as the map server leaves it.",
     "map_bytes": "The map's size on disk.",
     "table_rows": "A table's rows. An estimate if there are many.",
@@ -70,6 +71,8 @@ def _samples(status: dict[str, Any]) -> Iterator[Sample]:
             yield "last_change_stage_seconds", {"stage": stage}, seconds
     if server := status["map_server"]:
         yield "map_server_up", {}, server["state"] == "active"
+    for responder in status.get("responders", ()):
+        yield "responder_up", {"url": responder["url"]}, not responder["error"]
     if "tables" in status:
         yield "redo_log_enabled", {}, status["redo_log"]
         yield "map_bytes", {}, status["bytes"]

@@ -12,6 +12,7 @@ from db.connection import Database
 from health.checks import problems
 from health.facts import Facts
 from health.operation import brought_the_map_up_to_date
+from health.responders import ask_responders
 from report.history import latest_runs
 from report.record import RunRecord
 from runtime.database import explained
@@ -34,6 +35,7 @@ def map_status(db: Database, settings: Settings, asks_other_hosts: bool = True) 
     found = inventory.status(db, logs)
     found.update(source=settings.source, source_error=error)
     db.commit()
+    found["responders"] = ask_responders(db, settings)
     places = {log.key: Path(log.location) for log in logs or () if not is_remote(log.location)}
     for log in (*found["servers"], *found["new_servers"]):
         log |= _proofs(places.get(log["folder"]))

@@ -77,6 +77,19 @@ def parse_duration(value: object) -> timedelta:
     return timedelta(seconds=float(parts[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[parts[2]])
 
 
+def host_and_port(text: str) -> tuple[str, int]:
+    """A port alone is on loopback."""
+    parts = re.fullmatch(r"\s*(?:(?:\[([\w:.%]+)\]|([\w.-]+)):)?(\d{1,5})\s*", text, re.ASCII)
+    if not parts or int(parts[3]) > 65535:
+        raise ValueError(f"{text!r} is not an address: write it as 127.0.0.1:8443 or [::]:8443")
+    return parts[1] or parts[2] or "127.0.0.1", int(parts[3])
+
+
+def _address(value: object) -> str:
+    host_and_port(str(value))
+    return str(value).strip()
+
+
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -90,6 +103,7 @@ TimeOrNow = Annotated[datetime | None, BeforeValidator(_fixed_time)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Size = Annotated[ByteSize, BeforeValidator(_size_with_unit)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Address = Annotated[str, BeforeValidator(_address)]
 Place = Annotated[str, AfterValidator(os.path.expanduser)]  # it may be on another host
 Engine = Annotated[Literal["innodb", "myisam"], BeforeValidator(_lower)]
 Load = Annotated[Literal["auto", "sql", "import"], BeforeValidator(_lower)]

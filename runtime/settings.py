@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from runtime.setting_types import (
+    Address,
     Duration,
     Engine,
     Folder,
@@ -112,6 +113,29 @@ class Settings(BaseModel):
         None,
         description="Refuse the map server's own updates. The map keeps this setting. "
         "Default: true.",
+    )
+    listen: Address | None = Field(
+        None,
+        description="HOST:PORT where the responder answers. With it, `serve` runs the responder, "
+        "and `status` asks it. Default for `respond`: 127.0.0.1:8443.",
+    )
+    signing_key: Folder | None = Field(
+        None,
+        description="The RSA key that signs roots, in PEM. Default: one made in the data folder.",
+    )
+    tls_certificate: Folder | None = Field(
+        None, description="PEM file of a certificate chain. With it, the responder speaks HTTPS."
+    )
+    tls_key: Folder | None = Field(
+        None, description="PEM file of that certificate's key. Default: the certificate's file."
+    )
+    responder_workers: int | None = Field(
+        None, ge=1, description="Processes that answer. Default: one for each core, at most 32."
+    )
+    responder_memory: Size | None = Field(
+        None,
+        description="What all those processes use for caches and buffers. "
+        "Default: 512MiB for each, within a quarter of the machine's memory.",
     )
     dask: str | None = Field(None, description="Address of a Dask scheduler to do the work.")
     buffer_pool: Size | None = Field(

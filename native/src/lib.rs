@@ -9,6 +9,7 @@ pub mod coalesce;
 pub mod id;
 #[cfg(feature = "python")]
 mod python;
+pub mod respond;
 pub mod run;
 pub mod table;
 pub mod tree;

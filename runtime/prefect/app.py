@@ -26,7 +26,11 @@ def main(listener: socket.socket) -> None:
     app = create_app(final=True)
     gc.freeze()
     gc.enable()
-    _Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1)).run([listener])
+    # Left to itself, uvicorn would take the responder's uvloop, which Prefect does not ask for.
+    config = uvicorn.Config(
+        app, loop="asyncio", http="h11", log_level="error", timeout_graceful_shutdown=1
+    )
+    _Server(config).run([listener])
 
 
 def _wait_for_the_lock(

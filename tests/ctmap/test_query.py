@@ -30,3 +30,19 @@ def test_chain_is_the_map_servers(query, chain):
 def test_what_the_map_server_refuses_is_refused(query):
     with pytest.raises(Refused, match="refuses a query"):
         chain_of(query.encode())
+
+
+@pytest.mark.parametrize(
+    ("query", "chain"),
+    [
+        ("a.me.github.io", "me.github.io a.me.github.io"),
+        ("www.me.github.io", "github.io me.github.io"),
+        ("github.io", "github.io"),
+        ("a.b.example", "b.example a.b.example"),
+        ("localhost", "localhost"),
+        ("10.0.0.1", "10.0.0.1"),
+        ("a.b.example.com", "example.com b.example.com a.b.example.com"),
+    ],
+)
+def test_responder_puts_the_parent_first_below_other_suffixes(query, chain):
+    assert chain_of(query.encode(), with_parent=True) == chain.encode().split()

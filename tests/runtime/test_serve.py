@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+from contextlib import closing
 from datetime import timedelta
 
 import httpx
@@ -16,6 +17,7 @@ from runtime.prefect.served import served_on
 from synthetic.workload import write_bundle
 from tests.flows.running import Serve, are_gone, commit_held_up, load_held_up
 from tests.support.commands import ingest
+from tests.support.map_client import MapClient
 from tests.support.prefect import eventually
 
 slow = pytest.mark.slow
@@ -32,7 +34,11 @@ def source(tmp_path):
 @pytest.mark.slow
 def test_serve_runs_a_deployment_and_nothing_outlives_kill_9(map_, source):
     data = map_.folder / "data"
-    with Serve(map_, "--source", source, "--db", map_.url, INGEST_DB="") as serve:
+    options = "--source", source, "--db", map_.url, "--listen", "127.0.0.1:0"
+    with Serve(map_, *options, INGEST_DB="") as serve:
+        address, key = serve.says(r"Answering at (\S+)")[1], serve.says(r"Public key: (\S+)")[1]
+        with closing(MapClient(address, key)) as client:
+            assert client.prove("a.com") == {"a.com": []}
         assert served_on(data).url == serve.api.url
         deployments = serve.api.post("/deployments/filter")
         assert {each["name"] for each in deployments} == NAMES

@@ -5,6 +5,7 @@
 mod bulk;
 mod bundle;
 mod column;
+mod respond;
 mod run;
 mod table;
 mod tree;
@@ -23,6 +24,8 @@ mod _native {
     use super::bundle::{Chains, Reading, read_fields};
     #[pymodule_export]
     use super::column::Column;
+    #[pymodule_export]
+    use super::respond::{Prover, payload_fields};
     #[pymodule_export]
     use super::run::{Batch, Slices, free_range, merge_into};
     #[pymodule_export]

@@ -158,7 +158,7 @@ pub fn merge_rows(
 }
 
 #[pyclass(module = "ctmap._native")]
-pub struct ResultSet(result_set::ResultSet);
+pub struct ResultSet(pub result_set::ResultSet);
 
 #[pymethods]
 impl ResultSet {

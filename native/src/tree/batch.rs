@@ -42,6 +42,10 @@ impl Batch {
         self.used().for_each(|slot| value.extend_from_slice(&self.entries[slot]));
     }
 
+    pub fn is_leaf(&self) -> bool {
+        self.bitmap & OWN_LEAF != 0
+    }
+
     /// The used slots in order, without slot 0.
     pub fn used(&self) -> impl Iterator<Item = usize> + use<> {
         let mut left = self.bitmap & !0b11;

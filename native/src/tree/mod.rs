@@ -6,6 +6,7 @@
 mod batch;
 pub mod build;
 pub mod expand;
+pub mod prove;
 pub mod update;
 
 use crate::id::{ID_SIZE, Id, NO_ID, id_at, words};

@@ -112,7 +112,8 @@ pub fn complete(mut space: Space) -> Result<()> {
         space.write_at(extent * EXTENT_PAGES, &vec![0; space.offset(EXTENT_PAGES) as usize])?;
     }
 
-    let size = if count == 1 { FEWEST_PAGES.max(space.first_pages + 1) } else { count * EXTENT_PAGES };
+    let size =
+        if count == 1 { FEWEST_PAGES.max(space.first_pages + 1) } else { count * EXTENT_PAGES };
     let mut head = space.head.clone();
     put32(&mut head, SIZE, size);
     put32(&mut head, DESCRIBED_SIZE, count * EXTENT_PAGES);
