@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from common.errors import IngestError
@@ -28,9 +28,6 @@ BLOCK_BYTES = 16 << 20  # read between two looks at memory and progress
 class Parsed:
     """What one bundle gave. An unreadable one has only its reason."""
 
-    certificates: list[SortedRun] = field(default_factory=list)
-    issuers: list[SortedRun] = field(default_factory=list)  # the chain members among them
-    links: list[SortedRun] = field(default_factory=list)
     findings: Path | None = None  # for `read_findings`
     rows: int = 0
     expired: int = 0
@@ -51,9 +48,9 @@ class ParsedBundles:
     """Runs that span the bundles, in the order of the rows. Exact repeats are left out."""
 
     certificates: list[SortedRun] = field(default_factory=list)
-    issuers: list[SortedRun] = field(default_factory=list)
+    issuers: list[SortedRun] = field(default_factory=list)  # the chain members among them
     links: list[SortedRun] = field(default_factory=list)
-    bundles: list[Parsed] = field(default_factory=list)  # without runs
+    bundles: list[Parsed] = field(default_factory=list)
 
 
 def parse_bundles(
@@ -68,15 +65,6 @@ def parse_bundles(
     bundles = [parser.parse(path, number) for number, path in enumerate(paths)]
     certificates, issuers, links = parser.finish()
     return ParsedBundles(certificates, issuers, links, bundles)
-
-
-def parse_bundle(path: Path, as_of: int, stem: Path, link_looked_up: bool = False) -> Parsed:
-    """One bundle, with its runs."""
-    found = parse_bundles([path], as_of, stem, None, link_looked_up)
-    (parsed,) = found.bundles
-    return replace(
-        parsed, certificates=found.certificates, issuers=found.issuers, links=found.links
-    )
 
 
 def read_findings(parsed: Parsed) -> Iterator[Finding]:

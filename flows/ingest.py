@@ -30,7 +30,7 @@ def ingest(run: Run) -> None:
     if agenda.has_news or (until != "copy" and has_foreign_root(run.journal)):
         take_over(run)
     while planned := agenda.next_wave():
-        wave, copies = planned[0], planned[1]
+        wave, copies = planned
         if until == "copy":
             copy(run, wave, copies)
         elif any((parsed := _copy_and_parse(run, wave, copies)).wave.checksums):

@@ -10,9 +10,10 @@ from common.errors import IngestError
 from ctmap import _native
 from ctmap.ids import SHARDS
 from ctmap.limits import limits_for
-from ctmap.parse import CERTIFICATE, LINK, ParsedBundles, parse_bundle, parse_bundles, read_findings
+from ctmap.parse import CERTIFICATE, LINK, ParsedBundles, parse_bundles, read_findings
 from ctmap.sorted_runs import ScratchLost, count_records, merge
 from tests.support.logs import NOW, ca, cert, row_text, tangled_bundles, write_bundle
+from tests.support.parsing import parse_bundle
 
 TEXT = b"".join(row_text(*each) for each in enumerate(tangled_bundles(1, 1, 6)[0]))
 

@@ -3,7 +3,6 @@
 import gzip
 import random
 from base64 import b64encode
-from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -13,12 +12,13 @@ from ctmap.bundle_file import UnreadableBundle
 from ctmap.expiry import FIRST_SECOND, GENERALIZED_TIME, UTC_TIME
 from ctmap.ids import NO_ID, SHARDS
 from ctmap.limits import Limits
-from ctmap.parse import CERTIFICATE, LINK, parse_bundle, read_findings
+from ctmap.parse import CERTIFICATE, LINK, read_findings
 from ctmap.reading import Reading
 from ctmap.rows import MAX_ROW
 from ctmap.sorted_runs import merge
 from synthetic import der as make
 from tests.support.logs import NOW, cert, row_text, sha, tangled_bundles
+from tests.support.parsing import parse_bundle
 
 FACTS = "rows", "ingested", "expired", "rejected", "warnings", "covered", "checksum"
 FACTS += ("earliest_expiry", "unfindable")
@@ -228,9 +228,9 @@ def test_loose_file_may_still_lack_its_first_row(compare, text):
 )
 def test_other_ways_to_save_give_the_same_runs(compare, save):
     text = b"".join(ROWS)
-    clean, saved = (replace(compare(each), checksum="") for each in (text, save(text)))
-    assert clean.rows == len(ROWS)
-    assert asdict(saved) == asdict(clean)
+    clean, saved = (vars(compare(each)) | {"checksum": ""} for each in (text, save(text)))
+    assert clean["rows"] == len(ROWS)
+    assert saved == clean
 
 
 def test_gzip_members_may_be_empty_or_padded_and_split_a_row(compare, tmp_path):

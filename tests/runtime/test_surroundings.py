@@ -60,8 +60,9 @@ def test_an_address_without_api_is_named(monkeypatch, prefect_api):
     [
         (".env", "# Zürich\n".encode("latin-1"), "can't decode byte 0xfc"),
         ("pyproject.toml", b"[project", "Expected ']'"),
-        ("prefect.toml", b'[api]\nrequest_timeout = "s3cret"', "should be a valid number"),
+        ("prefect.toml", b'[api]\nenable_http2 = "s3cret"', "should be a valid boolean"),
     ],
+    ids=["encoding", "syntax", "value"],
 )
 def test_a_file_that_prefect_cannot_read_is_refused_with_the_cause(map_, name, content, cause):
     Path(name).write_bytes(content)
