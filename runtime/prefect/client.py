@@ -3,13 +3,15 @@
 Prefect reads its settings when it is imported, so it is imported late, by `prefect_settings`.
 """
 
+import io
 import os
 import re
+import sys
 import threading
 import urllib.request
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -104,20 +106,23 @@ def prefect_settings() -> "Settings":
     """Call it before anything else imports Prefect."""
     os.environ.update(_DEFAULTS | dict(os.environ) | NO_TELEMETRY)
     try:
-        with warnings.catch_warnings():
+        # Prefect prints a bad setting before it raises, with its value, which can be a password.
+        with redirect_stderr(io.StringIO()) as said, warnings.catch_warnings():
             # A service's user often has no home, and we keep nothing there.
             warnings.filterwarnings("ignore", "Failed to create the Prefect home")
             from prefect.settings import get_current_settings
 
-            return get_current_settings()
+            settings = get_current_settings()
     except (ValueError, OSError) as error:
-        # A validation error quotes the value in brackets, and the value can be a password.
+        # A validation error gives the value in brackets.
         reason = " ".join(without_password(str(error).partition("[type=")[0]).split())
         raise Refused(
             f"Prefect cannot read its settings: {printable(reason)}. Check the PREFECT_* "
             "variables, profiles.toml in PREFECT_HOME, and this folder's .env, prefect.toml and "
             "pyproject.toml."
         ) from None
+    print(said.getvalue(), end="", file=sys.stderr)
+    return settings
 
 
 def configured_server(warn: Callable[[str], None]) -> Api | None:

@@ -47,7 +47,7 @@ def test_a_run_shows_its_stages_messages_and_artifacts(map_, log, prefect_api):
     assert api.tasks(run).keys() >= {"prepare storage", "measure", *stages}
     assert api.log_ends_with_the_result(run)
     assert "load xenon2025h1 wave 2: started" in api.log(run)
-    assert "a running map server needs a restart" in api.log(run)
+    assert "Loading by SQL" in api.log(run)
     artifacts = api.artifacts(run)
     assert artifacts["progress"]["data"] == 100
     assert done.json["root"] in artifacts["timing"]["data"]
