@@ -1,6 +1,6 @@
 """Converting a map to the other rule for names: by `ingest db convert`, or before a change."""
 
-from common.errors import Refused
+from common.errors import IngestError, Refused
 from db.journal import Repair
 from flows.change import change_map
 from flows.recovery import finish_open_work, finish_tree, take_over
@@ -19,33 +19,39 @@ def convert(run: Run, link_looked_up: bool) -> None:
     if has_open_work(run.journal):
         finish_open_work(run)
     state = run.journal.state
-    if state.link_looked_up != link_looked_up or conversion_is_due(run.db, state, link_looked_up):
-        _link_again(run, link_looked_up)
+    differs = state.link_looked_up != link_looked_up
+    is_due = differs or conversion_is_due(run.db, state, link_looked_up)
+    if is_due and (loss := _link_again(run, link_looked_up)):
+        raise Refused(loss)
     run.journal.set_linking(link_looked_up, is_settled=True)
     run.record.outcome = f"The map has link_looked_up = {str(link_looked_up).lower()}."
 
 
-def convert_if_due(run: Run) -> None:
-    """For a map that an earlier release or F-PKI made. Open work must be finished."""
+def convert_if_due(run: Run, may_wait: bool = False) -> None:
+    """For a map that an earlier release or F-PKI made. Open work must be finished.
+
+    With `may_wait`, a map that has lost certificates is left as it is: the run may bring them back.
+    """
     if conversion_is_due(run.db, run.journal.state, run.settings.link_looked_up):
         run.note(f"The map is converted first: {CONVERSION}")
-        _link_again(run, True)
+        if (loss := _link_again(run, True)) and not may_wait:
+            raise IngestError(loss)
 
 
-def _link_again(run: Run, link_looked_up: bool) -> None:
+def _link_again(run: Run, link_looked_up: bool) -> str | None:
+    """Gives the reason, if it does not."""
     finish_tree(run)
-    _refuse_losses(run)
+    if loss := _find_loss(run):
+        return f"The map is not converted, since it has {loss['description']}. {loss['advice']}"
     take_over(run)
     change_map(run, Repair(link_looked_up=link_looked_up))
+    return None
 
 
-def _refuse_losses(run: Run) -> None:
+def _find_loss(run: Run) -> dict[str, object] | None:
     """The new root follows from the stored certificates, so it would hide that some are lost."""
     certificates = upkeep.check_certificates(run, repair=False)
     found = upkeep.check_tree(run, upkeep.check_domains(run, certificates, repair=False))
     # F-PKI's ingest leaves chains that differ from their payloads, with nothing lost.
     kinds = GONE if has_other_writer(run.db, run.journal.state) else LOSSES
-    if lost := [each for each in found.problems.listed() if each["kind"] in kinds]:
-        raise Refused(
-            f"The map is not converted, since it has {lost[0]['description']}. {lost[0]['advice']}"
-        )
+    return next((each for each in found.problems.listed() if each["kind"] in kinds), None)

@@ -24,7 +24,7 @@ def ingest(run: Run) -> None:
     if until != "copy":
         if has_open_work(run.journal):
             finish_open_work(run)
-        convert_if_due(run)
+        convert_if_due(run, may_wait=True)
     agenda = plan(run)
     measure_disks(run, agenda)
     if agenda.has_news or (until != "copy" and has_foreign_root(run.journal)):
@@ -47,6 +47,8 @@ def ingest(run: Run) -> None:
     if run.request.is_scheduled:
         prune_if_due(run)
     agenda.close()
+    if not until:
+        convert_if_due(run)
 
 
 def _copy_and_parse(run: Run, wave: Wave, copies: Copies) -> ParsedWave:

@@ -60,11 +60,12 @@ def prune_if_due(run: Run) -> None:
 
 def _prune(run: Run, cut: datetime) -> None:
     finish_open_work(run)
-    convert_if_due(run)
+    convert_if_due(run, may_wait=True)
     change_map(run, Prune(cut=cut))
     finish_tree(run)  # for what another writer has marked meanwhile
     if not run.settings.as_of:
         run.journal.mark_pruned_to_present(cut)
+    convert_if_due(run)
 
 
 def _now() -> datetime:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from common.errors import Refused
+from common.errors import IngestError, Refused
 from db.schema import own_tables
 from flows.convert import convert
 from tests.support.commands import ingest
@@ -78,12 +78,14 @@ def test_conversion_goes_both_ways_and_no_run_undoes_it(map_, log):
     assert converted(map_, True) == LINKED
 
 
-def test_conversion_hides_no_loss(fpkis_map, log):
+def test_conversion_hides_no_loss_and_waits_for_the_bundles_that_mend_it(fpkis_map, log, tmp_path):
     fpkis_map.sql("DELETE FROM certs WHERE cert_id = %s", LEAVES[0].id)
     before = fpkis_map.fingerprint()
-    with pytest.raises(Refused, match=r"not converted.*verify"):
-        fpkis_map.run(log)
+    with pytest.raises(IngestError, match=r"not converted.*verify"):
+        fpkis_map.run(write_log(tmp_path, ROWS[2:], folder="other"))
     assert fpkis_map.fingerprint() == before
+    fpkis_map.run(log)
+    assert fpkis_map.fingerprint() == LINKED
 
 
 @pytest.mark.parametrize("link_looked_up", [None, False])

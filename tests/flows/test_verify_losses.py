@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from datetime import UTC, datetime
 
 import pytest
 
@@ -11,6 +10,7 @@ from common.errors import Refused
 from db import census, ledger
 from db.journal import Journal
 from stages.verify.problems import KINDS, LOSSES
+from tests.db.test_procedures import prune_expired
 from tests.flows.test_maintenance import as_fpki_left_it
 from tests.flows.test_verify import DAMAGE
 from tests.support.faults import FaultIn, killed
@@ -210,7 +210,7 @@ def test_links_that_fpki_dropped_are_added(map_, log):
     as_fpki_left_it(map_, "INSERT INTO dirty (domain_id) SELECT domain_id FROM domains")
     map_.smt()
     assert map_.problems(repair=True) == {}
-    assert map_.fingerprint() == RIGHT
+    assert map_.fingerprint() == Model(link_looked_up=False).run(FIRST, SECOND).fingerprint()
 
 
 def test_bundles_that_are_gone_or_changed_are_named(map_, log, tmp_path):
@@ -241,13 +241,14 @@ def assert_counted_and_sound(map_, source):
 @pytest.mark.parametrize(("seed", "engine"), [(3, "innodb"), (11, "innodb"), (5, "myisam")])
 def test_no_false_alarm_through_kills_overwrites_and_prunes(new_map, tmp_path, seed, engine):
     map_, source, bundles = new_map(engine), tmp_path / "source", tangled_bundles(seed, 5, 15)
+    map_.defaults["sole_writer"] = False
     first = write_log(source, *bundles[:2])
     killed(FaultIn("LOAD DATA LOCAL", 14, after=True), lambda: map_.run(first, as_of=PAST))
     map_.run(first, as_of=PAST)
     map_.run(write_log(source, *bundles[2:4], folder="second"), on_duplicate="overwrite")
     assert_counted_and_sound(map_, source)
     if seed == 11:
-        map_.sql("CALL prune_expired(%s)", datetime.fromtimestamp(SOON + 1, UTC))
+        prune_expired(map_, SOON + 1)
         map_.smt()
     else:
         killed(FaultIn("DELETE FROM certs", 3, after=True), lambda: map_.prune(as_of=SOON + 1))

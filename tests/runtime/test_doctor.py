@@ -39,7 +39,7 @@ def test_one_block_of_grants_is_enough_for_all_that_follows(map_, tmp_path):
         if "Nothing keeps" in details(found, "ok", "import"):  # not with MySQL in a container
             assert map_.run(log, db=url, limit_bundles=2, load="import").load == "import"
         as_admin("ALTER INSTANCE DISABLE INNODB REDO_LOG")  # as the map server does at its start
-        map_.run(log, db=url)
+        map_.run(log, db=url, map_server_stopped=True)
         map_.prune(yes=True, db=url, as_of=SOON + 1)
     assert map_.fingerprint() == Model().run(*BUNDLES).prune(SOON + 1).fingerprint()
 
@@ -54,7 +54,9 @@ def test_every_fault_is_shown_at_once_and_nothing_is_made(map_, tmp_path):
         map_server_unit="--all",
     )
     map_.sql("DROP PROCEDURE prune_expired")
-    assert "ingest db procedures" in details(doctor(map_.settings(), map_.heard), "warning", "map")
+    assert "ingest db procedures" in details(
+        doctor(map_.settings(sole_writer=False), map_.heard), "warning", "map"
+    )
     found = doctor(settings, map_.heard)
     failed = {each["name"] for each in found["checks"] if each["state"] == "failed"}
     assert failed == {"source", "store", "map", "notify", "metrics", "map server"}
