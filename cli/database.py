@@ -79,7 +79,7 @@ def backup(
     json: options.Json = False,
 ) -> None:
     """Copy the map consistently into a folder, with mysqldump. The map server goes on serving."""
-    from runtime import backups
+    from flows import backups
     from runtime.database import explained
     from stages.backup import check_folder
 
@@ -99,7 +99,7 @@ def restore(
     json: options.Json = False,
 ) -> None:
     """Bring a backup back, also on another server, and check its root."""
-    from runtime import backups
+    from flows import backups
     from stages.backup import read_backup
 
     with watcher().progress("check the backup"):

@@ -43,7 +43,7 @@ def remove(
 ) -> None:
     """Take one log out: the map becomes that of the other logs. Policies stay."""
     import flows.remove
-    from runtime.removal import removal_cost
+    from answers.removal_cost import removal_cost
     from stages.removal import lacking_bundles
 
     with existing_map(settings) as db:

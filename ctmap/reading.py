@@ -23,7 +23,7 @@ class Certificate(NamedTuple):
     expiry: int
 
 
-class Entry(NamedTuple):
+class LiveRow(NamedTuple):
     """A row that goes into the map."""
 
     certificates: list[Certificate]  # the leaf, then its chain
@@ -50,7 +50,7 @@ class Reading:
     earliest_expiry: int | None = None
     _has_row: bool = False
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[LiveRow]:
         """Raises UnreadableBundle, even after the last entry. Then none of them counts."""
         growing = not is_packed(self.path)
         with open_bundle(self.path) as (text, checksum):
@@ -72,7 +72,7 @@ class Reading:
         lasts = sorted(index for index in self.indexes if index + 1 not in self.indexes)
         return list(zip(firsts, lasts, strict=True))[:MOST_RANGES]
 
-    def _take(self, row: Row) -> Entry | None:
+    def _take(self, row: Row) -> LiveRow | None:
         self.rows += 1
         self._check("rows", self.rows)
         if row.log_index:
@@ -102,7 +102,7 @@ class Reading:
         earliest = min(each.expiry for each in certificates)
         if self.earliest_expiry is None or earliest < self.earliest_expiry:
             self.earliest_expiry = earliest
-        return Entry(certificates, names)
+        return LiveRow(certificates, names)
 
     def _chain(self, row: Row) -> list[Certificate]:
         members, warning = [], None

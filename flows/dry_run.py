@@ -13,6 +13,7 @@ from db.server.private import Tuning
 from db.setup import estimated_rows
 from health.doctor import check_plan
 from planning.advice import as_of_that_fits, shortfall
+from planning.facts import backlogs_for, expired_note, open_request_for, pace_for, planner_for
 from planning.forecast import forecast
 from planning.pending import Backlog
 from planning.request import Request
@@ -21,7 +22,7 @@ from planning.way import plan_notes
 from report.progress import Watcher
 from runtime.database import Server, explained, select_map
 from runtime.folder_checks import check_store
-from runtime.plan import backlogs_for, expired_note, open_request_for, pace_for, planner_for
+from runtime.scratch import bytes_in_scratch
 from runtime.settings import Settings
 from stages.map_settings import CONVERSION, conversion_is_due
 from stages.room import scratch_for_check
@@ -43,9 +44,10 @@ def dry_run(
         checkup = check_plan(settings, connected, has_disks=assume_free is None)
         db = connected if connected and select_map(connected) else None
         state = read_journal(db) if db else MapState()
-        opened = open_request_for(db, request, settings, state)
+        opened = open_request_for(db, request, settings.for_planning, state)
         backlogs, notes = backlogs_for(db, request, opened, watcher)
-        planner = planner_for(db, request, settings, opened, connected)
+        reusable = bytes_in_scratch(settings, db) if db else 0
+        planner = planner_for(db, request, settings.for_planning, opened, connected, reusable)
         conversion = _conversion(db, state, settings) if db and request.until != "copy" else None
     if assume_free is not None:
         planner = replace(planner, disks=dict.fromkeys(ROLES, Disk(None, 0, assume_free)))
@@ -67,7 +69,7 @@ def dry_run(
         notes += [f"{log.name}: {name} is unreadable ({why})." for name, why in log.foreign]
         if (live := backlog.sample.density(int(opened.as_of.timestamp())).live_share) < 0.5:
             notes.append(expired_note(1 - live, opened.as_of, f"a sample of {log.name}"))
-    waves, pace = planner.all_waves(backlogs), pace_for(settings, backlogs, watcher)
+    waves, pace = planner.all_waves(backlogs), pace_for(settings.for_planning, backlogs, watcher)
     need, short = planner.total_need(waves), shortfall(planner, backlogs)
     notes += plan_notes(planner, backlogs, bool(settings.map_server_unit))
     unknown = list(_unknown(planner, backlogs))

@@ -9,7 +9,7 @@ from flows.change import change_map
 from flows.convert import convert_if_due
 from flows.recovery import coalesce_only, finish_open_work, finish_tree, take_over
 from flows.upkeep import prune_if_due
-from runtime.findings import report_findings
+from runtime.bundle_faults import report_findings
 from runtime.run import Run
 from stages.copy import Copies
 from stages.intent import has_foreign_root, has_open_work
@@ -25,11 +25,11 @@ def ingest(run: Run) -> None:
         if has_open_work(run.journal):
             finish_open_work(run)
         convert_if_due(run, may_wait=True)
-    agenda = plan(run)
-    measure_disks(run, agenda)
-    if agenda.has_news or (until != "copy" and has_foreign_root(run.journal)):
+    waves = plan(run)
+    measure_disks(run, waves)
+    if waves.has_news or (until != "copy" and has_foreign_root(run.journal)):
         take_over(run)
-    while planned := agenda.next_wave():
+    while planned := waves.next_wave():
         wave, copies = planned
         if until == "copy":
             copy(run, wave, copies)
@@ -38,7 +38,7 @@ def ingest(run: Run) -> None:
             change_map(run, parsed.wave, parsed)  # load, coalesce, tree and commit
         else:
             report_findings(run, parsed)
-        agenda.close_wave(copies)
+        waves.close_wave(copies)
     # Also with no new bundle, the run does what `dirty` asks for.
     if until == "coalesce" and has_rows(run.db, "dirty", "NOT coalesced"):
         coalesce_only(run)
@@ -46,7 +46,7 @@ def ingest(run: Run) -> None:
         finish_tree(run)
     if run.request.is_scheduled:
         prune_if_due(run)
-    agenda.close()
+    waves.close()
     if not until:
         convert_if_due(run)
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from answers.removal_cost import log_named
 from ctmap.logs import short_name
 from db.journal import Repair
 from db.ledger import known_logs
 from flows.change import change_map
 from flows.recovery import take_over
-from runtime.removal import log_named
 from runtime.run import Run
 from tasks.preparing import open_map, prepare_storage
 from tasks.removing import forget_fetch_position, read_other_logs

@@ -21,6 +21,14 @@ def scratch_of_map(settings: Settings, db: Database) -> Path:
     return settings.scratch_folder / f"ct-ingest-{identity.hexdigest()[:12]}"
 
 
+def bytes_in_scratch(settings: Settings, db: Database) -> int:
+    total = 0
+    for file in scratch_of_map(settings, db).rglob("*"):
+        with suppress(FileNotFoundError):  # a dry run can look on while a run deletes it
+            total += file.lstat().st_size
+    return total
+
+
 def new_scratch_name() -> str:
     return secrets.token_hex(4)  # so that no job of a dead run knows the folder
 

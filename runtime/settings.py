@@ -1,6 +1,7 @@
 """The one model of all settings. `flows.settings` fills it."""
 
 import os
+from dataclasses import fields
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from pydantic import (
     SecretStr,
 )
 
+from planning.settings import PlanSettings
 from runtime.setting_types import (
     Address,
     Duration,
@@ -194,6 +196,12 @@ class Settings(BaseModel):
     @property
     def scratch_folder(self) -> Path:
         return self.scratch or self.data_folder / "scratch"
+
+    @property
+    def for_planning(self) -> PlanSettings:
+        return PlanSettings(
+            **{each.name: getattr(self, each.name) for each in fields(PlanSettings)}
+        )
 
     @property
     def parse_processes(self) -> int:

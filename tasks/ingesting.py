@@ -3,7 +3,7 @@
 import stages.copy
 import stages.parse
 from db.journal import Wave
-from runtime import loading
+from runtime import sql_or_import
 from runtime.run import Run
 from stages.coalesce import Leaves
 from stages.copy import Copies
@@ -28,7 +28,7 @@ def parse(run: Run, wave: Wave, copies: Copies) -> ParsedWave:
 @task("choose way")
 def choose_way(run: Run, wave: Wave | None = None) -> Way:
     with run.step():
-        return loading.choose_way(run, wave)
+        return sql_or_import.choose_way(run, wave)
 
 
 @task("load")

@@ -1,8 +1,8 @@
 """The steps before and after the work: disks, the lock, the plan and the map server."""
 
-from runtime.agenda import Agenda
 from runtime.folder_checks import check_storage
 from runtime.run import Run
+from runtime.wave_queue import WaveQueue
 from stages import one_writer
 from tasks.base import task
 
@@ -19,15 +19,15 @@ def open_map(run: Run) -> None:
 
 
 @task("plan")
-def plan(run: Run) -> Agenda:
+def plan(run: Run) -> WaveQueue:
     with run.stage("plan"):
-        return Agenda(run)
+        return WaveQueue(run)
 
 
 @task("measure")
-def measure_disks(run: Run, agenda: Agenda) -> None:
+def measure_disks(run: Run, waves: WaveQueue) -> None:
     with run.timed("measure"):
-        agenda.measure_disks()
+        waves.measure_disks()
 
 
 @task("stop map server")

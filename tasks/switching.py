@@ -4,7 +4,7 @@ import stages.commit
 import stages.intent
 from db import aside, domains
 from db.journal import Intent, Wave
-from runtime.findings import report_findings
+from runtime.bundle_faults import report_findings
 from runtime.run import Run
 from stages.one_writer import reason_to_stop
 from stages.parse import ParsedWave

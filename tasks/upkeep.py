@@ -7,8 +7,8 @@ from pathlib import Path
 import stages.prune
 from db import census, policies
 from db.journal import PolicyChange
-from runtime.loading import choose_way
 from runtime.run import Run
+from runtime.sql_or_import import choose_way
 from stages import descendants, myisam
 from stages.verify import reading, rows, sample, tables, whole
 from stages.verify.problems import Problems

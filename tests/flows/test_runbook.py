@@ -20,7 +20,7 @@ RIGHT = Model().run(*BUNDLES).fingerprint()
 
 @pytest.fixture
 def log(map_, tmp_path, monkeypatch):
-    monkeypatch.setattr("runtime.agenda.recent_or_measure", lambda *_: (None, None, None))
+    monkeypatch.setattr("runtime.wave_queue.recent_or_measure", lambda *_: (None, None, None))
     (tmp_path / "store").mkdir()
     map_.defaults |= {"source": str(tmp_path / "source"), "store": tmp_path / "store"}
     return write_log(tmp_path / "source", *BUNDLES)
@@ -110,7 +110,7 @@ def test_run_stops_cleanly_when_space_runs_out_between_waves(map_, log, unit, mo
         return Disk(path, 0, 0 if map_.count("ingest_bundles") else 10**9)
 
     with monkeypatch.context() as patch, pytest.raises(IngestError, match="Stopped before a disk"):
-        patch.setattr("runtime.plan.disk_at", disk_at)
+        patch.setattr("planning.facts.disk_at", disk_at)
         map_.run(all_logs=True, wave_bundles=1)
     assert map_.fingerprint() == Model().run(BUNDLES[0]).fingerprint()
     assert unit.calls == ["stop", "start"]
@@ -173,11 +173,7 @@ def test_unit_stays_stopped_when_its_prune_would_empty_the_map(map_, unit, tmp_p
     map_.run(
         write_log(tmp_path / "old", [(cert("a.example", expiry=1_650_000_000),)]),
         as_of="2021-01-01",
+        sole_writer=False,
     )
     assert "daily prune would delete about 100%" in map_.heard
     assert unit.calls == ["stop"]
-
-
-def test_without_a_unit_the_run_asks_for_a_restart(map_, log):
-    map_.run(all_logs=True)
-    assert "a running map server needs a restart" in map_.heard

@@ -209,7 +209,7 @@ def test_newer_schema_and_another_engine_are_refused(map_, log):
 def test_large_run_on_a_server_with_default_sizes_gets_advice(map_, log, monkeypatch):
     map_.run(log)
     assert "slows a large run" not in map_.heard
-    monkeypatch.setattr("runtime.agenda.WORTH_TUNING", 0)
+    monkeypatch.setattr("runtime.wave_queue.WORTH_TUNING", 0)
     monkeypatch.setattr("db.preflight._SMALL", 1 << 40)
     map_.run(log, force=True)
     assert "SET PERSIST innodb_buffer_pool_size" in map_.heard

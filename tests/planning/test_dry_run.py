@@ -38,7 +38,7 @@ def test_the_servers_disk_counts_before_the_database_exists(new_map, log):
 
 
 def test_an_unknown_is_never_fits(map_, log, monkeypatch):
-    monkeypatch.setattr("runtime.plan.data_folder", lambda _: None)
+    monkeypatch.setattr("planning.facts.data_folder", lambda _: None)
     plan = plan_of(map_, log)
     assert (plan["fits"], plan["verdict"]) == (False, "unknown")
     assert "--assume-free" in plan["notes"][-1]
@@ -50,7 +50,7 @@ def test_an_unknown_is_never_fits(map_, log, monkeypatch):
 
 
 def test_scratch_that_a_run_on_this_map_has_left_counts_as_free(map_, log, monkeypatch):
-    monkeypatch.setattr("runtime.plan.disk_at", lambda path: Disk(path, 0, 0))
+    monkeypatch.setattr("planning.facts.disk_at", lambda path: Disk(path, 0, 0))
     with map_.connect() as db:
         ours = scratch_of_map(map_.settings(), db)
     for folder in (ours, ours.with_name("ct-ingest-other")):

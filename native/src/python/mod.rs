@@ -33,7 +33,7 @@ mod _native {
         ResultSet, Stitcher, TableWriter, digest_of_rows, merge_rows, validate_table,
     };
     #[pymodule_export]
-    use super::tree::{build, expand, step_down, update_subtrees, update_top};
+    use super::tree::{step_down, update_subtrees, update_top};
 }
 
 type Array<'py> = Bound<'py, PyByteArray>;

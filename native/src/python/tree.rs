@@ -68,28 +68,6 @@ fn updated<'py>(py: Python<'py>, update: &Update) -> PyResult<Updated<'py>> {
 }
 
 #[pyfunction]
-pub fn build<'py>(py: Python<'py>, items: &[u8], top: usize) -> PyResult<Built<'py>> {
-    require(top <= 256 && top.is_multiple_of(4), "no batch stands at this depth")?;
-    let items = read_items(items)?;
-    built(py, &py.detach(|| tree::build::build(&items, top))?)
-}
-
-#[pyfunction]
-pub fn expand<'py>(
-    py: Python<'py>,
-    root: Option<&[u8]>,
-    keys: &[u8],
-    removed: &[u8],
-    fetch: Py<PyAny>,
-    floor: usize,
-) -> PyResult<(Array<'py>, Array<'py>)> {
-    let (root, keys, removed) = (root_id(root)?, elements(keys)?, elements(removed)?);
-    let store = &mut Fetch(fetch);
-    let found = py.detach(|| tree::expand::expand(root, keys, removed, store, floor))?;
-    Ok((item_array(py, &found.items), item_array(py, &found.opened)))
-}
-
-#[pyfunction]
 pub fn step_down<'py>(
     py: Python<'py>,
     nodes: &[u8],

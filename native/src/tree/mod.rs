@@ -43,7 +43,7 @@ pub struct Item {
 }
 
 impl Item {
-    /// As `ctmap.tree.items.ITEM` lays it out.
+    /// As `ctmap.tree.batch.ITEM` lays it out.
     pub const SIZE: usize = 2 * ID_SIZE + 3;
 
     fn leaf(key: Id, value: Id) -> Self {

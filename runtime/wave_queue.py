@@ -1,4 +1,4 @@
-"""A request's way through a run: what is pending, the next wave, and how far each log has come."""
+"""Handing a run its planned waves one by one, and keeping its record of each log up to date."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,13 +12,7 @@ from db.keys import empty
 from db.preflight import tuning_advice
 from db.setup import database_bytes
 from planning.advice import shortfall
-from planning.pending import Backlog
-from planning.space import Planner
-from planning.way import why_sql
-from report.record import DiskLimits, ServerStatus
-from runtime.findings import report_unreadable
-from runtime.loading import may_import
-from runtime.plan import (
+from planning.facts import (
     backlogs_for,
     expired_note,
     open_request_for,
@@ -26,7 +20,14 @@ from runtime.plan import (
     remaining_logs,
     source_files,
 )
+from planning.pending import Backlog
+from planning.space import Planner
+from planning.way import why_sql
+from report.record import DiskLimits, ServerStatus
+from runtime.bundle_faults import report_unreadable
 from runtime.run import Run
+from runtime.scratch import bytes_in_scratch
+from runtime.sql_or_import import may_import
 from stages.copy import Copies
 from storage.copying import delete_copies
 from storage.iobench import recent_or_measure, stored_limits
@@ -34,12 +35,14 @@ from storage.iobench import recent_or_measure, stored_limits
 WORTH_MEASURING, WORTH_TUNING = 100 * 10**6, 10**9
 
 
-class Agenda:
+class WaveQueue:
     def __init__(self, run: Run) -> None:
         """Find out what is pending, and refuse a job of which nothing fits."""
         self._run, self._request, self._number = run, run.request, 0
         self._only_copy, self._size_before = run.request.until == "copy", database_bytes(run.db)
-        self._open = open_request_for(run.db, run.request, run.settings, run.journal.state)
+        self._open = open_request_for(
+            run.db, run.request, run.settings.for_planning, run.journal.state
+        )
         run.record.as_of = self._open.as_of
         self.backlogs, notes = backlogs_for(run.db, run.request, self._open, run.watcher)
         for note in notes:
@@ -62,7 +65,7 @@ class Agenda:
             for advice in tuning_advice(run.db):
                 run.note(advice)
         if self._is_pending and not self._only_copy:
-            # One that has had no wave yet must not take this one's waves for its own.
+            # A request that has had no wave yet must not take this request's waves for its own.
             last = run.journal.state.last_wave
             others = [
                 each.model_copy(update={"first_wave": 0}) if each.first_wave > last else each
@@ -142,7 +145,7 @@ class Agenda:
             self._remember([e for e in self._other_requests if e.force or set(e.logs) - logs])
         record.database_growth = database_bytes(run.db) - self._size_before
         record.remaining = remaining_logs(
-            run.db, self._request, run.settings, self._planner(), record
+            run.db, self._request, run.settings.for_planning, self._planner(), record
         )
         for log in record.servers:
             if log.expired * 2 > log.rows:
@@ -170,7 +173,8 @@ class Agenda:
 
     def _planner(self) -> Planner:
         run, db = self._run, self._run.db
-        return planner_for(db, self._request, run.settings, self._open, db, self._load)
+        settings, reusable = run.settings.for_planning, bytes_in_scratch(run.settings, db)
+        return planner_for(db, self._request, settings, self._open, db, reusable, self._load)
 
     def _take_stock(self, backlog: Backlog) -> None:
         run, log, as_of = self._run, backlog.log, self._open.as_of

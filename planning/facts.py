@@ -1,9 +1,8 @@
-"""From a request and the ledger to the backlog and the planner. Changes nothing."""
+"""Reading what a plan needs from the request, the ledger and the disks. It changes nothing."""
 
 import os
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,27 +20,26 @@ from planning.forecast import Pace, forecast
 from planning.growth import MapSize
 from planning.pending import Backlog, backlog_of, coverage_notes
 from planning.request import Request
+from planning.settings import PlanSettings
 from planning.space import ROLES, Disk, Planner
 from planning.way import plain_obstacle
 from report.analysis import copy_speed, seconds_per_byte
 from report.progress import Watcher
 from report.record import RemainingLog, RunRecord
 from report.store import load_runs
-from runtime.scratch import scratch_of_map
-from runtime.settings import Settings
 from storage.iobench import stored_limits
 from storage.paths import nearest_existing
 from storage.source import is_remote
 
 
 def open_request_for(
-    db: Database | None, request: Request, settings: Settings, state: MapState
+    db: Database | None, request: Request, settings: PlanSettings, state: MapState
 ) -> OpenRequest:
-    """That of an earlier run of the same command, with its clock, or a new one."""
+    """The open request of an earlier run of the same command, with its as-of time, or a new one."""
     signature = request.signature
     for earlier in state.requests:
         if earlier.signature == signature:
-            # Its clock never lags behind a prune, or it would bring back what that deleted.
+            # An as-of time before a prune's cut would bring back what that prune deleted.
             cut = ledger.latest_past_cut(db) if db and not settings.as_of else None
             as_of = max(earlier.as_of, cut or earlier.as_of)
             first_wave = earlier.first_wave or state.last_wave + 1
@@ -78,13 +76,15 @@ def backlogs_for(
 def planner_for(
     db: Database | None,
     request: Request,
-    settings: Settings,
+    settings: PlanSettings,
     opened: OpenRequest,
     server: Database | None,
+    reusable: int,
     load: Literal["auto", "sql", "import"] | None = None,
 ) -> Planner:
     """`db` is the map and `server` its MySQL, if they exist.
 
+    `reusable` counts the scratch bytes of an interrupted run, which are used again or deleted.
     A run gives `load`, as it has looked for obstacles itself.
     """
     database: Path | None = settings.data_folder
@@ -94,15 +94,13 @@ def planner_for(
         database = seen if seen and os.path.isdir(seen) else None  # noqa: PTH112
     places = zip(ROLES, (settings.store, settings.scratch_folder, database), strict=True)
     disks = {role: disk_at(place) for role, place in places if place}
-    # What an interrupted run has left is used again, or deleted.
-    reusable = _bytes_in(scratch_of_map(settings, db)) if db and request.until != "copy" else 0
     for role, disk in disks.items():
-        if disk.device == disks["scratch"].device:
+        if disk.device == disks["scratch"].device and request.until != "copy":
             disks[role] = replace(disk, free=disk.free + reusable)
     return Planner(
         disks,
         opened.as_of,
-        int(settings.keep_free),
+        settings.keep_free,
         settings.wave_bundles,
         settings.delete_copies,
         only_copy=request.until == "copy",
@@ -118,14 +116,6 @@ def disk_at(path: Path) -> Disk:
     return Disk(path, existing.stat().st_dev, shutil.disk_usage(existing).free)
 
 
-def _bytes_in(folder: Path) -> int:
-    total = 0
-    for file in folder.rglob("*"):
-        with suppress(FileNotFoundError):  # a dry run can look on while a run deletes it
-            total += file.lstat().st_size
-    return total
-
-
 def _map_size(db: Database) -> MapSize:
     if not has_rows(db, "certs"):
         return MapSize()
@@ -137,7 +127,7 @@ def _map_size(db: Database) -> MapSize:
 
 
 def pace_for(
-    settings: Settings, backlogs: Sequence[Backlog], watcher: Watcher, *latest: RunRecord
+    settings: PlanSettings, backlogs: Sequence[Backlog], watcher: Watcher, *latest: RunRecord
 ) -> Pace:
     records = [*load_runs(settings.data_folder / "runs", watcher.warn), *latest]
     measured = stored_limits(settings.data_folder / "io", None, source_files(backlogs))[0]
@@ -145,7 +135,7 @@ def pace_for(
 
 
 def remaining_logs(
-    db: Database, request: Request, settings: Settings, planner: Planner, record: RunRecord
+    db: Database, request: Request, settings: PlanSettings, planner: Planner, record: RunRecord
 ) -> list[RemainingLog]:
     """What the source still holds for the map, as a dry run of all of it would show it."""
     stores, quiet = {log.location: store for log, store in request.logs}, Watcher()
