@@ -1,6 +1,8 @@
+import shutil
+
 import pytest
 
-from tests.released import snapshots
+from tests.released import FIRST_RELEASE, LAST_RELEASE, RECORDED, RELEASES, snapshots
 from tests.released.stories import STORIES
 from tests.support.maps import Map
 from tests.support.systemctl import Unit
@@ -8,7 +10,16 @@ from tests.support.systemctl import Unit
 
 @pytest.fixture(scope="session")
 def saved(tmp_path_factory):
-    return snapshots.unpack(tmp_path_factory.mktemp("released"))
+    """The folder of each story, as RELEASE/NAME."""
+    folder = tmp_path_factory.mktemp("released")
+    for release in RELEASES:
+        shutil.unpack_archive(RECORDED / release / "maps.tar.xz", folder / release, filter="data")
+    return folder
+
+
+@pytest.fixture(params=[pytest.param(FIRST_RELEASE, marks=pytest.mark.slow), LAST_RELEASE])
+def release(request):
+    return request.param
 
 
 @pytest.fixture
@@ -20,7 +31,7 @@ def unit(tmp_path, monkeypatch):
 
 @pytest.fixture
 def released_map(mysql, saved, tmp_path, unit):
-    """Gives the map of a story, as the release left it."""
+    """Gives the map of a story, as its release left it."""
 
     def restored(name):
         engine = STORIES[name].engine

@@ -4,8 +4,10 @@ import json
 import shlex
 import subprocess
 
-from tests.released.stories import CUT, NAMES, damage
+from tests.released.stories import CUT, LEAVES, NAMES, damage
 from tests.storage.prepare.examples import make_images
+from tests.support.live_logs import LiveLog
+from tests.support.logs import cert
 from tests.support.maps import PROGRAM
 
 _LAYOUT = "disk0.img disk1.img --mount {folder}/array --no-persist"
@@ -41,12 +43,35 @@ COMMANDS = [
     "db init",
     "db reset",
     "db reset --yes",
+    # These came with the second release.
+    "fetch archive --key key.der --source source --last 9",
+    "audit --server test2036 --source source --log archive --key key.der",
+    "audit source/flawed",
+    "run --all --source source --dry-run",
+    "run --all --source source",
+    "status --source source --check",
+    "doctor --source source",
+    f"lookup {NAMES[0].decode()} --subdomains --pem",
+    "cert stored.der --locate --source source",
+    "cert absent.der",
+    "db ready",
+    "db procedures",
+    "db backup backup",
+    "db restore backup --yes",
+    "db convert --link-looked-up",
+    "remove --server test2036 --source source --dry-run",
+    "remove --server test2036 --source source --yes",
 ]
 
 
 def facts(map_):
     (map_.folder / "store").mkdir()
     make_images(map_.folder, 2)
+    with LiveLog("static", 20) as log:
+        log.write_folder(map_.folder / "archive")
+    files = {"key": log.public_key, "stored": LEAVES[0].der, "absent": cert("absent.example").der}
+    for name, content in files.items():
+        (map_.folder / f"{name}.der").write_bytes(content)
     for number, command in enumerate(COMMANDS):
         if callable(command):
             command(map_)
@@ -75,7 +100,7 @@ def _forget_failed_runs(map_):
 
 
 def _keys(value, path):
-    if isinstance(value, dict):
+    if isinstance(value, dict) and not path.endswith(".stages"):  # the stages may change
         for key, each in value.items():
             yield f"{path}.{key}"
             yield from _keys(each, f"{path}.{key}")

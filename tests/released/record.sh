@@ -1,17 +1,19 @@
 #!/usr/bin/env bash
-# Usage: tests/released/record.sh COMMIT NAMES [PYTEST_ARGS]
-# Records a release into tests/released/COMMIT. NAMES has a line "module name" for each public name.
+# Usage: tests/released/record.sh COMMIT BUILT [PYTEST_ARGS]
+# Records a release into tests/released/COMMIT. BUILT is a checkout of it, after `make dev`.
+# record.py calls the release's own code, so fit it to that release first.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 commit=$1
-NAMES=$(realpath "$2")
-release=$(mktemp -d)
-trap 'rm -rf "$release"' EXIT
+built=$(realpath "$2")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 
-git -C "$here/../.." archive "$commit" | tar -x -C "$release"
-mkdir -p "$here/$commit" "$release/tests/released"
-cp "$here"/*.py "$release/tests/released"
-ln -s "$here/$commit" "$release/tests/released"
-cd "$release"
-export NAMES PYTHONPATH=$release
-"$here/../../.venv/bin/python" -m pytest -m '' tests/released/record.py "${@:3}"
+mkdir -p "$here/$commit" "$work/release"
+git -C "$here/../.." archive "$commit" | tar -x -C "$work/release"
+cd "$work/release"
+cp "$built"/ctmap/_native*.so ctmap
+cp "$here"/*.py tests/released
+ln -s "$here/$commit" tests/released
+PYTHONPATH=$PWD "$built/.venv/bin/python" -m pytest -m '' --basetemp "$work/tmp" \
+    tests/released/record.py "${@:3}"

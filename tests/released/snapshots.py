@@ -1,7 +1,7 @@
 """A map with its folders, saved into an archive and put back.
 
-The archive has each engine's `ENGINE.sql`, and a folder for each story: `rows.sql`, `state.json`,
-and the source, the store and the data folder.
+The archive has a folder for each story: `schema.sql`, `rows.sql`, `state.json`, and the source, the
+store and the data folder. The first release's stories share one `ENGINE.sql` as their schema.
 """
 
 import os
@@ -9,22 +9,21 @@ import re
 import shutil
 import tarfile
 from contextlib import closing
+from hashlib import sha256
 
 import pymysql
 
-from tests.released import RECORDED
-
-ARCHIVE = RECORDED / "maps.tar.xz"
-_FOLDER = "@FOLDER@"  # an open wave holds the path of its bundles
+FOLDER = "@FOLDER@"  # an open wave holds the path of its bundles
 _END = "\n;;\n"
+_TABLESPACE_DISCARDED = 1814
 
 
-def _connect(map_):
+def connect(map_):
     """Not the product's connection, which may change."""
     return closing(pymysql.connect(**map_.target.arguments, autocommit=True))
 
 
-def _rows(link, sql, *parameters):
+def rows(link, sql, *parameters):
     with link.cursor() as cursor:
         cursor.execute(sql, parameters or None)
         return cursor.fetchall()
@@ -33,11 +32,11 @@ def _rows(link, sql, *parameters):
 def _definitions(link, database):
     """The statement that makes each table and procedure, by the statement that drops it."""
     found = {}
-    for (table,) in _rows(link, "SHOW TABLES"):
-        text = _rows(link, f"SHOW CREATE TABLE {table}")[0][1]
+    for (table,) in rows(link, "SHOW TABLES"):
+        text = rows(link, f"SHOW CREATE TABLE {table}")[0][1]
         found[f"DROP TABLE {table}"] = re.sub(r" AUTO_INCREMENT=\d+", "", _text(text))
-    for _, name, *_ in _rows(link, "SHOW PROCEDURE STATUS WHERE Db = %s", database):
-        text = _rows(link, f"SHOW CREATE PROCEDURE {name}")[0][2]
+    for _, name, *_ in rows(link, "SHOW PROCEDURE STATUS WHERE Db = %s", database):
+        text = rows(link, f"SHOW CREATE PROCEDURE {name}")[0][2]
         found[f"DROP PROCEDURE {name}"] = re.sub(r" DEFINER=\S+", "", _text(text))
     return found
 
@@ -55,69 +54,100 @@ def _literal(value):
 
 
 def schema_of(map_):
-    with _connect(map_) as link:
+    with connect(map_) as link:
         link.select_db(map_.target.database)
         return _definitions(link, map_.target.database)
 
 
-def save(map_, engine):
+def scratch_of(map_):
+    """The folder of this map's runs, which goes by its server and its database."""
+    with connect(map_) as link:
+        identity = f"{_text(rows(link, 'SELECT @@server_uuid')[0][0])}/{map_.target.database}"
+    own = f"ct-ingest-{sha256(identity.encode()).hexdigest()[:12]}"
+    return map_.folder / "data" / "scratch" / own
+
+
+def save(map_):
     """Into the map's own folder."""
-    statements = []
-    with _connect(map_) as link:
+    statements, scratch = [], scratch_of(map_)
+    with connect(map_) as link:
         link.select_db(map_.target.database)
-        for (table,) in _rows(link, "SHOW TABLES"):
-            columns = _rows(link, f"SHOW COLUMNS FROM {table}")
-            names = ", ".join(f"`{each[0]}`" for each in columns if each[0] != "shard")
-            rows = _rows(link, f"SELECT {names} FROM {table}")
-            if table == "ingest_state":
-                [(_, version, state)] = rows
-                (map_.folder / "state.json").write_bytes(state)
-                statements.append(f"INSERT INTO {table} VALUES (1, {version}, @state)")
-            elif rows:
-                values = ",\n".join(f"({', '.join(map(_literal, row))})" for row in rows)
-                statements.append(f"INSERT INTO {table} ({names}) VALUES\n{values}")
-            if _rows(link, f"SHOW INDEX FROM {table} WHERE Comment = 'disabled'"):
-                statements.append(f"ALTER TABLE {table} DISABLE KEYS")
+        # A piece's row is a digest, and then the path of its file.
+        rows(
+            link, "UPDATE ingest_pieces SET result = REPLACE(result, %s, '@SCRATCH@')", str(scratch)
+        )
+        for (table,) in rows(link, "SHOW TABLES"):
+            statements += _filling(link, _text(table))
+        for name, event, table, body, timing, *_ in rows(link, "SHOW TRIGGERS"):
+            statements.append(
+                f"CREATE TRIGGER {name} {timing} {event} ON {table} FOR EACH ROW {_text(body)}"
+            )
+        (map_.folder / "state.json").write_bytes(rows(link, "SELECT state FROM ingest_state")[0][0])
     (map_.folder / "rows.sql").write_text(_END.join(statements))
-    (map_.folder.parent / f"{engine}.sql").write_text(_END.join(schema_of(map_).values()))
-    _replace_in_json(map_.folder, str(map_.folder), _FOLDER)
+    (map_.folder / "schema.sql").write_text(_END.join(schema_of(map_).values()))
+    if scratch.exists():
+        scratch.rename(map_.folder / "pieces")
+    replace_in_json(map_.folder, str(map_.folder), FOLDER)
 
 
-def pack(folder):
+def _filling(link, table):
+    """The statements that bring an empty table into this one's state."""
+    columns = rows(link, f"SHOW COLUMNS FROM {table}")
+    names = ", ".join(f"`{each[0]}`" for each in columns if each[0] != "shard")
+    try:
+        found = rows(link, f"SELECT {names} FROM {table}")
+    except pymysql.MySQLError as error:
+        if error.args[0] != _TABLESPACE_DISCARDED:
+            raise
+        yield f"ALTER TABLE {table} DISCARD TABLESPACE"
+        return
+    if table == "ingest_state":
+        yield f"INSERT INTO {table} VALUES (1, {found[0][1]}, @state)"
+    elif found:
+        values = ",\n".join(f"({', '.join(map(_literal, row))})" for row in found)
+        yield f"INSERT INTO {table} ({names}) VALUES\n{values}"
+    if rows(link, f"SHOW INDEX FROM {table} WHERE Comment = 'disabled'"):
+        yield f"ALTER TABLE {table} DISABLE KEYS"
+
+
+def pack(folder, file):
     def without_owner(member):
         return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
-    with tarfile.open(ARCHIVE, "w:xz") as archive:
+    with tarfile.open(file, "w:xz") as archive:
         for each in sorted(folder.iterdir()):
             archive.add(each, each.name, filter=without_owner)
-
-
-def unpack(folder):
-    shutil.unpack_archive(ARCHIVE, folder, filter="data")
-    return folder
 
 
 def restore(map_, saved, engine):
     """Whatever the database held before, it is then as the release left it."""
     shutil.copytree(saved, map_.folder, dirs_exist_ok=True)
-    _replace_in_json(map_.folder, _FOLDER, str(map_.folder))
-    schema = (saved.parent / f"{engine}.sql").read_text().split(_END)
-    with _connect(map_) as link:
-        _rows(link, f"CREATE DATABASE IF NOT EXISTS {map_.target.database} CHARACTER SET binary")
+    replace_in_json(map_.folder, FOLDER, str(map_.folder))
+    own = saved / "schema.sql"
+    schema = (own if own.exists() else saved.parent / f"{engine}.sql").read_text().split(_END)
+    with connect(map_) as link:
+        rows(link, f"CREATE DATABASE IF NOT EXISTS {map_.target.database} CHARACTER SET binary")
         link.select_db(map_.target.database)
-        _rows(link, "SET sql_mode = 'STRICT_ALL_TABLES'")
+        rows(link, "SET sql_mode = 'STRICT_ALL_TABLES'")
+        for trigger, *_ in rows(link, "SHOW TRIGGERS"):
+            rows(link, f"DROP TRIGGER {trigger}")
         for drop, definition in _definitions(link, map_.target.database).items():
             # Emptying is far quicker than creating partitions again.
             if definition in schema and "PARTITION BY" in definition and "DROP TABLE" in drop:
                 schema.remove(definition)
-                _rows(link, drop.replace("DROP TABLE", "DELETE FROM"))
+                rows(link, drop.replace("DROP TABLE", "DELETE FROM"))
             else:
-                _rows(link, drop)
-        _rows(link, "SET @state = %s", (map_.folder / "state.json").read_text())
+                rows(link, drop)
+        rows(link, "SET @state = %s", (map_.folder / "state.json").read_text())
         for statement in (*schema, *(map_.folder / "rows.sql").read_text().split(_END)):
-            _rows(link, statement)
+            rows(link, statement)
+        if (pieces := map_.folder / "pieces").exists():
+            scratch = str(shutil.move(pieces, scratch_of(map_)))
+            rows(
+                link, "UPDATE ingest_pieces SET result = REPLACE(result, '@SCRATCH@', %s)", scratch
+            )
 
 
-def _replace_in_json(folder, old, new):
+def replace_in_json(folder, old, new):
     for file in folder.rglob("*.json"):
         file.write_bytes(file.read_bytes().replace(os.fsencode(old), os.fsencode(new)))

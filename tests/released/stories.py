@@ -1,10 +1,11 @@
 """How each stored map came about, and the map that its last command must end on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count, islice
 
+from tests.released import FIRST_RELEASE, LAST_RELEASE
 from tests.support.logs import FOLDER, PAST, SOON, Model, ca, cert, sha
 
 # All in two shards, which keeps a run short.
@@ -25,6 +26,20 @@ UNIT = "mapserver.service"
 
 WHOLE = Model().run(FIRST, SECOND, THIRD)
 OVERWRITTEN = Model().run(FIRST).run(SECOND, THIRD, overwrite=True)
+# The first row with ISSUER ends in a root that expires long before the leaves.
+CROSS_SIGNED = ca("Cross-signed", expiry=SOON, shards=2)
+BELOW_AN_EXPIRING_ROOT = [
+    [(LEAVES[0], ISSUER, CROSS_SIGNED), (cert(NAMES[5], expiry=SOON, shards=2), NEW, ROOT)],
+    [(LEAVES[1], ISSUER, ROOT), (LEAVES[2], NEW, ROOT)],
+]
+SPELLINGS = (
+    "Login.MySite.org",
+    "*.Wild.example",
+    "WWW.shop.example",
+    "www.a.example",
+    "dot.example.",
+)
+ODDLY_SPELT = [[(cert(name, shards=2), ISSUER, ROOT) for name in SPELLINGS]]
 PRUNED = Model().run(FIRST, SECOND, THIRD).prune(CUT)
 
 
@@ -47,6 +62,12 @@ def run_from_store(**options):
 
 def prune(map_):
     return map_.prune(as_of=CUT, db_workers=1)
+
+
+def prune_and_run(map_):
+    """The releases' prunes took live certificates, and only their bundles bring those back."""
+    prune(map_)
+    return run(as_of=CUT)(map_)
 
 
 def repair(map_):
@@ -76,6 +97,9 @@ class Story:
     left: str = ""  # the state's keys that this leaves set
     model: Model = WHOLE
     engine: str = "innodb"
+    phase: str = "idle"  # of the journal, at the kill. The first release had no phases
+    has_pieces: bool = False
+    bundles: Sequence = (FIRST, SECOND, THIRD)
 
 
 BEGUN = (run(limit_bundles=1),)
@@ -84,7 +108,7 @@ OVERWRITE = run(on_duplicate="overwrite", wave_bundles=1)
 INTENT = "REPLACE INTO ingest_state tasks.stage:50 flows.wave"
 IN_LOAD, AT_ROOT, AFTER_ROOT = ("COMMIT tasks.load", 3), ("INSERT INTO root", 1), ("DELETE tree", 1)
 
-STORIES = {
+OF_THE_FIRST = {
     "finished": Story((run(), run_flawed), run()),
     "begun": Story(BEGUN, run()),
     "copied": Story((run_from_store(until="copy"),), run_from_store()),
@@ -103,13 +127,82 @@ STORIES = {
     "killed-between-waves": Story((), run(as_of=None, wave_bundles=1), (INTENT, 2), "job"),
     "killed-between-overwriting-waves": Story(BEGUN, OVERWRITE, (INTENT, 2), "job", OVERWRITTEN),
     "killed-in-overwriting-load": Story(BEGUN, OVERWRITE, IN_LOAD, "job wave", OVERWRITTEN),
-    "killed-in-prune": Story((run(),), prune, ("DELETE FROM certs", 2), "prune_cut", PRUNED),
+    "killed-in-prune": Story(
+        (run(),), prune_and_run, ("DELETE FROM certs", 2), "prune_cut", PRUNED
+    ),
     "killed-in-tree-of-prune": Story(
-        (run(),), prune, AT_ROOT, "prune_cut adding_tree_rows", PRUNED
+        (run(),), prune_and_run, AT_ROOT, "prune_cut adding_tree_rows", PRUNED
     ),
     "killed-in-repair": Story((run(), damage), repair, AT_ROOT, "repairing rebuild_tree"),
     "myisam": Story(BEGUN, run(), left="myisam_certs", engine="myisam"),
     "myisam-killed-in-load": Story(
         BEGUN, run(), IN_LOAD, "wave myisam_server_start", engine="myisam"
     ),
+}
+
+CHANGING, ADDING = "changing tables", "adding tree rows"
+SWITCHING, COMMITTED = "switching", "committed"
+BY_SQL, BY_IMPORT = run(load="sql"), run(load="import")
+NEW_PIECE, NEW_ROOT = "INSERT INTO ingest_pieces", ("INSERT INTO root", 1)
+NEW_STATE = "INSERT INTO ingest_state stages.intent"
+BACKED_UP = "linked"
+
+
+def killed_in(phase, place, command=BY_SQL, before=BEGUN, **more):
+    return Story(before, command, place, phase=phase, **more)
+
+
+def oddly_spelt(**options):
+    model = Model().run(*ODDLY_SPELT)
+    return Story((run(**options),), run(), model=model, bundles=ODDLY_SPELT)
+
+
+OF_THE_LAST = {
+    "finished": Story((run(), run_flawed), run()),
+    "begun": Story(BEGUN, run()),
+    "copied": Story((run_from_store(until="copy"),), run_from_store()),
+    "until-load": Story((*BEGUN, run(until="load")), smt, left="dirty_is_ours"),
+    "unlinked": oddly_spelt(),
+    "linked": oddly_spelt(link_looked_up=True),
+    "robbed": Story(
+        (run(), prune),
+        run(as_of=CUT),
+        model=Model().run(*BELOW_AN_EXPIRING_ROOT).prune(CUT),
+        bundles=BELOW_AN_EXPIRING_ROOT,
+    ),
+    "killed-in-load": killed_in(CHANGING, ("COMMIT stages.", 3), run_from_store()),
+    "killed-in-tree": killed_in(ADDING, ("COMMIT stages.", 2)),
+    "killed-in-commit": killed_in(
+        SWITCHING, NEW_ROOT, run(map_server_unit=UNIT), left="stopped_unit"
+    ),
+    "killed-after-commit": killed_in(COMMITTED, ("stages.commit", 1)),
+    "killed-between-waves": killed_in(
+        "idle", (NEW_STATE, 3), run(as_of=None, wave_bundles=1), (), left="requests last_wave"
+    ),
+    "killed-in-prune": killed_in(CHANGING, ("stages.coalesce", 1), prune, (run(),), model=PRUNED),
+    "killed-after-commit-of-prune": killed_in(
+        COMMITTED, ("stages.prune", 1), prune_and_run, (run(),), model=PRUNED, left="cut"
+    ),
+    "killed-in-repair": killed_in(SWITCHING, NEW_ROOT, repair, (run(), damage)),
+    "pieces-in-load": killed_in(CHANGING, (NEW_PIECE, 2), has_pieces=True),
+    "pieces-in-tree": killed_in(ADDING, (NEW_PIECE, 2), has_pieces=True),
+    "pieces-in-import": killed_in(
+        CHANGING, ("ALTER TABLE ingest_import_domain_certs", 2), BY_IMPORT, has_pieces=True
+    ),
+    "pieces-in-imported-tree": killed_in(
+        CHANGING, ("ALTER TABLE domain_certs", 2), BY_IMPORT, has_pieces=True
+    ),
+    "killed-in-commit-of-import": killed_in(SWITCHING, ("RENAME TABLE", 1), BY_IMPORT),
+    "myisam": Story(BEGUN, run(), left="myisam_certs", engine="myisam"),
+    "myisam-killed-in-load": killed_in(
+        CHANGING, ("LOAD DATA", 3), left="myisam_server_start", engine="myisam"
+    ),
+    "myisam-killed-in-commit": killed_in(SWITCHING, NEW_ROOT, engine="myisam"),
+}
+
+OF_RELEASE = {FIRST_RELEASE: OF_THE_FIRST, LAST_RELEASE: OF_THE_LAST}
+STORIES = {
+    f"{release}/{name}": story
+    for release, stories in OF_RELEASE.items()
+    for name, story in stories.items()
 }

@@ -1,4 +1,4 @@
-"""The release's copies, run records, disk figures, storage tokens and marks."""
+"""The releases' files: copies, records, fetch state, audits, alerts, storage tokens and marks."""
 
 import json
 import shutil
@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 from common.errors import Refused
+from ctlog.store import Store, proof_status
+from flows.settings import load_settings
+from health.alerts import QUIET_FOR, tell
 from report import views
 from report.store import load_runs
 from storage.copying import check_copies, missing_copies
@@ -16,10 +19,19 @@ from storage.prepare.marks import stack_id_in
 from storage.prepare.persistence import recorded_stacks
 from storage.prepare.tokens import check_token
 from storage.source import list_logs
-from tests.released import RECORDED
+from tests.released import FIRST_RELEASE, LAST_RELEASE, RECORDED, RELEASES
+from tests.released.stories import CLOCK
 from tests.released.tokens import plans
+from tests.support.fetching import lab  # noqa: F401
+from tests.support.receiver import receiving
 
-STORAGE = json.loads((RECORDED / "storage.json").read_text())
+STORAGE = json.loads((RECORDED / FIRST_RELEASE / "storage.json").read_text())
+
+
+@pytest.fixture
+def files(tmp_path):
+    shutil.unpack_archive(RECORDED / LAST_RELEASE / "files.tar.xz", tmp_path, filter="data")
+    return tmp_path
 
 
 def holds(found, stored):
@@ -31,8 +43,9 @@ def holds(found, stored):
     return found == stored
 
 
-def test_copies_count_and_their_checksums_still_find_damage(saved, tmp_path):
-    folder = shutil.copytree(saved / "copied", tmp_path / "copied")
+@pytest.mark.parametrize("release", RELEASES)
+def test_copies_count_and_their_checksums_still_find_damage(saved, release, tmp_path):
+    folder = shutil.copytree(saved / release / "copied", tmp_path / "copied")
     store, [log] = folder / "store", list_logs(str(folder / "source"))
     assert len(log.bundles) == 3
     assert not missing_copies(log, log.bundles, store) and not list(check_copies(store))
@@ -44,9 +57,9 @@ def test_copies_count_and_their_checksums_still_find_damage(saved, tmp_path):
 
 def test_run_records_open_whole_and_can_be_shown(saved):
     statuses = set()
-    for folder in saved.glob("*/data/runs"):
+    for folder in saved.glob("*/*/data/runs"):
         records = {record.id: record for record in load_runs(folder, pytest.fail)}
-        for file in folder.iterdir():
+        for file in folder.glob("*.json"):
             stored = json.loads(file.read_text())
             record = records[stored["id"]]
             assert holds(record.model_dump(mode="json"), stored), file
@@ -57,9 +70,38 @@ def test_run_records_open_whole_and_can_be_shown(saved):
 
 
 def test_disk_figures_open_whole(saved):
-    [file] = (saved / "copied" / "data" / "io").iterdir()
+    [file] = (saved / FIRST_RELEASE / "copied" / "data" / "io").iterdir()
     result = IoResult.model_validate_json(file.read_text())
     assert holds(result.model_dump(mode="json"), json.loads(file.read_text()))
+
+
+def test_a_fetch_goes_on_from_the_stored_head_and_grows_the_stored_bundle(files, lab):  # noqa: F811
+    log, lab.source = lab.log("sunlight"), files / "fetched"
+    before = proof_status(lab.source / log.folder)
+    assert (before["head"]["size"], before["proved_ranges"]) == (100, [(0, 9)])
+    result = lab.fetch(log, last=19)
+    assert (result.ranges, lab.names(log)) == ([(10, 19)], ["0-19.gz"])
+    assert [head.size for head in Store(lab.source / log.folder).state.earlier] == [100]
+
+
+def test_an_audits_result_still_counts(files):
+    [folder] = (files / "audited").iterdir()
+    assert proof_status(folder)["proved_ranges"] == [(0, 9)]
+    (folder / "proofs" / "audited.json").unlink()
+    assert proof_status(folder)["proved_ranges"] == []
+
+
+def test_a_fetchs_record_opens(files):
+    [record] = load_runs(files / "data" / "fetches", pytest.fail)
+    assert (record.command, record.status) == ("fetch", "done")
+
+
+def test_a_problem_that_was_told_is_not_told_again(files, monkeypatch):
+    with receiving(monkeypatch) as receiver:
+        settings = load_settings({"data_dir": files / "data", "notify": receiver.url})
+        tell(settings, {"stale": "The map is stale."}, CLOCK.timestamp() + 1)
+        tell(settings, {}, CLOCK.timestamp() + 2 * QUIET_FOR)
+    assert [each["message"] for each in receiver.messages] == ["The problems are over."]
 
 
 @pytest.mark.parametrize("name", STORAGE["tokens"])

@@ -1,4 +1,4 @@
-"""Nothing that the release offered goes or changes. Additions are fine."""
+"""Nothing that a release offered goes or changes. Additions are fine."""
 
 import signal
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from flows.settings import load_settings
-from tests.released import RECORDED, interface, outputs
+from tests.released import LAST_RELEASE, RECORDED, RELEASES, interface, outputs
 from tests.support.maps import PROGRAM
 
 SETTINGS = {
@@ -32,15 +32,21 @@ SETTINGS = {
     "dask": "tcp://host:8786",
     "buffer_pool": "4G",
     "unsafe_no_doublewrite": True,
+    "mysql_folder": "/mysql",
+    "load": "sql",
+    "fetch": "xenon2027h1",
+    "log_list": "/list.json",
+    "contact": "ops@example.org",
+    "fetch_connections": 3,
+    "notify": "json://host/path",
+    "stale_after": "2h",
+    "metrics_file": "/ingest.prom",
 }
 
 
-def recorded(name):
-    return (RECORDED / name).read_text().splitlines()
-
-
 def missing(name, found):
-    return sorted(set(recorded(name)) - set(found))
+    recorded = (RECORDED / release / name for release in RELEASES)
+    return sorted({line for file in recorded for line in file.read_text().splitlines()} - {*found})
 
 
 def test_commands_flags_settings_and_deployments():
@@ -63,12 +69,12 @@ def test_settings_are_read_from_variables_and_from_the_file(monkeypatch):
 
 @pytest.mark.slow
 def test_json_keys_and_exit_statuses(released_map):
-    assert missing("outputs.txt", outputs.facts(released_map("finished"))) == []
+    assert missing("outputs.txt", outputs.facts(released_map(f"{LAST_RELEASE}/finished"))) == []
 
 
 def test_interrupted_command_exits_with_130(released_map):
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    environment = released_map("finished").environment()
+    environment = released_map(f"{LAST_RELEASE}/finished").environment()
     with subprocess.Popen([*PROGRAM, "db", "reset"], env=environment, **pipes) as asking:
         while asking.stderr.read(1) not in ("?", ""):
             pass
