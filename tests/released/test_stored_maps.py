@@ -69,7 +69,8 @@ def test_same_command_ends_on_the_exact_map(released_map, name):
 def test_another_command_finishes_the_open_work(released_map, name):
     map_, story = released_map(name), STORIES[name]
     map_.smt()
-    assert map_.problems() == {}
+    # The bundles that a release's prune has robbed wait for the next run.
+    assert map_.problems().keys() <= ({"distrusted_bundle"} if "prune" in name else set())
     story.command(map_)
     assert_finished(map_, story.model, story.bundles)
     assert map_.problems() == {}
