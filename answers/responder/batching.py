@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 _MOST_KEYS = 256
 # A query that takes longer probably waits for the disk, so the next one starts beside it.
-_SECONDS_ALONE = 0.003
+_SECONDS_ALONE = 0.01
 
 
 class _Batch(Generic[T]):

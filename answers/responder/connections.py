@@ -167,7 +167,7 @@ class Connection(HttpToolsProtocol):
         if len(self.headers) == MOST_HEADERS:
             self._refuse()
             raise _PastLimit
-        super().on_header(name, value)
+        self.headers.append((name.lower(), value))
 
     def on_headers_complete(self) -> None:
         if len(self.pipeline) == MOST_PIPELINED:
@@ -184,14 +184,17 @@ class Connection(HttpToolsProtocol):
         """No route reads a body. It counts towards the request's length."""
 
     def on_message_complete(self) -> None:
-        super().on_message_complete()
         self._answering, self._receiving = self._answering + self._receiving, 0
 
     def on_response_complete(self) -> None:
+        was_counted = self._kept or self._answering > _UNCOUNTED // _COPIES
         if not self.pipeline:
             self._answering = 0
-        self.hold(0)
-        super().on_response_complete()
+        if was_counted:
+            self.hold(0)
+        # Else uvicorn would only set its timer for idle connections, and the crowd sees to those.
+        if self.pipeline or self.flow.read_paused:
+            super().on_response_complete()
 
     def pause_writing(self) -> None:
         super().pause_writing()

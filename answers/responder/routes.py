@@ -67,8 +67,7 @@ class Routes:
         except (asyncio.CancelledError, Unprovable, RuntimeError):
             connection.abort()
         finally:
-            if connection.task is asyncio.current_task():
-                connection.task = None
+            connection.task = None  # the next request's task has not begun yet
 
     async def _health(self, request: Request) -> Reply:
         head = await self._heads.read()
