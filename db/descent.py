@@ -29,6 +29,7 @@ def join_certs(id_: str, name: str = "certs") -> str:
 
 def parents_in(db: Database, keys: KeyRange) -> list[bytes]:
     where = f"{between('cert_id', *keys)} AND LENGTH(parent_id) = {ID_SIZE}"
+    where += " AND cert_id NOT IN (SELECT cert_id FROM ingest_leaving)"
     return [id_ for (id_,) in db.rows(f"SELECT DISTINCT parent_id FROM certs WHERE {where}")]
 
 
@@ -86,8 +87,9 @@ def dirty_affected_domains(db: Database, shard: int) -> None:
         low = high
 
 
-def affected_in(db: Database, keys: KeyRange) -> list[bytes]:
-    ids = tables.ingest_affected.c.cert_id
+def listed_in(db: Database, table: str, keys: KeyRange) -> list[bytes]:
+    """The certificates of this range in `ingest_affected` or `ingest_leaving`."""
+    ids = getattr(tables, table).c.cert_id
     within = select(ids).where(ids >= keys[0], ids < keys[1])
     return [id_ for (id_,) in db.rows(within.order_by(ids))]
 

@@ -136,7 +136,7 @@ class OpenRequest(_Frozen):
 class MapState(_Frozen):
     phase: Phase = Phase.IDLE
     intent: Annotated[Intent, Field(discriminator="kind")] | None = None
-    keeps_aside: bool = False  # the intent leaves the stored root's payloads alone until the switch
+    keeps_aside: bool = False  # the stored root stays whole until the switch, and fit for the unit
     next_root: str | None = None  # while switching
     cut: datetime | None = None  # of a prune whose certificates, in `ingest_affected`, go at last
     removed_policy: str | None = None  # its row goes at last too

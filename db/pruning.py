@@ -103,12 +103,16 @@ def linked_expiries(db: Database, ids: list[bytes]) -> list[datetime]:
 
 
 def doomed_links(db: Database, keys: KeyRange, cut: datetime | None) -> list[tuple[bytes, bytes]]:
-    """The links to certificates that are not stored, or that expired before the cut."""
+    """The links to certificates that are not stored, or that expired before the cut.
+
+    With no cut, those to the certificates that a removal has listed.
+    """
+    listed = "link.cert_id IN (SELECT cert_id FROM ingest_leaving)"
     rows = db.rows(
         "SELECT link.domain_id, link.cert_id FROM domain_certs AS link FORCE INDEX (PRIMARY) "
         f"LEFT JOIN {join_certs('link.cert_id')} WHERE {between('domain_id', *keys, 'link')} "
-        "AND (certs.cert_id IS NULL OR certs.expiration < %s)",
-        cut,
+        f"AND (certs.cert_id IS NULL OR {'certs.expiration < %s' if cut else listed})",
+        *([cut] if cut else []),
     )
     return [(domain, cert) for domain, cert in rows]
 

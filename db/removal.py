@@ -10,6 +10,7 @@ from db import coverage, ledger
 from db.connection import Database, Row
 from db.descent import KeyRange
 from db.keys import between, bounds, in_chunks
+from db.loader import load
 from db.schema import tables
 
 _CERTS_AT_ONCE = 20_000
@@ -27,6 +28,10 @@ def stored_pages(db: Database, keys: KeyRange) -> Iterator[Sequence[Row]]:
     ):
         yield rows
         low = rows[-1][0] + b"\0"
+
+
+def list_as_leaving(db: Database, ids: Sequence[bytes]) -> None:
+    load(db, "ingest_leaving", {"cert_id": ids})
 
 
 def issuers_in(db: Database, keys: KeyRange) -> list[bytes]:

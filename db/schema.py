@@ -158,6 +158,7 @@ def own_tables() -> list[Table]:
         _optional("payload", LONGBLOB),
     )
     _plain(metadata, "ingest_watched", _column("cert_id", _ID, primary_key=True))
+    _plain(metadata, "ingest_leaving", _column("cert_id", _ID, primary_key=True))
     _plain(metadata, "ingest_affected", _column("cert_id", _ID, primary_key=True))
     _plain(
         metadata,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from time import monotonic
 
 from db import aside, domains, ledger, myisam, policies, tree
 from db.connection import Database
@@ -11,6 +12,7 @@ from stages import pieces
 from stages.job import advance
 from stages.map_server import MapServer
 from stages.parse import ParsedWave
+from stages.prune import delete_listed_certs
 from stages.stage import Stage
 from stages.way import Way
 
@@ -80,7 +82,7 @@ def _myisam_certs(db: Database) -> int:
 
 def tidy(stage: Stage, journal: Journal, server: MapServer, way: Way) -> None:
     """Delete what only the old root needed."""
-    db = stage.db
+    db, switched_at = stage.db, monotonic()
     if journal.state.phase == Phase.IDLE:
         return
     db.make_durable()  # a run that was killed may have left its commit in memory
@@ -93,11 +95,13 @@ def tidy(stage: Stage, journal: Journal, server: MapServer, way: Way) -> None:
     if has_rows(db, "dirty"):
         stage.each_shard(domains.forget_claimed, shards=shards_with_rows(db, "dirty"))
     if journal.state.cut and has_rows(db, "ingest_affected"):
-        db.commit()
-        server.let_clients_fetch()
+        server.let_clients_fetch(db, switched_at)
         way.delete_pruned(stage)
+    if has_rows(db, "ingest_leaving"):
+        server.let_clients_fetch(db, switched_at)
+        delete_listed_certs(stage, "ingest_leaving")
     if policy := journal.state.removed_policy:
-        server.let_clients_fetch()
+        server.let_clients_fetch(db, switched_at)
         policies.delete_unlinked(db, bytes.fromhex(policy))
     journal.end(has_rows(db, "dirty", "NOT coalesced"), _myisam_certs(db))
 

@@ -55,7 +55,10 @@ def notice_myisam_crash(journal: Journal) -> None:
         notice_crash(journal)
 
 
-def record_intent(journal: Journal, intent: Intent, keeps_aside: bool = True) -> None:
+def record_intent(
+    journal: Journal, intent: Intent, keeps_aside: bool = True, can_wait_aside: bool = True
+) -> None:
+    """Payloads wait aside whenever they can: a responder answers also while the unit is down."""
     db, state = journal.db, journal.state
     if state.intent != intent:
         if state.intent:
@@ -63,5 +66,6 @@ def record_intent(journal: Journal, intent: Intent, keeps_aside: bool = True) ->
             aside.discard(db)
         empty(db, "ingest_affected")
         journal.begin(intent, keeps_aside, has_rows(db, "certs"))
-    if journal.state.keeps_aside and state.root:  # without a root, no payload is served
+    # Without a root, no payload is served.
+    if (journal.state.keeps_aside or can_wait_aside) and state.root:
         aside.make_room_for_changes(db)

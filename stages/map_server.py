@@ -13,6 +13,7 @@ from db.journal import Journal, MapState, Phase
 from db.keys import has_rows
 from db.map_server import enable_redo_log, forget_starts, last_start
 from db.pruning import expired_share
+from db.responding import has_responder
 from report.outage import Outage
 from report.record import RunRecord
 from stages.map_server_signs import WAYS_OUT, first_sign
@@ -132,11 +133,12 @@ class MapServer:
         except Refused as denied:  # work has begun, and giving it up would not turn the log on
             self.note(str(denied))
 
-    def let_clients_fetch(self) -> None:
+    def let_clients_fetch(self, db: Database, switched_at: float) -> None:
         """Wait before certificates go that proofs of the old root have named."""
-        if self.is_active:
-            waited = monotonic() - self._started_at if self._started_at else 0
-            sleep(max(0, GRACE_SECONDS - waited))
+        db.commit()
+        if self.is_active or has_responder(db):
+            since = max(switched_at, self._started_at or 0)
+            sleep(max(0, since + GRACE_SECONDS - monotonic()))
 
     def _launch(self, db: Database, unit: str) -> None:
         self.say(f"Starting {unit}.")

@@ -6,7 +6,7 @@ from common.text import count_text
 from db import ledger, myisam
 from db.connection import Database
 from db.journal import Journal, Prune
-from db.keys import count_rows
+from db.keys import count_rows, has_rows
 from stages import pieces
 from stages.stage import Stage
 
@@ -56,7 +56,8 @@ def end_repair(journal: Journal, problems: Iterable[str], note: Callable[[str], 
 
 def _lost_certs(journal: Journal) -> bool:
     pruning = isinstance(journal.state.intent, Prune) or journal.state.cut
-    return not pruning and count_rows(journal.db, "certs") < journal.state.myisam_certs
+    is_deleting = pruning or (not journal.state.intent and has_rows(journal.db, "ingest_leaving"))
+    return not is_deleting and count_rows(journal.db, "certs") < journal.state.myisam_certs
 
 
 def _read_all_again(db: Database, note: Callable[[str], None]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from common.text import printable, size_text
 from db import myisam, updates
 from db.connection import Database
-from db.journal import Intent, Journal, Repair, Wave
+from db.journal import Intent, Journal, Wave
 from db.keys import has_rows
 from db.server.process import data_folder
 from db.setup import table_sizes
@@ -81,9 +81,7 @@ def _keep_down_if_unfit(journal: Journal, server: MapServer) -> None:
 def reason_to_stop(
     db: Database, intent: Intent, keep_free: int, mysql_folder: Path | None
 ) -> str | None:
-    """Why this change cannot be made while the map server answers."""
-    if isinstance(intent, Repair) and intent.removes:
-        return "a removal deletes certificates that the old root names."
+    """Why this change must write over the payloads that clients are given."""
     if isinstance(intent, Wave) and intent.until:
         return "--until leaves the tree behind the tables."
     if isinstance(intent, Wave):

@@ -40,17 +40,15 @@ def unlink_doomed(stage: Stage, cut: datetime | None) -> None:
     scan(stage, "domain_certs", _unlink, cut)
 
 
-def delete_pruned(stage: Stage) -> int:
-    """After the switch, when no proof names the listed certificates any more."""
-    deleted = sum(scan(stage, "certs", _delete_affected, not myisam_tables(stage.db)))
-    empty(stage.db, "ingest_affected")
-    return deleted
+def delete_listed_certs(stage: Stage, table: str) -> None:
+    """After the switch, when no proof names the certificates in this table any more."""
+    scan(stage, "certs", _delete_listed, table, not myisam_tables(stage.db))
+    empty(stage.db, table)
 
 
-def _delete_affected(db: Database, keys: KeyRange, counts: bool) -> int:
-    deleted = delete(db, "certs", "cert_id", descent.affected_in(db, keys))
+def _delete_listed(db: Database, keys: KeyRange, table: str, counts: bool) -> None:
+    deleted = delete(db, "certs", "cert_id", descent.listed_in(db, table, keys))
     census.add(db, -deleted * counts)
-    return deleted
 
 
 def _unlink(db: Database, keys: KeyRange, cut: datetime | None) -> None:

@@ -1,7 +1,8 @@
 """Removal: a log leaves the map, which keeps only what the other logs' bundles hold.
 
 The map does not know where a certificate came from, so those bundles are read again. This
-settles the certificates and the ledger. A repair then derives all else from them.
+settles the certificates and the ledger. A repair then derives all else from them. Proofs of the
+old root name the certificates that go, so those are only listed, and deleted after the switch.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,8 +21,7 @@ from db import census, checks, descent, ledger, removal
 from db.certs import parent_or_none
 from db.connection import Database
 from db.journal import Journal, Removal
-from db.keys import count_rows, delete, empty
-from db.myisam import myisam_tables
+from db.keys import count_rows, empty
 from db.setup import estimated_rows
 from stages.job import advance
 from stages.parts import Part
@@ -132,17 +132,16 @@ def _count_others(db: Database, part: Part, runs: Sequence[SortedRun]) -> int:
 
 @dataclass
 class _Kept:
-    deleted: int = 0
+    leaving: int = 0
     absent: int = 0  # of the bundles' certificates
     issuers: list[bytes] = field(default_factory=list)
 
 
 def _keep_only(stage: Stage, read: Reread) -> None:
-    db, counts = stage.db, not myisam_tables(stage.db)
-    empty(db, "ingest_affected")  # an earlier try may have left some
+    db = stage.db
+    empty(db, "ingest_leaving")  # an earlier try may have left some
     stage.meter.expect(estimated_rows(db, "certs"))
-    parts = stage.each_part(_keep_part, read.certificates, counts, shards=range(SHARDS))
-    deleted = sum(each.deleted for each in parts)
+    parts = stage.each_part(_keep_part, read.certificates, shards=range(SHARDS))
 
     # An issuer has links only if some log has it as an entry of its own.
     issuers = sorted(id_ for each in parts for id_ in each.issuers)
@@ -154,10 +153,10 @@ def _keep_only(stage: Stage, read: Reread) -> None:
         read.is_everything = True
         check_rows(stage, read, Checked(), repair=True)
     unlink_doomed(stage, None)
-    stage.meter.record.rows = deleted
+    stage.meter.record.rows = sum(each.leaving for each in parts)
 
 
-def _keep_part(db: Database, part: Part, runs: Sequence[SortedRun], counts: bool) -> _Kept:
+def _keep_part(db: Database, part: Part, runs: Sequence[SortedRun]) -> _Kept:
     """Each certificate that stays gets the parent of its first appearance."""
     kept = _Kept()
     for piece in part.merge(runs, CERTIFICATE, with_blobs=False):
@@ -167,9 +166,8 @@ def _keep_part(db: Database, part: Part, runs: Sequence[SortedRun], counts: bool
         for rows in removal.stored_pages(db, keys):
             ids = id_array(row[0] for row in rows)
             stays = among(ids, wanted)
-            deleted = delete(db, "certs", "cert_id", id_list(ids[~stays]))
-            census.add(db, -deleted * counts)
-            kept.deleted += deleted
+            removal.list_as_leaving(db, id_list(ids[~stays]))
+            kept.leaving += int((~stays).sum())
             parents = firsts["parent"][np.searchsorted(wanted, ids[stays])]
             differs = parents != id_array(parent_or_none(row[1]) for row in rows)[stays]
             changed = id_list(ids[stays][differs]), id_list(parents[differs])

@@ -57,7 +57,7 @@ class BySql:
         return tree.update_tree(stage, journal, leaves.runs)
 
     def delete_pruned(self, stage: Stage) -> None:
-        prune.delete_pruned(stage)
+        prune.delete_listed_certs(stage, "ingest_affected")
 
 
 class ByImport:

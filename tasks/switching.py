@@ -22,7 +22,8 @@ def record_intent(run: Run, intent: Intent, parsed: ParsedWave | None) -> None:
         room = int(run.settings.keep_free), run.settings.mysql_folder
         if reason := reason_to_stop(run.db, intent, *room):
             run.map_server.keep_down(run.journal, reason)
-        stages.intent.record_intent(run.journal, intent, not run.map_server.stays_down)
+        is_served = not run.map_server.stays_down
+        stages.intent.record_intent(run.journal, intent, is_served, can_wait_aside=not reason)
 
 
 @task("stop map server")

@@ -101,7 +101,7 @@ def _delete_affected(db: Database, shard: int, rows: int, folders: Folders) -> N
     witness = b""
     with folders.staging(db, "certs", shard, merge=True) as table:
         for keys in key_ranges(shard, rows):
-            if ids := descent.affected_in(db, keys):
+            if ids := descent.listed_in(db, "ingest_affected", keys):
                 table.add({"cert_id": id_column(id_array(ids))}, delete=np.ones(len(ids), bool))
                 witness = witness or ids[0]
             db.commit()

@@ -99,9 +99,9 @@ class Clients:
 
             return write
 
-        def let_clients_fetch(server, wait=MapServer.let_clients_fetch):
+        def let_clients_fetch(server, *arguments, wait=MapServer.let_clients_fetch):
             self.ask()
-            wait(server)
+            wait(server, *arguments)
             self._owed.clear()
 
         with (

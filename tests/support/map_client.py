@@ -36,6 +36,7 @@ class MapClient:
             if tls
             else HTTPConnection(address, timeout=60)
         )
+        self.lookups, self.errors = 0, []
         self.roots = []  # each that differs from the one before
 
     def close(self):
@@ -89,11 +90,12 @@ class MapClient:
         """Gives the ids of all that it has fetched."""
         ids = {id_ for ids in self.prove(name).values() for id_ in ids}
         self.fetch(ids)
+        self.lookups += 1
         return ids
 
     @contextmanager
     def asking_without_pause(self, names):
-        ended, errors = threading.Event(), []
+        ended, errors = threading.Event(), self.errors
 
         def ask():
             try:
