@@ -3,9 +3,11 @@
 import json
 import shlex
 import subprocess
+from unittest.mock import ANY
 
 from tests.released.stories import CUT, LEAVES, NAMES, damage
 from tests.storage.prepare.examples import make_images
+from tests.support.commands import ingest
 from tests.support.live_logs import LiveLog
 from tests.support.logs import cert
 from tests.support.maps import PROGRAM
@@ -33,7 +35,7 @@ COMMANDS = [
     damage,
     "verify",
     "verify --repair",
-    f"prune --as-of {CUT}",
+    f"prune --as-of {CUT} --yes",  # a prune at a future time now needs it
     "storage scrub --store store",
     f"storage plan {_LAYOUT}",
     f"storage status {_LAYOUT}",
@@ -62,6 +64,7 @@ COMMANDS = [
     "remove --server test2036 --source source --dry-run",
     "remove --server test2036 --source source --yes",
 ]
+REFUSED = ["run", "--server", "absent", "--source", "source"], ["db", "reset"]
 
 
 def facts(map_):
@@ -76,19 +79,22 @@ def facts(map_):
         if callable(command):
             command(map_)
             continue
-        done = subprocess.run(
-            [*PROGRAM, *shlex.split(command.format(folder=map_.folder)), "--json"],
-            cwd=map_.folder,
-            env=map_.environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            timeout=300,
-        )
-        if command.startswith("run") and done.returncode == 2:
+        status, told = _result(map_, [*shlex.split(command.format(folder=map_.folder)), "--json"])
+        if command.startswith("run") and status == 2:
             _forget_failed_runs(map_)
         subject = f"{number:02} {command.partition(' -')[0].partition(' disk0')[0]}"
-        yield f"{subject}: exits with {done.returncode}"
-        yield from sorted({f"{subject}: {key}" for key in _keys(json.loads(done.stdout), "")})
+        yield f"{subject}: exits with {status}"
+        yield from sorted({f"{subject}: {key}" for key in _keys(told, "")})
+
+
+def _result(map_, words):
+    """In this process, which is quicker. Only the real program turns a refusal into JSON."""
+    if words[:-1] not in REFUSED:
+        done = ingest(map_, *words, status=ANY)
+        return done.exit_code, done.json
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    done = subprocess.run([*PROGRAM, *words], env=map_.environment(), timeout=300, **pipes)
+    return done.returncode, json.loads(done.stdout)
 
 
 def _forget_failed_runs(map_):
