@@ -179,7 +179,9 @@ OF_THE_LAST = {
     "killed-between-waves": killed_in(
         "idle", (NEW_STATE, 3), run(as_of=None, wave_bundles=1), (), left="requests last_wave"
     ),
-    "killed-in-prune": killed_in(CHANGING, ("stages.coalesce", 1), prune, (run(),), model=PRUNED),
+    "killed-in-prune": killed_in(
+        CHANGING, ("stages.coalesce", 1), prune_and_run, (run(),), model=PRUNED
+    ),
     "killed-after-commit-of-prune": killed_in(
         COMMITTED, ("stages.prune", 1), prune_and_run, (run(),), model=PRUNED, left="cut"
     ),

@@ -69,8 +69,9 @@ def test_same_command_ends_on_the_exact_map(released_map, name):
 def test_another_command_finishes_the_open_work(released_map, name):
     map_, story = released_map(name), STORIES[name]
     map_.smt()
-    # The bundles that a release's prune has robbed wait for the next run.
-    assert map_.problems().keys() <= ({"distrusted_bundle"} if "prune" in name else set())
+    # What a release's prune has taken of live certificates waits for the next run.
+    robbed = {"distrusted_bundle", "missing_link"} if "prune" in name else set()
+    assert map_.problems().keys() <= robbed
     story.command(map_)
     assert_finished(map_, story.model, story.bundles)
     assert map_.problems() == {}
