@@ -10,11 +10,11 @@ from time import monotonic
 from typing import Any, cast
 
 from uvicorn import Config
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.server import ServerState
 
 from answers.responder.metrics import Counters
-from answers.responder.replies import PIECE_SIZE
+from answers.responder.replies import FRESH, PIECE_SIZE, Reply
 from answers.responder.tls import Tls
 
 LONGEST_REQUEST = (1 << 20) + 4096  # with its headers, as in F-PKI's server
@@ -24,6 +24,9 @@ SECONDS_FOR_A_STEP = 30  # to send a request, or to take the next piece of a rep
 _ACCEPTED_AT_ONCE = 32
 _UNCOUNTED = 8192  # bytes that every connection may hold
 _COPIES = 3  # of a request: its URL, its query and a parameter
+_USUAL_REPLY = b"%%bdate: %%b\r\n%bcontent-length: %%d\r\n\r\n%%b" % b"".join(
+    b"%b: %b\r\n" % header for header in FRESH
+)
 _TOO_LONG = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\n"
     b"content-type: text/plain; charset=utf-8\r\ncontent-length: 35\r\nconnection: close\r\n\r\n"
@@ -185,6 +188,18 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._answering, self._receiving = self._answering + self._receiving, 0
+
+    def sends_at_once(self, scope: object, reply: Reply) -> bool:
+        """Sends the usual short proof in one write. uvicorn would check our headers each time."""
+        cycle = self.cycle
+        is_usual = cycle.scope is scope and cycle.keep_alive and cycle.scope["method"] == "GET"
+        if not is_usual or reply.headers is not FRESH or self.flow.write_paused:
+            return False
+        cycle.response_started = cycle.response_complete = True
+        (_, date), body = cycle.default_headers[0], reply.body
+        self.transport.write(_USUAL_REPLY % (STATUS_LINE[reply.status], date, len(body), body))
+        self.on_response_complete()
+        return True
 
     def on_response_complete(self) -> None:
         was_counted = self._kept or self._answering > _UNCOUNTED // _COPIES

@@ -17,6 +17,7 @@ REFUSAL: Headers = (*FRESH, (b"x-content-type-options", b"nosniff"))
 
 PIECE_SIZE = 1 << 16
 _MOST_PARAMETERS = 100
+_SPECIAL = re.compile(rb"[&;%+]")
 _BAD_ESCAPE = re.compile(rb";|%(?![0-9a-fA-F]{2})")
 
 
@@ -26,6 +27,9 @@ class Request(NamedTuple):
 
     def parameter(self, name: bytes) -> bytes:
         """Its first value, or none. As in Go, a pair with a `;` or a bad escape does not count."""
+        key, _, value = self.query.partition(b"=")
+        if key == name and not _SPECIAL.search(value):  # as from a real client
+            return value
         for pair in self.query.split(b"&", _MOST_PARAMETERS)[:_MOST_PARAMETERS]:
             key, _, value = pair.partition(b"=")
             if b"%" in pair or b"+" in pair or b";" in pair:

@@ -53,16 +53,11 @@ class Routes:
         try:
             reply = await _reply_of(route, Request(scope["query_string"], connection.hold))
             self._counters.count(endpoint, reply.status, monotonic() - began)
-            size = len(reply.body) if isinstance(reply, Reply) else reply.size
-            headers = [*reply.headers, (b"content-length", b"%d" % size)]
-            if isinstance(reply, Reply) and size > _UNSPLIT:
-                connection.hold(size)
+            if isinstance(reply, Reply) and len(reply.body) > _UNSPLIT:
+                connection.hold(size := len(reply.body))
                 reply = LongReply(in_pieces(reply.body), size, reply.headers, reply.status)
-            await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-            if isinstance(reply, Reply):
-                await send({"type": "http.response.body", "body": reply.body})
-            else:
-                await _send_pieces(reply, send, wants_body=scope["method"] != "HEAD")
+            if not (isinstance(reply, Reply) and connection.sends_at_once(scope, reply)):
+                await _send(reply, send, wants_body=scope["method"] != "HEAD")
         # The client has gone, or the map has changed under a long reply.
         except (asyncio.CancelledError, Unprovable, RuntimeError):
             connection.abort()
@@ -104,7 +99,13 @@ async def _reply_of(route: Route, request: Request) -> Reply | LongReply:
         return refusal(500, b"internal error")
 
 
-async def _send_pieces(reply: LongReply, send: Send, wants_body: bool) -> None:
+async def _send(reply: Reply | LongReply, send: Send, wants_body: bool) -> None:
+    size = len(reply.body) if isinstance(reply, Reply) else reply.size
+    headers = [*reply.headers, (b"content-length", b"%d" % size)]
+    await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+    if isinstance(reply, Reply):
+        await send({"type": "http.response.body", "body": reply.body})
+        return
     async with aclosing(reply.pieces) as pieces:
         while wants_body and (piece := await anext(pieces, None)):
             await send({"type": "http.response.body", "body": piece, "more_body": True})

@@ -61,12 +61,14 @@ async def work(config: WorkerConfig, ready: socket.socket) -> None:
             timeout_graceful_shutdown=_SECONDS_TO_FINISH,
         )
     )
+    server.config.load()
     chain_of(b"example.com")  # reads the list of suffixes
     gc.freeze()
     gc.set_threshold(20_000)
     async with asyncio.TaskGroup() as tasks:
         chores = [tasks.create_task(each) for each in (heads.follow(), crowd.drop_the_late())]
         chores += [tasks.create_task(tls.follow_renewals())] if tls else []
+        await server.on_tick(0)  # makes the header with the date
         listener = socket.socket(fileno=config.listener)
         accept_from(listener, partial(Connection, crowd, server.config, server.server_state), tls)
         with ready:
