@@ -3,6 +3,7 @@
 import shutil
 
 from ctmap.tree.proof import leads_to, prove
+from db.journal import read_journal
 from db.setup import table_engines
 from db.tree import Batches, read_root
 from tests.support.faults import Fault, Killed, is_at, killed, steps_seen
@@ -39,7 +40,10 @@ def snapshot(map_):
 
 def assert_root_has_its_tree(map_):
     with map_.connect() as db:
-        root, batches = read_root(db), Batches(db)
+        root, batches, state = read_root(db), Batches(db), read_journal(db)
+        # An import's switch renames the tree before it writes the root. The map server is down.
+        if state.is_switching and "ingest_old_tree" in table_engines(db):
+            root = bytes.fromhex(state.next_root)
         for (key,) in db.rows("SELECT domain_id FROM domains"):
             assert leads_to(root, key, prove(root, key, batches))
 
