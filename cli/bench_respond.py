@@ -45,7 +45,7 @@ def respond(
 
     if against:
         benchmark.address_of(against)
-    shown, results = watcher(), []
+    shown, results = watcher(), list[benchmark.Measured]()
     plain = {"listen": "127.0.0.1:0", "tls_certificate": None, "tls_key": None}
     with (
         existing_map(settings) as db,
