@@ -152,6 +152,7 @@ class MapState(_Frozen):
 
     last_prune: datetime | None = None  # when the map was last pruned to the present
     may_be_robbed: bool = False  # a prune may have taken live certificates below expired issuers
+    prune_to_redo: datetime | None = None  # the cut of such a prune that was left open
 
     holder: str = ""  # who took the lock last
     last_wave: int = 0
@@ -189,6 +190,8 @@ class MapState(_Frozen):
             return str(self.intent)
         if self.damage == "tables":
             return str(Repair())
+        if self.prune_to_redo:
+            return str(Prune(cut=self.prune_to_redo))
         return str(TreeUpdate()) if self.damage or self.phase != Phase.IDLE else None
 
 
@@ -306,6 +309,9 @@ class Journal:
     def mark_robbery_noted(self) -> None:
         """The ledger now says which bundles must be read again."""
         self._update(may_be_robbed=False)
+
+    def mark_prune_redone(self) -> None:
+        self._update(prune_to_redo=None)
 
     def mark_pruned_to_present(self, cut: datetime) -> None:
         """Whatever time the map was built as of, it follows the clock from here on."""

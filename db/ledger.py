@@ -390,10 +390,12 @@ def distrust_pruned_after(db: Database, moment: datetime) -> int:
 
 
 def has_chosen_as_of(db: Database) -> bool:
-    """Whether some bundle's as-of time is a bare date, or far from the time of its run."""
+    """Whether some as-of time is a bare date, or far from the first commit that used it."""
     c = _BUNDLES.c
-    is_far = ~c.as_of.between(c.ingested_at - text("INTERVAL 1 DAY"), c.ingested_at)
-    return bool(db.rows(select(1).where(is_far | (c.as_of == func.date(c.as_of))).limit(1)))
+    first = func.min(c.ingested_at)
+    is_far = ~c.as_of.between(first - text("INTERVAL 1 DAY"), first)
+    chosen = select(c.as_of).group_by(c.as_of).having(is_far | (c.as_of == func.date(c.as_of)))
+    return bool(db.rows(chosen.limit(1)))
 
 
 def earliest_as_of(db: Database) -> datetime | None:

@@ -13,7 +13,9 @@ def upgraded(document: dict[str, Any], version: int) -> dict[str, Any]:
     if version < 2:
         document = _from_flags(document)
     if version < 3:  # false was the default for sole_writer, and so shows no choice
+        intent = document.get("intent") or {}
         document = document | {
+            "prune_to_redo": intent.get("cut") or document.get("cut"),
             "sole_writer": document.get("sole_writer") or None,
             "may_be_robbed": True,
         }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import func, select
 
@@ -122,12 +122,14 @@ def distrust_robbed_bundles(db: Database, prune_left_stamps: bool) -> int:
 
     F-PKI's prune takes those, and so did ours in map versions 1 and 2. Gives their number.
     """
-    # An issuer that another program stored is listed without its expiration.
-    first_expiry, lost_issuers = db.rows(
-        "SELECT MIN(IFNULL(issuer.expiration, IF(certs.cert_id IS NULL, TIMESTAMP '1000-01-01 "
-        "00:00:00', NULL))), SUM(certs.cert_id IS NULL) FROM ingest_issuers AS issuer "
-        f"LEFT JOIN {join_certs('issuer.cert_id')}"
-    )[0]
+    # An issuer that another program stored is listed without its expiration, and may be gone.
+    first_expiry = db.value(
+        "SELECT MIN(COALESCE(issuer.expiration, certs.expiration, TIMESTAMP('1000-01-01'))) "
+        f"FROM ingest_issuers AS issuer LEFT JOIN {join_certs('issuer.cert_id')}"
+    )
+    if not first_expiry:
+        return 0
     if prune_left_stamps:
-        return ledger.distrust_pruned_after(db, first_expiry) if first_expiry else 0
-    return ledger.distrust_all(db) if lost_issuers else 0
+        return ledger.distrust_pruned_after(db, first_expiry)
+    latest_cut = datetime.now(UTC) + timedelta(hours=14)  # the map server passes its local time
+    return ledger.distrust_all(db) if first_expiry.replace(tzinfo=UTC) < latest_cut else 0

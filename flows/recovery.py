@@ -46,6 +46,10 @@ def finish_open_work(run: Run) -> None:
     if run.journal.state.damage == "tables":
         found = change_map(run, Repair())
         end_repair(run.journal, found.counts, run.note)
+    if cut := run.journal.state.prune_to_redo:
+        change_map(run, Repair())  # links again the live certificates that the old rule unlinked
+        change_map(run, Prune(cut=cut))
+        run.journal.mark_prune_redone()
 
 
 def coalesce_only(run: Run) -> None:

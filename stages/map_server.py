@@ -74,11 +74,12 @@ class MapServer:
 
     def check_before_work(self, db: Database, state: MapState) -> None:
         """Refuse to go on if a map server runs that this run could not restart."""
-        if unit := self.unit or state.stopped_unit:
+        unit = self.unit or state.stopped_unit
+        if unit and service.is_active(unit):
             service.check_control(unit)
         elif self.is_said_to_be_stopped:
             forget_starts(db)
-        elif sign := first_sign(db):
+        elif sign := first_sign(db, counts_starts=not unit):  # a stopped unit explains a start
             raise Refused(
                 f"F-PKI's map server seems to run on this map: {sign}. After a change of the root "
                 f"it fails every query until it is restarted. Nothing was changed. {WAYS_OUT}"

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC
+from itertools import chain
 from pathlib import Path
 
 import psutil
@@ -22,17 +23,21 @@ WAYS_OUT = (
 _PROGRAM = "mapserver"
 
 
-def first_sign(db: Database) -> str | None:
-    """Half a sentence on why a map server seems to run on this map."""
-    return next(_signs(db), None) if "root" in table_engines(db) else None
+def first_sign(db: Database, counts_starts: bool = True) -> str | None:
+    """Half a sentence on why a map server seems to run on this map. A start may be long past."""
+    signs = chain(_signs_of_life(db), _signs_of_a_start(db) if counts_starts else ())
+    return next(signs, None) if "root" in table_engines(db) else None
 
 
-def _signs(db: Database) -> Iterator[str]:
+def _signs_of_life(db: Database) -> Iterator[str]:
     for process in psutil.process_iter(["name"]):
         if process.info["name"] == _PROGRAM and _serves(process, db):
             yield f"process {process.pid} is configured for this map"
     for number in map_server.connections_of_go_programs(db):
         yield f"MySQL's connection {number} looks like its own"
+
+
+def _signs_of_a_start(db: Database) -> Iterator[str]:
     if started := map_server.last_start(db):
         noticed = time_text(started.replace(tzinfo=UTC))
         yield f"its start turned MySQL's redo log off, as seen at {noticed}"

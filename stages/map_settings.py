@@ -11,7 +11,7 @@ from db.catalog import stored_procedures
 from db.connection import Database
 from db.errors import DENIED, code_of
 from db.grants import read_grants
-from db.journal import Journal, MapState
+from db.journal import Journal, MapState, Wave
 from db.keys import empty, has_rows
 from db.migration import replace_procedure
 from db.myisam import myisam_tables
@@ -29,16 +29,24 @@ _SOLE_WRITER = (
     "refused. A scheduled pick-up fetches and prunes in their place. sole_writer = false allows "
     "them again."
 )
+_NEVER_PRUNED = (
+    "The map seems to be built as of a chosen time, so no schedule prunes it. If it should follow "
+    "the clock, run `ingest prune` once, with no as-of time."
+)
 
 
 def settle(journal: Journal, link_looked_up: bool | None, sole_writer: bool | None) -> list[str]:
     """Give the map these settings, or the defaults where it has none. Gives what to tell."""
     db, state = journal.db, journal.state
     _settle_linking(journal, link_looked_up)
-    if state.as_of_is_chosen is None:
-        journal.set_as_of_chosen(ledger.has_chosen_as_of(db))
     notes: list[str] = []
+    # An open wave's as-of time is not in the ledger yet.
+    if state.as_of_is_chosen is None and not isinstance(state.intent, Wave):
+        journal.set_as_of_chosen(ledger.has_chosen_as_of(db))
+        notes += [_NEVER_PRUNED] if journal.state.as_of_is_chosen else []
     if state.may_be_robbed:
+        if state.prune_to_redo:
+            empty(db, "ingest_affected")  # that list has live certificates
         notes += _read_robbed_bundles_again(db)
         journal.mark_robbery_noted()
     is_sole = is_sole_writer(state, sole_writer)

@@ -78,4 +78,4 @@ def check_cut(db: Database, cut: datetime, is_chosen: bool) -> None:
 def is_daily_prune_due(db: Database, state: MapState, now: datetime) -> bool:
     """Once on each day of UTC, and never for a map that was built as of a chosen time."""
     current_at = state.last_prune or ledger.earliest_as_of(db)
-    return not state.as_of_is_chosen and (not current_at or current_at.date() < now.date())
+    return state.as_of_is_chosen is False and (not current_at or current_at.date() < now.date())

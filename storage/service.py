@@ -47,9 +47,8 @@ def state_of(unit: str) -> str:
 
 
 def check_control(unit: str) -> None:
-    """Refuse a unit that this user may not manage. Starting one that runs changes nothing."""
-    if is_active(unit):
-        _change("start", unit, "--no-block")
+    """Refuse a running unit that this user may not manage. Starting it again changes nothing."""
+    _change("start", unit, "--no-block")
 
 
 def stop(unit: str) -> None:

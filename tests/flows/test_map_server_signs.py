@@ -60,7 +60,10 @@ def test_start_in_mid_run_keeps_the_root_from_being_switched(map_, log, start_ma
     assert map_.fingerprint() == ALL
 
 
-def test_process_is_a_sign_only_for_the_map_that_it_serves(map_, new_map, log, tmp_path):
+def test_process_beside_a_stopped_unit_is_a_sign_only_for_its_map(
+    map_, new_map, log, unit, tmp_path
+):
+    unit.set("inactive")
     ((socket,),) = map_.sql("SELECT @@socket")
     values = {"DBNAME": map_.target.database, "MYSQL_LOCALSOCKET": socket}
     (tmp_path / "config.json").write_text(json.dumps({"DBConfig": {"Values": values}}))
