@@ -69,9 +69,10 @@ def test_same_command_ends_on_the_exact_map(released_map, name):
 def test_another_command_finishes_the_open_work(released_map, name):
     map_, story = released_map(name), STORIES[name]
     map_.smt()
-    # What a release's prune has taken of live certificates waits for the next run.
-    robbed = {"distrusted_bundle", "missing_link"} if "prune" in name else set()
-    assert map_.problems().keys() <= robbed
+    # What a release's prune has deleted of live certificates waits for the next run.
+    assert map_.problems().keys() <= ({"distrusted_bundle"} if "prune" in name else set())
+    if "prune" in name and name.startswith(LAST_RELEASE):  # it had not deleted any yet
+        assert map_.fingerprint() == story.model.fingerprint()
     story.command(map_)
     assert_finished(map_, story.model, story.bundles)
     assert map_.problems() == {}
