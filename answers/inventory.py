@@ -6,10 +6,11 @@ from typing import Any
 
 from common.errors import Refused, suggestion
 from common.text import time_text
-from ctmap.logs import Log, bundle_named, coverage, folders_named, short_name
+from ctmap.bundles import bundle_named
+from ctmap.logs import Log, coverage, folders_named, short_name
+from ctmap.ranges import missing, unbroken_size
 from db import ledger, updates
 from db.connection import Database
-from db.coverage import missing, unbroken_size
 from db.journal import read_journal
 from db.keys import count_rows
 from db.lock import lock_holder

@@ -8,7 +8,8 @@ from typing import Any
 from common.errors import Refused
 from common.text import count_text, size_text
 from ctmap.bundle_file import UnreadableBundle
-from ctmap.logs import Bundle, short_name
+from ctmap.bundles import Bundle
+from ctmap.logs import short_name
 from ctmap.search import Place, first_place
 from db import ledger
 from db.connection import Database

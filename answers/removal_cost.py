@@ -8,7 +8,8 @@ from common.errors import Refused, suggestion
 from ctmap.logs import folders_named, short_name
 from db import ledger
 from db.connection import Database
-from db.journal import Phase, Repair, Wave, read_journal
+from db.intents import Repair, Wave
+from db.journal import Phase, read_journal
 from db.ledger import known_logs
 from db.setup import estimated_rows
 from report.progress import Watcher

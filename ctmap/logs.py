@@ -9,10 +9,7 @@ from pathlib import Path
 
 from common.errors import Refused, suggestion
 from common.text import printable
-from ctmap.bundles import BUNDLE_FOLDER as BUNDLE_FOLDER
-from ctmap.bundles import Bundle as Bundle
-from ctmap.bundles import bundle_named as bundle_named
-from ctmap.bundles import sort_out
+from ctmap.bundles import BUNDLE_FOLDER, Bundle, sort_out
 
 # exFAT, NTFS and file shares cannot hold a colon, so copying tools drop it or write something else.
 _SCHEME = re.compile(r"\A(https?)(?:%3[Aa]|.)?__")

@@ -9,8 +9,7 @@ from common.errors import IngestError
 from ctmap import _native
 from ctmap.bundle_file import UnreadableBundle, is_packed
 from ctmap.certificate import Fields
-from ctmap.findings import Finding as Finding
-from ctmap.findings import stored_findings, write_findings
+from ctmap.findings import Finding, stored_findings, write_findings
 from ctmap.ids import ID, Ids, Records, digests
 from ctmap.limits import limits_for
 from ctmap.sorted_runs import SortedRun, delete_runs, make_records, record_type, write_batch

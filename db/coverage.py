@@ -9,10 +9,7 @@ from sqlalchemy.dialects.mysql import insert
 
 from ctmap.ids import digest
 from ctmap.logs import log_key, log_url
-from ctmap.ranges import Range as Range
-from ctmap.ranges import merged as merged
-from ctmap.ranges import missing as missing
-from ctmap.ranges import unbroken_size as unbroken_size
+from ctmap.ranges import Range, merged, unbroken_size
 from db.connection import Database
 from db.schema import tables
 

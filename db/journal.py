@@ -5,14 +5,13 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 from sqlalchemy import column, select, table
 from sqlalchemy.dialects.mysql import insert
 
 from common.errors import Refused
-from ctmap.logs import Bundle, Log, short_name
-from ctmap.policy import Policy
 from db.connection import Database
+from db.intents import Frozen, Intent, PolicyChange, Prune, Repair, TreeUpdate, Wave
 from db.old_journals import upgraded
 from db.schema import SCHEMA_VERSION, tables
 from db.setup import table_engines
@@ -38,92 +37,7 @@ TRANSITIONS = {
 }
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Wave(_Frozen):
-    """Bundles that go into the map together."""
-
-    kind: Literal["wave"] = "wave"
-    number: int
-    logs: list[Log]  # in order, with this wave's bundles only, where they are read
-    as_of: datetime
-    overwrite: bool = False
-    first_of_request: int  # the number of the first wave of the same request
-    last_of_request: bool = True
-    until: Literal["load", "coalesce"] | None = None
-    load: Literal["sql", "import"] = "sql"
-    lacks_room_aside: bool = False  # so it writes over the payloads that the map server reads
-    checksums: list[str] = []  # known once it is parsed; empty for an unreadable bundle
-
-    @property
-    def title(self) -> str:
-        names = [log.name for log in self.logs]
-        return ", ".join(names) if len(names) <= 3 else f"{len(names)} logs"
-
-    @property
-    def size(self) -> int:
-        return sum(log.size for log in self.logs)
-
-    @property
-    def bundles(self) -> list[tuple[Log, Bundle]]:
-        return [(log, bundle) for log in self.logs for bundle in log.bundles]
-
-    def __str__(self) -> str:
-        return f"wave {self.number} of {self.title}"
-
-
-class Prune(_Frozen):
-    kind: Literal["prune"] = "prune"
-    cut: datetime
-
-    def __str__(self) -> str:
-        return "a prune"
-
-
-class Removal(_Frozen):
-    """A log leaves the map, with all that the other logs' bundles do not hold."""
-
-    log: str  # its key
-    folders: list[str]  # the server folders that hold the other logs' bundles
-    lost_bundles: int = 0  # of the other logs, which the operator gave up
-    drops_foreign: bool = False  # another writer's certificates go too
-
-
-class Repair(_Frozen):
-    """Derives all from the certificates again, after a change of them or of the rule for links."""
-
-    kind: Literal["repair"] = "repair"
-    removes: Removal | None = None
-    link_looked_up: bool | None = None  # the map's new setting
-
-    def __str__(self) -> str:
-        if self.removes:
-            return f"the removal of {short_name(self.removes.log)}"
-        return "a repair" if self.link_looked_up is None else "a conversion"
-
-
-class TreeUpdate(_Frozen):
-    kind: Literal["tree update"] = "tree update"
-
-    def __str__(self) -> str:
-        return "a tree update"
-
-
-class PolicyChange(_Frozen):
-    kind: Literal["policy"] = "policy"
-    adds: list[Policy] = []
-    removes: str | None = None  # a policy's id
-
-    def __str__(self) -> str:
-        return "a change of policies"
-
-
-Intent = Wave | Prune | Repair | TreeUpdate | PolicyChange
-
-
-class OpenRequest(_Frozen):
+class OpenRequest(Frozen):
     """An `ingest run` that has not ended, so that the same command goes on with the same clock."""
 
     signature: str
@@ -133,7 +47,7 @@ class OpenRequest(_Frozen):
     force: bool = False
 
 
-class MapState(_Frozen):
+class MapState(Frozen):
     phase: Phase = Phase.IDLE
     intent: Annotated[Intent, Field(discriminator="kind")] | None = None
     keeps_aside: bool = False  # the stored root stays whole until the switch, and fit for the unit

@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 from sqlalchemy import BigInteger, Table, cast, delete, func, null, or_, select, text, update
 from sqlalchemy.dialects.mysql import insert
 
-from ctmap.bundles import Beginning
-from ctmap.logs import Bundle, Log, bundle_named, log_key
+from ctmap.bundles import Beginning, Bundle, bundle_named
+from ctmap.logs import Log, log_key
 from ctmap.parse import Parsed, read_findings
+from ctmap.ranges import Range, merged, unbroken_size
 from db import coverage
 from db.catalog import stored_columns
 from db.connection import Database, Row
-from db.coverage import Range
 from db.loader import load
 from db.schema import tables
 
@@ -168,7 +168,7 @@ def _sum(parts: Sequence[LedgerEntry]) -> LedgerEntry:
         rejected=sum(part.rejected for part in parts),
         as_of=max(part.as_of for part in parts),
         pruned_at=max((part.pruned_at for part in parts if part.pruned_at), default=None),
-        covered=tuple(coverage.merged(each for part in parts for each in part.ranges)),
+        covered=tuple(merged(each for part in parts for each in part.ranges)),
         parts=tuple(parts),
     )
 
@@ -321,7 +321,7 @@ def refresh_log_sizes(db: Database, folder: str) -> None:
     """Bring the map server's sizes for this log in line with the ledger. The caller commits."""
     if found := entries(db, folder).values():
         # Version 1 went by the names. A size above what they promise is someone else's.
-        by_name = coverage.unbroken_size((each.bundle.first, each.bundle.last) for each in found)
+        by_name = unbroken_size((each.bundle.first, each.bundle.last) for each in found)
         ranges = (each for entry in found for each in entry.ranges)
         coverage.write_coverage(db, folder, ranges, ours_up_to=by_name)
 

@@ -9,7 +9,7 @@ from ctmap.ids import digest, id_array
 from ctmap.policy import Policy
 from db.connection import Database, Row
 from db.domains import mark_dirty, store_domains
-from db.journal import PolicyChange
+from db.intents import PolicyChange
 from db.schema import tables
 
 _POLICIES, _LINKS = tables.policies, tables.domain_policies

@@ -9,7 +9,7 @@ from runtime.run import Run
 from stages.backup import Backup, back_up, holds_a_map, load_tables
 from stages.map_settings import settle
 from stages.one_writer import shut_out_updates
-from stages.verify.whole import gives_root
+from stages.verify.full_check import gives_root
 
 
 def backup(run: Run, folder: Path) -> Backup:

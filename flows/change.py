@@ -1,6 +1,6 @@
 """The commit protocol. Every change of the map goes this one way."""
 
-from db.journal import Intent, PolicyChange, Prune, Repair, Wave
+from db.intents import Intent, PolicyChange, Prune, Repair, Wave
 from db.keys import has_rows
 from runtime.run import Run
 from stages.coalesce import Leaves

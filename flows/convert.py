@@ -1,14 +1,14 @@
 """Converting a map to the other rule for names: by `ingest db convert`, or before a change."""
 
 from common.errors import IngestError, Refused
-from db.journal import Repair
+from db.intents import Repair
 from flows.change import change_map
 from flows.recovery import finish_open_work, finish_tree, take_over
 from runtime.run import Run
 from stages.intent import has_open_work
 from stages.map_settings import CONVERSION, conversion_is_due
+from stages.verify.full_check import has_other_writer
 from stages.verify.problems import GONE, LOSSES
-from stages.verify.whole import has_other_writer
 from tasks import upkeep
 from tasks.preparing import open_map, prepare_storage
 

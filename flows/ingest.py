@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
-from db.journal import Wave
+from db.intents import Wave
 from db.keys import has_rows
 from flows.change import change_map
 from flows.convert import convert_if_due

@@ -7,7 +7,7 @@ from common.errors import Refused
 from common.text import printable
 from ctmap.names import looked_up_form
 from ctmap.policy import read_policy
-from db.journal import PolicyChange
+from db.intents import PolicyChange
 from db.policies import linked_domains
 from flows.change import change_map
 from flows.convert import convert_if_due

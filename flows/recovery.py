@@ -2,7 +2,8 @@
 
 from common.errors import Refused
 from db import aside
-from db.journal import Phase, Prune, Repair, TreeUpdate, Wave
+from db.intents import Prune, Repair, TreeUpdate, Wave
+from db.journal import Phase
 from flows.change import change_map
 from runtime.run import Run
 from stages.copy import Copies

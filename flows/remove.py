@@ -5,7 +5,7 @@ from pathlib import Path
 
 from answers.removal_cost import log_named
 from ctmap.logs import short_name
-from db.journal import Repair
+from db.intents import Repair
 from db.ledger import known_logs
 from flows.change import change_map
 from flows.recovery import take_over

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from db.journal import Prune
+from db.intents import Prune
 from db.keys import has_rows
 from flows.change import change_map
 from flows.convert import convert_if_due

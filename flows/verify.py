@@ -5,15 +5,15 @@ from pathlib import Path
 
 from common.errors import Refused
 from common.text import count_text
-from db.journal import Repair
+from db.intents import Repair
 from db.myisam import myisam_tables
 from flows.change import change_map
 from flows.recovery import finish_open_work, take_over
 from runtime.run import Run
 from stages.intent import has_open_work
+from stages.verify.full_check import Checked
 from stages.verify.problems import IN_CERTIFICATES, LOSSES, NEED_BUNDLES, Problems, Verdict
 from stages.verify.reading import Reread
-from stages.verify.whole import Checked
 from tasks import upkeep
 from tasks.preparing import open_map, prepare_storage
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from common.text import count_text
 from ctmap.bundle_file import checksum_of
+from ctmap.bundles import Bundle
 from ctmap.grown import begins_with, may_outgrow, outgrown_copies
-from ctmap.logs import Bundle, Log, coverage, log_in, ranges_text
-from db.coverage import Range, missing
+from ctmap.logs import Log, coverage, log_in, ranges_text
+from ctmap.ranges import Range, missing
 from db.ledger import LedgerEntry
 from planning.sample import Sample, sample_of
 from report.progress import Watcher

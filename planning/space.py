@@ -8,7 +8,7 @@ from operator import add
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ctmap.logs import Bundle
+from ctmap.bundles import Bundle
 from planning.growth import EXPIRED_WORK, MapSize
 from planning.loading import Cost, WayName, by_import, by_sql
 from planning.pending import Backlog

@@ -9,7 +9,8 @@ from common.errors import Refused
 from common.text import size_text
 from db.connection import Database
 from db.importing import why_not
-from db.journal import MapState, Phase, Prune
+from db.intents import Prune
+from db.journal import MapState, Phase
 from db.keys import count_rows, has_rows
 from db.setup import estimated_rows
 from planning.pending import Backlog

@@ -11,7 +11,7 @@ import psutil
 
 from common.errors import IngestError, Refused
 from db.connection import Database
-from db.journal import Wave
+from db.intents import Wave
 from db.keys import has_rows
 from db.tree import read_root
 from report.history import sign_of_life

@@ -14,7 +14,8 @@ from pymysql import MySQLError
 from common.errors import IngestError, Refused
 from common.text import printable, time_text
 from db.connection import Database
-from db.journal import Journal, Wave
+from db.intents import Wave
+from db.journal import Journal
 from db.lock import Busy, take_lock
 from planning.request import Request
 from report.progress import Watcher

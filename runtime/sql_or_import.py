@@ -11,7 +11,7 @@ from db import aside
 from db.connection import Database
 from db.importing import why_not
 from db.importing.staging_tables import folder_as_seen
-from db.journal import Wave
+from db.intents import Wave
 from db.setup import database_bytes
 from db.target import Target
 from planning.loading import room_for_upkeep, upkeep_is_cheaper_by_import

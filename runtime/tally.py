@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 
 from common.errors import IngestError
-from ctmap.logs import Bundle, log_key, short_name
+from ctmap.bundles import Bundle
+from ctmap.logs import log_key, short_name
 from ctmap.parse import Parsed
 from db import ledger
 from db.connection import Database
-from db.journal import MapState, Wave
+from db.intents import Wave
+from db.journal import MapState
 from report.record import Counts, RunRecord, ServerRecord
 
 _OF_ROWS = ("rows", "ingested", "expired", "rejected", "warnings", "unfindable")

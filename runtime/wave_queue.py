@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from common.errors import IngestError, Refused
+from ctmap.bundles import Bundle, bundle_named
 from ctmap.grown import may_outgrow
-from ctmap.logs import Bundle, Log, bundle_named
+from ctmap.logs import Log
 from db import ledger
-from db.journal import OpenRequest, Wave
+from db.intents import Wave
+from db.journal import OpenRequest
 from db.keys import empty
 from db.preflight import tuning_advice
 from db.setup import database_bytes

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from common.text import count_text
-from ctmap.logs import Bundle, Log
+from ctmap.bundles import Bundle
+from ctmap.logs import Log
 from ctmap.parse import Parsed
 from db.ledger import LedgerEntry
 

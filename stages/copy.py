@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ctmap.logs import Bundle, Log
+from ctmap.bundles import Bundle
+from ctmap.logs import Log
 from report.progress import BYTES
 from stages.meter import Meter
 from storage.copying import copy_bundles, missing_copies

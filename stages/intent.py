@@ -1,7 +1,8 @@
 """Before the first write: learn what happened since our last one, and record what we will do."""
 
 from db import aside, myisam, updates
-from db.journal import ForeignWork, Intent, Journal, Phase
+from db.intents import Intent
+from db.journal import ForeignWork, Journal, Phase
 from db.keys import empty, has_rows
 from db.tree import last_row_id, read_root
 from stages import pieces

@@ -11,7 +11,8 @@ from db.catalog import stored_procedures
 from db.connection import Database
 from db.errors import DENIED, code_of
 from db.grants import read_grants
-from db.journal import Journal, MapState, Wave
+from db.intents import Wave
+from db.journal import Journal, MapState
 from db.keys import empty, has_rows
 from db.migration import replace_procedure
 from db.myisam import myisam_tables

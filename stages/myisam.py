@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from common.text import count_text
 from db import ledger, myisam
 from db.connection import Database
-from db.journal import Journal, Prune
+from db.intents import Prune
+from db.journal import Journal
 from db.keys import count_rows, has_rows
 from stages import pieces
 from stages.stage import Stage

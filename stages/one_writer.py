@@ -9,7 +9,8 @@ from pathlib import Path
 from common.text import printable, size_text
 from db import myisam, updates
 from db.connection import Database
-from db.journal import Intent, Journal, Wave
+from db.intents import Intent, Wave
+from db.journal import Journal
 from db.keys import has_rows
 from db.server.process import data_folder
 from db.setup import table_sizes

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from ctmap.bundles import Bundle
 from ctmap.grown import parse_new_parts
 from ctmap.ids import digest
-from ctmap.logs import Bundle, Log
+from ctmap.logs import Log
 from ctmap.parse import Parsed, ParsedBundles, parse_bundles
-from db.journal import Wave, read_journal
+from db.intents import Wave
+from db.journal import read_journal
 from report.progress import BYTES
 from stages.copy import Copies
 from stages.job import advance

@@ -5,7 +5,8 @@ from time import monotonic, sleep
 
 from db import map_server
 from db.connection import Database
-from db.journal import Wave, read_journal
+from db.intents import Wave
+from db.journal import read_journal
 from db.lock import lock_holder
 from db.setup import table_engines
 

@@ -20,16 +20,17 @@ from ctmap.sorted_runs import SortedRun, delete_runs
 from db import census, checks, descent, ledger, removal
 from db.certs import parent_or_none
 from db.connection import Database
-from db.journal import Journal, Removal
+from db.intents import Removal
+from db.journal import Journal
 from db.keys import count_rows, empty
 from db.setup import estimated_rows
 from stages.job import advance
 from stages.parts import Part
 from stages.prune import unlink_doomed
 from stages.stage import Stage
+from stages.verify.full_check import Checked, has_other_writer
 from stages.verify.reading import Reread, read_logs
 from stages.verify.rows import check_rows
-from stages.verify.whole import Checked, has_other_writer
 
 _ACCEPT = "--accept-loss drops those too"
 

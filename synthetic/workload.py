@@ -13,7 +13,7 @@ from pathlib import Path
 
 from isal import igzip
 
-from ctmap.logs import BUNDLE_FOLDER
+from ctmap.bundles import BUNDLE_FOLDER
 from synthetic import der as make
 from synthetic.der import extension, oid, sequence, tagged
 

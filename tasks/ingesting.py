@@ -2,7 +2,7 @@
 
 import stages.copy
 import stages.parse
-from db.journal import Wave
+from db.intents import Wave
 from runtime import sql_or_import
 from runtime.run import Run
 from stages.coalesce import Leaves

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ctlog.store import forget_position
 from ctmap.logs import log_key
-from db.journal import Removal
+from db.intents import Removal
 from runtime.run import Run
 from stages import removal
 from stages.verify.reading import Reread, logs_in

@@ -3,7 +3,7 @@
 import stages.commit
 import stages.intent
 from db import aside, domains
-from db.journal import Intent, Wave
+from db.intents import Intent, Wave
 from runtime.bundle_faults import report_findings
 from runtime.run import Run
 from stages.one_writer import reason_to_stop

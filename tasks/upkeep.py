@@ -6,14 +6,14 @@ from pathlib import Path
 
 import stages.prune
 from db import census, policies
-from db.journal import PolicyChange
+from db.intents import PolicyChange
 from runtime.run import Run
 from runtime.sql_or_import import choose_way
 from stages import descendants, myisam
-from stages.verify import reading, rows, sample, tables, whole
+from stages.verify import full_check, reading, rows, sample, tables
+from stages.verify.full_check import Checked
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
-from stages.verify.whole import Checked
 from stages.way import Way
 from tasks.base import task
 
@@ -60,19 +60,19 @@ def check_tables(run: Run) -> Problems:
 @task("check certificates")
 def check_certificates(run: Run, repair: bool) -> Checked:
     with run.stage("check certificates") as stage:
-        return whole.check_all_certificates(stage, run.journal, repair)
+        return full_check.check_all_certificates(stage, run.journal, repair)
 
 
 @task("check domains")
 def check_domains(run: Run, before: Checked, repair: bool) -> Checked:
     with run.stage("check domains") as stage:
-        return whole.check_all_domains(stage, run.journal.state, before, repair)
+        return full_check.check_all_domains(stage, run.journal.state, before, repair)
 
 
 @task("check tree")
 def check_tree(run: Run, before: Checked) -> Checked:
     with run.stage("check tree") as stage:
-        return whole.check_tree(stage, run.journal.state, before)
+        return full_check.check_tree(stage, run.journal.state, before)
 
 
 @task("read bundles")
@@ -92,7 +92,7 @@ def check_rows(run: Run, read: Reread, found: Checked) -> Problems:
 @task("restore certificates")
 def restore_certificates(run: Run, found: Checked, read: Reread | None) -> None:
     with run.stage("restore certificates") as stage:
-        whole.restore_issuers(stage.db, found)
+        full_check.restore_issuers(stage.db, found)
         if read:
             rows.check_rows(stage, read, found, repair=True)
 

@@ -21,7 +21,8 @@ from ctlog.audit_record import AuditRecord
 from ctlog.heads import Head
 from ctlog.reader import LogReader
 from ctlog.store import Store, head_summary
-from ctmap.logs import Bundle, Log, log_in
+from ctmap.bundles import Bundle
+from ctmap.logs import Log, log_in
 
 Show = Callable[[int, int, str], None]
 

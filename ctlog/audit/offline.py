@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from ctlog.audit.defects import Defect, Defects
 from ctlog.audit.rows import Digests, Held, counterparts, read_held
-from ctmap.logs import Bundle, Log
+from ctmap.bundles import Bundle
+from ctmap.logs import Log
 from ctmap.ranges import runs_of
 
 _KEPT = 3  # neighbours overlap most often. Any other bundle is read again

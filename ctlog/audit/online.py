@@ -14,7 +14,7 @@ from ctlog.audit_record import AuditRecord
 from ctlog.heads import Head
 from ctlog.reader import LogReader
 from ctlog.static import TILE
-from ctmap.logs import Bundle
+from ctmap.bundles import Bundle
 from ctmap.ranges import Range, runs_of
 
 _THREADS = 16

@@ -11,7 +11,7 @@ from prefect.utilities.annotations import quote
 from pydantic import BaseModel
 
 from common.text import printable
-from db.journal import Wave
+from db.intents import Wave
 from runtime.recorder import step_label
 from stages import retries
 

@@ -22,7 +22,7 @@ _AT_ONCE = 5000
 
 
 @dataclass
-class Checked:
+class CheckedCertificates:
     count: int = 0
     links: list[SortedRun] = field(default_factory=list)
     parents: set[bytes] = field(default_factory=set)
@@ -55,8 +55,8 @@ class Checked:
 
 def check_certificates(
     db: Database, part: Part, scratch: Path, repair: bool, link_looked_up: bool
-) -> Checked:
-    checked, links = Checked(), RunWriter(scratch / f"expected{part}", 96 << 20)
+) -> CheckedCertificates:
+    checked, links = CheckedCertificates(), RunWriter(scratch / f"expected{part}", 96 << 20)
     # A repair derives nothing from the certificates that a removal has listed.
     leaving = set(descent.listed_in(db, "ingest_leaving", part.keys) if repair else ())
     stream = checks.stream_in(db, checks.CERTIFICATES, part.keys)

@@ -18,15 +18,15 @@ from db.keys import delete
 from stages.job import advance
 from stages.leaves import leaf_records
 from stages.parts import Part
-from stages.verify.doubts import weigh
 from stages.verify.links import Issuers, check_links
 from stages.verify.problems import Problems
+from stages.verify.signs_of_loss import find_signs_of_loss
 
 
 @dataclass
 class CheckedDomains:
     problems: Problems = field(default_factory=Problems)
-    doubts: Problems = field(default_factory=Problems)
+    signs_of_loss: Problems = field(default_factory=Problems)
     suspects: set[bytes] = field(default_factory=set)
     leaves: list[SortedRun] = field(default_factory=list)
     repaired_leaves: list[SortedRun] = field(default_factory=list)
@@ -71,7 +71,9 @@ def check_domains(
                 repaired.add(leaf_records(domains, id_array([NO_ID] * len(domains))))
                 repaired.add(leaf_records(right.domains, right.hashed()[2]))
                 doubted = [row for row in stored if row[0] in wrong]
-                found.suspects |= weigh(db, doubted, found.doubts, payloads, right)
+                found.suspects |= find_signs_of_loss(
+                    db, doubted, found.signs_of_loss, payloads, right
+                )
         advance(len(piece.records))
     found.leaves, found.repaired_leaves = leaves.finish(), repaired.finish()
     return found

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from common.errors import Refused
 from common.text import printable
+from ctmap.bundles import Bundle
 from ctmap.grown import is_as_read, may_outgrow, parse_new_parts
-from ctmap.logs import Bundle, Log, read_log, short_name
+from ctmap.logs import Log, read_log, short_name
 from ctmap.parse import ParsedBundles, parse_bundles
 from ctmap.sorted_runs import SortedRun, delete_runs
 from db import census, ledger
@@ -22,8 +23,8 @@ from report.progress import BYTES
 from stages.job import advance
 from stages.room import need_scratch, scratch_for_check
 from stages.stage import Job, Stage
+from stages.verify.full_check import has_other_writer
 from stages.verify.problems import Problems
-from stages.verify.whole import has_other_writer
 from storage.source import is_remote, list_logs
 
 NEVER = -(1 << 62)  # the cut of a bundle that no prune has touched

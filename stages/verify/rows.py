@@ -17,10 +17,10 @@ from db.domains import store_links, stored_payloads
 from stages.job import advance
 from stages.parts import Part
 from stages.stage import Stage
-from stages.verify.doubts import ids_in
+from stages.verify.full_check import Checked
 from stages.verify.problems import Problems
 from stages.verify.reading import NEVER, Reread
-from stages.verify.whole import Checked
+from stages.verify.signs_of_loss import ids_in
 
 _ABSENT = b"\xff" * 32
 

@@ -19,10 +19,10 @@ from db.served import ServedMap
 from db.tree import Batches, read_root
 from stages.job import advance
 from stages.stage import Stage
-from stages.verify.certificates import Checked
+from stages.verify.certificates import CheckedCertificates
+from stages.verify.full_check import issuers_of, open_work
 from stages.verify.links import Issuers
 from stages.verify.problems import Problems
-from stages.verify.whole import issuers_of, open_work
 
 ROWS_IN_A_SHARD = 64
 
@@ -41,7 +41,7 @@ def verify_sample(stage: Stage, state: MapState) -> Problems:
 
 
 def _check(db: Database, shard: int, issuers: Issuers, link_looked_up: bool) -> Problems:
-    checked = Checked()
+    checked = CheckedCertificates()
     links, found = checked.add(_sample(db, shard, checks.CERTIFICATES), link_looked_up)
     names: dict[bytes, set[bytes]] = {}
     for cert, name in zip(id_list(links["cert"]), found, strict=True):
@@ -64,7 +64,7 @@ def _check(db: Database, shard: int, issuers: Issuers, link_looked_up: bool) -> 
 
 def _check_served(db: Database, shard: int) -> Problems:
     """Beside a run, links and parents can be ahead of the root. Proofs and certificates hold."""
-    served, checked = ServedMap(db), Checked()
+    served, checked = ServedMap(db), CheckedCertificates()
     checked.add(_sample(db, shard, checks.CERTIFICATES), link_looked_up=False)
     problems, state = checked.problems(), served.state
     rows = _sample(db, shard, checks.PAYLOADS) if state.keeps_aside or not state.intent else []

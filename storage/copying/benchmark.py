@@ -11,7 +11,8 @@ from pathlib import Path
 
 from common.errors import IngestError, Refused
 from common.text import printable, size_text
-from ctmap.logs import Bundle, Log
+from ctmap.bundles import Bundle
+from ctmap.logs import Log
 from storage import commands
 from storage.copying.copier import copy_bundles, default_streams
 from storage.copying.folder import staging_in, store_errors

@@ -11,7 +11,8 @@ from pathlib import Path
 from common.errors import Refused
 from common.files import sync
 from ctmap.bundle_file import checksum_of
-from ctmap.logs import BUNDLE_FOLDER, Bundle, Log
+from ctmap.bundles import BUNDLE_FOLDER, Bundle
+from ctmap.logs import Log
 from storage.copying import local, manifest, remote
 from storage.copying.folder import (
     entry_for,

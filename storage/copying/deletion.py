@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctmap.logs import Bundle, Log
+from ctmap.bundles import Bundle
+from ctmap.logs import Log
 from storage.copying import manifest
 from storage.copying.folder import locked, looks_copied, staging_in, store_errors, sync_names
 from storage.copying.overlap import folder_in_store, refuse_remote_view

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from common.errors import IngestError, Refused
-from common.files import sync as sync
+from common.files import sync
 from common.text import printable
 from ctmap.bundles import BUNDLE_FOLDER, Bundle, storable_time
 from ctmap.logs import bundle_folders

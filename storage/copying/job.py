@@ -7,7 +7,8 @@ from pathlib import Path
 
 from common.errors import IngestError
 from common.text import printable
-from ctmap.logs import Bundle, Log
+from ctmap.bundles import Bundle
+from ctmap.logs import Log
 from storage.copying.folder import Arrival, publish
 from storage.copying.syncing import SyncFiles, sync_each
 from storage.stopping import Stopped

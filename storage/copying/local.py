@@ -12,7 +12,7 @@ from pathlib import Path
 
 import xxhash
 
-from ctmap.logs import Bundle
+from ctmap.bundles import Bundle
 from storage.copying.folder import Arrival, is_as_listed
 from storage.copying.job import CHANGED, Job
 from storage.copying.syncing import syncing_in

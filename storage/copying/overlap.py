@@ -7,7 +7,8 @@ from pathlib import Path
 
 from common.errors import Refused
 from common.text import printable
-from ctmap.logs import Bundle, Log
+from ctmap.bundles import Bundle
+from ctmap.logs import Log
 from storage import rsync
 from storage.copying.folder import STAGING_PREFIX, folders_of, require_store
 from storage.source import is_remote

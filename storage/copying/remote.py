@@ -10,7 +10,7 @@ from pathlib import Path
 from common.errors import Refused
 from common.text import printable
 from ctmap.bundle_file import checksum_of
-from ctmap.logs import Bundle
+from ctmap.bundles import Bundle
 from storage import rsync
 from storage.copying.folder import Arrival, folders_of, has_odd_time, is_as_listed
 from storage.copying.job import CHANGED, Job

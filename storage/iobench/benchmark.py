@@ -7,7 +7,7 @@ from pathlib import Path
 
 from common.errors import Refused
 from common.text import printable
-from ctmap.logs import BUNDLE_FOLDER, bundle_named
+from ctmap.bundles import BUNDLE_FOLDER, bundle_named
 from storage.iobench.limits import store_result
 from storage.iobench.result import IoResult
 from storage.iobench.suite import DEFAULT_SECONDS, DEFAULT_SIZE, Method, measure, measure_source

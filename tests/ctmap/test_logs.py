@@ -1,7 +1,8 @@
 import pytest
 
 from common.errors import Refused
-from ctmap.logs import Log, bundle_named, choose_folders, coverage
+from ctmap.bundles import bundle_named
+from ctmap.logs import Log, choose_folders, coverage
 
 LOGS = [Log(f"https:__ct.example_{path}", "", ()) for path in ("eu_xenon", "us_xenon", "argon_")]
 

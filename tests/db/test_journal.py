@@ -1,6 +1,7 @@
 import pytest
 
-from db.journal import Journal, Repair
+from db.intents import Repair
+from db.journal import Journal
 
 
 def test_only_listed_transitions_are_stored(map_):

@@ -7,11 +7,12 @@ from datetime import UTC, datetime
 import pytest
 
 from answers import inventory
+from ctmap.bundles import bundle_named
 from ctmap.expiry import FIRST_SECOND, LAST_SECOND
-from ctmap.logs import Log, bundle_named
+from ctmap.logs import Log
 from ctmap.parse import Parsed
+from ctmap.ranges import merged, missing, unbroken_size
 from db import ledger
-from db.coverage import merged, missing, unbroken_size
 from tests.support.faults import Fault
 from tests.support.logs import FOLDER, cert, row_text, sha, write_bundle, write_log
 

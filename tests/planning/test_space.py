@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from ctmap.logs import Bundle, Log
+from ctmap.bundles import Bundle
+from ctmap.logs import Log
 from planning.advice import as_of_that_fits, shortfall
 from planning.forecast import Pace, forecast
 from planning.growth import MapSize

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from common.errors import IngestError, Refused
-from ctmap.logs import Bundle, read_log
+from ctmap.bundles import Bundle
+from ctmap.logs import read_log
 from storage import filesystem
 from storage.copying import (
     check_copies,

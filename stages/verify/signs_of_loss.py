@@ -12,11 +12,14 @@ from db.keys import fetch
 from stages.verify.problems import Problems
 
 
-def weigh(db: Database, rows: Sequence[Row], doubts: Problems, *right: Payloads) -> set[bytes]:
-    """Doubt the certificates where an intact payload is none of those that they give.
+def find_signs_of_loss(
+    db: Database, rows: Sequence[Row], signs_of_loss: Problems, *right: Payloads
+) -> set[bytes]:
+    """Report each intact payload that differs from what the stored certificates give.
 
-    The last of `right` is the one that a repair would store. Gives the stored certificates that
-    such a domain has lost or gained.
+    Such a payload shows that a certificate was lost, or that a parent has changed. The last of
+    `right` is what a repair would store. Gives the stored certificates that those domains have
+    lost or gained.
     """
     domains, suspects = [row[0] for row in rows], set[bytes]()
     dirty = {row[0] for row in fetch(db, "dirty", "domain_id", "coalesced", domains)}
@@ -35,11 +38,11 @@ def weigh(db: Database, rows: Sequence[Row], doubts: Problems, *right: Payloads)
         suspects |= stored
         name = printable(names.get(domain) or domain.hex())
         if lost := had - has - stored:
-            doubts.add("lost_certificate", [f"{name} lacks {min(lost).hex()}"])
+            signs_of_loss.add("lost_certificate", [f"{name} lacks {min(lost).hex()}"])
         elif had - has or held[1] != options[-1][1]:
-            doubts.add("changed_parent", [name])
+            signs_of_loss.add("changed_parent", [name])
         else:
-            doubts.add("gained_parent", [name])
+            signs_of_loss.add("gained_parent", [name])
     return suspects
 
 

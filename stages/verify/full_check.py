@@ -39,7 +39,7 @@ class Checked:
         self.links: list[SortedRun] = []  # those to expect
         self.leaves: list[SortedRun] = []  # of the stored payloads
         self.repaired_leaves: list[SortedRun] = []  # what a repair would put in their place
-        self.doubts = Problems()  # they count unless a repair gives the root that the map has
+        self.signs_of_loss = Problems()  # void if a repair gives the root that the map has
         self.suspects: set[bytes] = set()  # parents that a certificate may have lost or gained
 
 
@@ -118,7 +118,7 @@ def check_all_domains(stage: Stage, state: MapState, found: Checked, repair: boo
         check_domains, found.links, *known, stage.scratch, repair, shards=range(SHARDS)
     ):
         found.problems.add_all([part.problems])
-        found.doubts.add_all([part.doubts])
+        found.signs_of_loss.add_all([part.signs_of_loss])
         found.suspects |= part.suspects
         found.leaves += part.leaves
         found.repaired_leaves += part.repaired_leaves
@@ -139,11 +139,11 @@ def check_tree(stage: Stage, state: MapState, found: Checked) -> Checked:
 
     # The root is a digest of every domain's certificates and their ancestors.
     committed, repaired = _committed_root(db, state), root
-    if found.repaired_leaves and (found.doubts or root != committed):
+    if found.repaired_leaves and (found.signs_of_loss or root != committed):
         repaired, nodes = compute_tree(stage, None, [*found.leaves, *found.repaired_leaves])
     is_settled = not state.intent and state.damage != "tables"
     if is_settled and not (committed and repaired == committed):
-        problems.add_all([found.doubts])
+        problems.add_all([found.signs_of_loss])
         if committed and root != committed and "dirty" not in problems.counts:
             problems.add("unexplained_root", [committed])
     delete_runs([*found.leaves, *found.repaired_leaves, *nodes])
