@@ -14,10 +14,10 @@ from ctmap.der import Unreadable, element
 from ctmap.description import describe
 from ctmap.ids import digest
 from ctmap.names import linked_names
-from db import checks
+from db import verify_queries
 from db.certs import stored_parents
 from db.connection import Database
-from db.questions import ledger_times, linked_that_expire, stored_ders
+from db.lookup_queries import ledger_times, linked_that_expire, stored_ders
 from db.served import ServedMap
 
 _NAMES_SEARCHED = 3  # a twin has all the names, so a few are enough
@@ -35,7 +35,7 @@ def certificate(db: Database, id_: bytes, der: bytes | None = None) -> dict[str,
         if reason == "not_ingested" and served.state.unfinished:
             text += f" It may also come with {served.state.unfinished}, which is unfinished."
         return found | {"reason": reason, "explanation": text, "twin": twin}
-    linked, names = checks.domains_of(db, id_), names_in(stored)
+    linked, names = verify_queries.domains_of(db, id_), names_in(stored)
     links = sorted(name for name in linked_names(names, True) if digest(name) in linked)
     reached = (name for name in sorted(names) if set(answered_names(name)).intersection(links))
     return found | {
@@ -116,7 +116,7 @@ def _why_absent(
         return "pruned", f"{expired}, and a prune has deleted what expired before {time_text(cut)}."
     if last and expiry < last:
         return "expired", f"{expired}, before the as-of time of some bundles, {time_text(last)}."
-    if count := checks.count_distrusted(db):
+    if count := verify_queries.count_distrusted(db):
         bundles = count_text(count, "bundle")
         return "not_ingested", f"It may be in one of {bundles} that `ingest run` will read again."
     return "not_ingested", "No row that was ingested holds it."

@@ -10,7 +10,7 @@ from ctmap.names import as_asked
 from ctmap.query import chain_of
 from db.connection import Database
 from db.keys import key_ranges
-from db.questions import domains_below, linked_certs, stored_ders
+from db.lookup_queries import domains_below, linked_certs, stored_ders
 from db.served import ServedMap
 from db.setup import estimated_rows
 from report.progress import Watcher

@@ -12,7 +12,7 @@ from db.certs import CERTS, POLICIES, Kind
 from db.connection import Database
 from db.domains import stored_payloads
 from db.keys import fetch
-from db.questions import linked_certs
+from db.lookup_queries import linked_certs
 from db.served import ServedMap
 
 

@@ -105,7 +105,7 @@ def cert(
     import answers.certificate
     from ctmap.certificate_file import id_in, read_certificates
     from ctmap.ids import digest
-    from db.questions import stored_ders
+    from db.lookup_queries import stored_ders
 
     id_ = id_in(certificate)
     ders = [] if id_ else read_certificates(Path(certificate))

@@ -21,17 +21,17 @@ from cli import (
     doctor,
     fetch,
     lookup,
-    maintain,
     map_server,
     policy,
     proof,
-    queries,
     remove,
     report,
     respond,
     run,
     serve,
+    status,
     storage,
+    upkeep,
 )
 from cli.help import show_switches_plainly
 from cli.output import err, print_json_error, set_up_output
@@ -55,12 +55,12 @@ for panel, commands in {
         fetch.fetch,
         run.run,
         serve.serve,
-        maintain.prune,
+        upkeep.prune,
         remove.remove,
     ),
-    "Did it work?": (queries.status, queries.servers, report.report, queries.rejects),
+    "Did it work?": (status.status, status.servers, report.report, status.rejects),
     "What does the map hold?": (lookup.lookup, lookup.cert, proof.proof, respond.respond),
-    "Check and mend": (maintain.verify, audit.audit, maintain.coalesce, maintain.smt),
+    "Check and mend": (upkeep.verify, audit.audit, upkeep.coalesce, upkeep.smt),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

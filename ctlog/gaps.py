@@ -9,8 +9,8 @@ from ctlog.store import State
 from ctmap import _native
 from ctmap.bundle_file import UnreadableBundle, is_packed
 from ctmap.bundles import Bundle
-from ctmap.expiry import LAST_SECOND
 from ctmap.limits import limits_for
+from ctmap.not_after import LAST_SECOND
 from ctmap.parse import BLOCK_BYTES, CERTIFICATE, LINK
 from ctmap.ranges import Range, without
 

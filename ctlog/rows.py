@@ -13,7 +13,7 @@ from ctlog.chains import Chain, Doubt
 from ctlog.merkle import Node
 from ctmap.certificate import read_fields
 from ctmap.der import VERSION, Unreadable, element
-from ctmap.expiry import UTC_TIME, read_time
+from ctmap.not_after import UTC_TIME, read_time
 
 _PLAIN = bytes(sorted(set(range(0x21, 0x7F)) - set(b',"\\')))
 _NOT_PLAIN = re.compile(b"[^%b]" % re.escape(_PLAIN))

@@ -28,8 +28,8 @@ from ctmap.der import (
     children,
     element,
 )
-from ctmap.expiry import FIRST_SECOND, read_time
 from ctmap.ids import Indexes
+from ctmap.not_after import FIRST_SECOND, read_time
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Any
 from common.text import printable, time_text
 from ctmap.certificate import has_extension, names_in
 from ctmap.der import COMMON_NAME, VERSION, WIDE_STRINGS, Unreadable, children, element
-from ctmap.expiry import read_time
 from ctmap.ids import digest
+from ctmap.not_after import read_time
 
 _POISON = bytes.fromhex("2b06010401d679020403")  # marks a precertificate (RFC 6962)
 _ATTRIBUTES = {

@@ -3,18 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from ctmap.bundles import Bundle
 from ctmap.logs import Log, short_name
 from ctmap.policy import Policy
 
 
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Wave(Frozen):
+class Wave(BaseModel, frozen=True):
     """Bundles that go into the map together."""
 
     kind: Literal["wave"] = "wave"
@@ -46,7 +42,7 @@ class Wave(Frozen):
         return f"wave {self.number} of {self.title}"
 
 
-class Prune(Frozen):
+class Prune(BaseModel, frozen=True):
     kind: Literal["prune"] = "prune"
     cut: datetime
 
@@ -54,7 +50,7 @@ class Prune(Frozen):
         return "a prune"
 
 
-class Removal(Frozen):
+class Removal(BaseModel, frozen=True):
     """A log leaves the map, with all that the other logs' bundles do not hold."""
 
     log: str  # its key
@@ -63,7 +59,7 @@ class Removal(Frozen):
     drops_foreign: bool = False  # another writer's certificates go too
 
 
-class Repair(Frozen):
+class Repair(BaseModel, frozen=True):
     """Derives all from the certificates again, after a change of them or of the rule for links."""
 
     kind: Literal["repair"] = "repair"
@@ -76,14 +72,14 @@ class Repair(Frozen):
         return "a repair" if self.link_looked_up is None else "a conversion"
 
 
-class TreeUpdate(Frozen):
+class TreeUpdate(BaseModel, frozen=True):
     kind: Literal["tree update"] = "tree update"
 
     def __str__(self) -> str:
         return "a tree update"
 
 
-class PolicyChange(Frozen):
+class PolicyChange(BaseModel, frozen=True):
     kind: Literal["policy"] = "policy"
     adds: list[Policy] = []
     removes: str | None = None  # a policy's id

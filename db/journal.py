@@ -5,13 +5,13 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 from sqlalchemy import column, select, table
 from sqlalchemy.dialects.mysql import insert
 
 from common.errors import Refused
 from db.connection import Database
-from db.intents import Frozen, Intent, PolicyChange, Prune, Repair, TreeUpdate, Wave
+from db.intents import Intent, PolicyChange, Prune, Repair, TreeUpdate, Wave
 from db.old_journals import upgraded
 from db.schema import SCHEMA_VERSION, tables
 from db.setup import table_engines
@@ -37,7 +37,7 @@ TRANSITIONS = {
 }
 
 
-class OpenRequest(Frozen):
+class OpenRequest(BaseModel, frozen=True):
     """An `ingest run` that has not ended, so that the same command goes on with the same clock."""
 
     signature: str
@@ -47,7 +47,7 @@ class OpenRequest(Frozen):
     force: bool = False
 
 
-class MapState(Frozen):
+class MapState(BaseModel, frozen=True):
     phase: Phase = Phase.IDLE
     intent: Annotated[Intent, Field(discriminator="kind")] | None = None
     keeps_aside: bool = False  # the stored root stays whole until the switch, and fit for the unit

@@ -14,18 +14,18 @@ from db.setup import estimated_rows
 from health.doctor import check_plan
 from planning.advice import as_of_that_fits, shortfall
 from planning.facts import backlogs_for, expired_note, open_request_for, pace_for, planner_for
-from planning.forecast import forecast
+from planning.import_advice import plan_notes
 from planning.pending import Backlog
+from planning.per_log_forecast import forecast
 from planning.request import Request
-from planning.space import ROLES, Disk, Planner
-from planning.way import plan_notes
+from planning.waves import ROLES, Disk, Planner
 from report.progress import Watcher
 from runtime.database import Server, explained, select_map
 from runtime.folder_checks import check_store
 from runtime.scratch import bytes_in_scratch
 from runtime.settings import Settings
 from stages.map_settings import CONVERSION, conversion_is_due
-from stages.room import scratch_for_check
+from stages.scratch_space import scratch_for_check
 from storage.source import is_remote
 
 _SYSTEM_TABLES = 130_000_000  # of a new MySQL, with its undo logs

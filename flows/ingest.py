@@ -1,4 +1,4 @@
-"""`ingest run`: from the disks to the root."""
+"""The steps of `ingest run` on an open map: from the disks to the root."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -7,8 +7,8 @@ from db.intents import Wave
 from db.keys import has_rows
 from flows.change import change_map
 from flows.convert import convert_if_due
+from flows.prune import prune_if_due
 from flows.recovery import coalesce_only, finish_open_work, finish_tree, take_over
-from flows.upkeep import prune_if_due
 from runtime.bundle_faults import report_findings
 from runtime.run import Run
 from stages.copy import Copies

@@ -1,4 +1,4 @@
-"""`ingest run`: from a request to a map that holds its logs."""
+"""Where `ingest run` and a Python program begin: it opens the map for `flows/ingest.py`."""
 
 from flows.ingest import ingest
 from planning.request import Request

@@ -11,8 +11,8 @@ from ctmap.logs import Log
 from db.connection import Database
 from health.checks import problems
 from health.facts import Facts
-from health.operation import brought_the_map_up_to_date
 from health.responders import ask_responders
+from health.status_checks import brought_the_map_up_to_date
 from report.history import latest_runs
 from report.record import RunRecord
 from runtime.database import explained

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from common.text import size_text
 from planning.pending import Backlog
-from planning.space import Planner, pending_in
+from planning.waves import Planner, pending_in
 
 _DAY, _LAST_SECOND = 86_400, 2**37
 

@@ -16,13 +16,13 @@ from db.journal import MapState, OpenRequest, read_journal
 from db.keys import has_rows
 from db.server.process import data_folder
 from db.setup import database_bytes, table_engines
-from planning.forecast import Pace, forecast
-from planning.growth import MapSize
+from planning.import_advice import plain_obstacle
 from planning.pending import Backlog, backlog_of, coverage_notes
+from planning.per_log_forecast import Pace, forecast
 from planning.request import Request
 from planning.settings import PlanSettings
-from planning.space import ROLES, Disk, Planner
-from planning.way import plain_obstacle
+from planning.size_model import MapSize
+from planning.waves import ROLES, Disk, Planner
 from report.analysis import copy_speed, seconds_per_byte
 from report.progress import Watcher
 from report.record import RemainingLog, RunRecord

@@ -14,12 +14,12 @@ from db.importing.staging_tables import folder_as_seen
 from db.intents import Wave
 from db.setup import database_bytes
 from db.target import Target
-from planning.loading import room_for_upkeep, upkeep_is_cheaper_by_import
-from planning.way import IMPOSSIBLE, MORE_FREE, SLOWER, share_to_rewrite
+from planning.import_advice import IMPOSSIBLE, MORE_FREE, SLOWER, share_to_rewrite
+from planning.wave_cost import room_for_upkeep, upkeep_is_cheaper_by_import
 from runtime.cluster import Cluster
 from stages.importing.partitions import Folders
 from stages.intent import record_intent
-from stages.room import scratch_for_tree
+from stages.scratch_space import scratch_for_tree
 from stages.way import BY_SQL, ByImport, Way
 
 if TYPE_CHECKING:

@@ -22,9 +22,9 @@ from planning.facts import (
     remaining_logs,
     source_files,
 )
+from planning.import_advice import why_sql
 from planning.pending import Backlog
-from planning.space import Planner
-from planning.way import why_sql
+from planning.waves import Planner
 from report.record import DiskLimits, ServerStatus
 from runtime.bundle_faults import report_unreadable
 from runtime.run import Run

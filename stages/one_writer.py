@@ -14,7 +14,7 @@ from db.journal import Journal
 from db.keys import has_rows
 from db.server.process import data_folder
 from db.setup import table_sizes
-from planning.way import LACKS_ROOM
+from planning.import_advice import LACKS_ROOM
 from stages.intent import has_foreign_root, notice_myisam_crash, notice_other_writer
 from stages.map_server import MapServer, Tell, why_unfit
 

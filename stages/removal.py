@@ -17,7 +17,7 @@ from ctmap.ids import SHARDS, Ids, among, first_of_each, id_array, id_list
 from ctmap.logs import Log, log_in, log_key, short_name
 from ctmap.parse import CERTIFICATE, LINK
 from ctmap.sorted_runs import SortedRun, delete_runs
-from db import census, checks, descent, ledger, removal
+from db import census, descent, ledger, removal, verify_queries
 from db.certs import parent_or_none
 from db.connection import Database
 from db.intents import Removal
@@ -173,7 +173,7 @@ def _keep_part(db: Database, part: Part, runs: Sequence[SortedRun]) -> _Kept:
             differs = parents != id_array(parent_or_none(row[1]) for row in rows)[stays]
             changed = id_list(ids[stays][differs]), id_list(parents[differs])
             for id_, parent in zip(*changed, strict=True):
-                checks.set_parent(db, id_, parent)
+                verify_queries.set_parent(db, id_, parent)
             db.commit()
             kept.absent -= len(parents)
             advance(len(rows))

@@ -17,7 +17,7 @@ from stages.job import advance
 from stages.leaves import stored_leaves
 from stages.nodes import NODE, compute_tree, difference_from_stored
 from stages.parts import Part
-from stages.room import need_scratch, scratch_for_tree
+from stages.scratch_space import need_scratch, scratch_for_tree
 from stages.stage import Stage
 
 _ROWS_FOR_A_LEAF = 0.65  # in a new tree; only for the ETA

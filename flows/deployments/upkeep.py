@@ -5,7 +5,7 @@ from typing import Any
 from prefect import State
 from prefect.states import Completed, Failed
 
-import flows.upkeep
+import flows.prune
 import flows.verify
 from flows.deployments.serving import (
     deployed,
@@ -29,7 +29,7 @@ def prune(as_of: str = "", yes: bool = False) -> State[Any]:
         yes: Go on even if the time lies in the future, or none is set and most would go.
     """
     with served("prune", form_settings(as_of), wait=True) as run:
-        return state_of(run, run.run(flows.upkeep.prune, yes))
+        return state_of(run, run.run(flows.prune.prune, yes))
 
 
 @deployed("verify", "verify")

@@ -16,7 +16,7 @@ from db.guard import drop_guard, raise_guard
 from db.importing import Staged, Staging
 from db.keys import has_rows
 from db.setup import analyze_tables
-from planning.loading import PARTITIONS_AT_ONCE
+from planning.wave_cost import PARTITIONS_AT_ONCE
 from stages.parts import cut_into_parts
 from stages.stage import Job, Stage
 

@@ -19,7 +19,7 @@ from db.domains import (
 from db.importing.staging_tables import space_of
 from db.keys import delete, empty, key_ranges, shards_with_rows
 from db.setup import analyze_tables, estimated_rows
-from planning.loading import PARTITIONS_AT_ONCE
+from planning.wave_cost import PARTITIONS_AT_ONCE
 from stages.coalesce import Leaves, count_waiting
 from stages.importing.partitions import Folders, building
 from stages.job import advance

@@ -10,7 +10,7 @@ from ctmap.coalesce import Lineages, Links, Payloads, coalesce, domain_labels
 from ctmap.ids import NO_ID, Ids, Indexes, first_of_each, id_array, id_list, pairs
 from ctmap.parse import LINK
 from ctmap.sorted_runs import RunWriter, Slice, SortedRun
-from db import checks
+from db import verify_queries
 from db.certs import CERTS, POLICIES, lineages
 from db.connection import Database, Row
 from db.domains import delete_links, mark_dirty, store_domains, store_links, stored_links
@@ -93,7 +93,7 @@ def _right_payloads(
         np.concatenate([records[column], id_array(link[index] for link in others)])
         for index, column in enumerate(("key", "cert", "parent"))
     )
-    rows = checks.rows_in(db, checks.POLICY_LINKS, (piece.low, piece.high))
+    rows = verify_queries.rows_in(db, verify_queries.POLICY_LINKS, (piece.low, piece.high))
     with_policy = sorted({row[0] for row in rows})
     policy_links, dangling = stored_links(db, POLICIES, with_policy)
     problems.add("dangling_link", [f"domain {a.hex()} to policy {b.hex()}" for a, b in dangling])
@@ -115,7 +115,9 @@ def _check_names(
     firsts = named[first_of_each(piece.records["key"][named])]
     labels = domain_labels(piece.blobs(firsts))
     right = dict(zip(id_list(piece.records["key"][firsts]), labels, strict=True))
-    stored: dict[bytes, bytes] = dict(checks.rows_in(db, checks.NAMES, (piece.low, piece.high)))
+    stored: dict[bytes, bytes] = dict(
+        verify_queries.rows_in(db, verify_queries.NAMES, (piece.low, piece.high))
+    )
     if right == stored:
         return
     wrong = {domain: label for domain, label in right.items() if stored.get(domain) != label}
@@ -136,7 +138,8 @@ def _check_payloads(
     nullable = ([value or None for value in column] for column in columns)
     rows = list(zip(id_list(right.domains), *nullable, strict=True))
     stored = sorted(
-        checks.rows_in(db, checks.PAYLOADS, (piece.low, piece.high)), key=lambda row: row[0]
+        verify_queries.rows_in(db, verify_queries.PAYLOADS, (piece.low, piece.high)),
+        key=lambda row: row[0],
     )
     if rows == stored:
         return set(), stored, right.domains, values

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from common.errors import IngestError, Refused
 from ctmap.ids import SHARDS, id_array
 from ctmap.sorted_runs import SortedRun, count_records, delete_runs
-from db import census, checks
+from db import census, verify_queries
 from db.certs import parent_or_none, stored_parents
 from db.connection import Database
 from db.descent import restore_issuer
@@ -18,7 +18,7 @@ from stages.leaves import stored_leaves
 from stages.myisam import rebuild_keys
 from stages.nodes import NODE, compute_tree, difference_from_stored
 from stages.parts import Part
-from stages.room import need_scratch, scratch_for_check
+from stages.scratch_space import need_scratch, scratch_for_check
 from stages.stage import Stage
 from stages.verify.certificates import check_certificates
 from stages.verify.domains import check_domains
@@ -55,12 +55,12 @@ def issuers_of(db: Database, state: MapState, parents: Sequence[bytes]) -> Issue
 
 def open_work(stage: Stage, state: MapState) -> Problems:
     db, problems = stage.db, Problems()
-    if (missing := checks.missing_procedures(db)) is None:
+    if (missing := verify_queries.missing_procedures(db)) is None:
         stage.note("The procedures are not checked: this MySQL user needs EXECUTE to see them.")
     problems.add("missing_procedure", missing or [])
     problems.add("unfinished", [state.unfinished] if state.unfinished else [])
     problems.add("dirty", [], count_rows(db, "dirty"))
-    problems.add("distrusted_bundle", [], checks.count_distrusted(db))
+    problems.add("distrusted_bundle", [], verify_queries.count_distrusted(db))
     return problems
 
 
@@ -88,10 +88,10 @@ def check_all_certificates(stage: Stage, journal: Journal, repair: bool) -> Chec
 
 def restore_issuers(db: Database, found: Checked) -> None:
     """From our own copies. A copy can be out of date, so only a suspect's child gets its parent."""
-    copies = {id_: parent_or_none(parent) for id_, parent, _ in checks.issuer_copies(db)}
+    copies = {id_: parent_or_none(parent) for id_, parent, _ in verify_queries.issuer_copies(db)}
     for id_, parent in stored_parents(db, sorted(copies)).items():
         if parent != copies[id_] and {parent, copies[id_]} & found.suspects:
-            checks.set_parent(db, id_, copies[id_])
+            verify_queries.set_parent(db, id_, copies[id_])
     _restore(db, found)
 
 
@@ -166,7 +166,9 @@ def _committed_root(db: Database, state: MapState) -> bytes | None:
     stored, ours = read_root(db), bytes.fromhex(state.root) if state.root else None
     if stored == ours and state.surveyed:
         return stored
-    return next((root for root in (stored, ours) if root and checks.has_tree_row(db, root)), None)
+    return next(
+        (root for root in (stored, ours) if root and verify_queries.has_tree_row(db, root)), None
+    )
 
 
 def _compare_rows(db: Database, part: Part, nodes: Sequence[SortedRun]) -> Problems:

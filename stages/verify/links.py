@@ -8,7 +8,7 @@ from common.text import printable
 from ctmap.certificate import may_issue, names_in
 from ctmap.ids import ID, Ids, Indexes, Mask, among, digest, first_of_each, id_array, id_list, pairs
 from ctmap.sorted_runs import Slice
-from db import checks
+from db import verify_queries
 from db.certs import stored_parents
 from db.connection import Database
 from db.keys import fetch
@@ -25,7 +25,7 @@ class Issuers:
 
     def only_in_chains(self, db: Database, certs: list[bytes]) -> set[bytes]:
         found = set(id_list(id_array(certs)[among(id_array(certs), self.parents)]))
-        found |= checks.listed_issuers(db, certs if self.listed else [])
+        found |= verify_queries.listed_issuers(db, certs if self.listed else [])
         rows = fetch(db, "certs", "cert_id", "payload", certs if self.adopted else sorted(found))
         issuers = ((id_, der) for id_, der in rows if id_ in found or may_issue(der or b""))
         return {id_ for id_, der in issuers if not _was_a_leaf(db, id_, der or b"")}
@@ -33,7 +33,7 @@ class Issuers:
 
 def _was_a_leaf(db: Database, cert: bytes, der: bytes) -> bool:
     """Whether one of its own names links to it."""
-    return checks.is_linked(db, sorted(map(digest, names_in(der))), cert)
+    return verify_queries.is_linked(db, sorted(map(digest, names_in(der))), cert)
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,6 @@ def check_links(
 
 
 def _stored_pairs(db: Database, piece: Slice) -> Ids:
-    joined = checks.joined_links(db, (piece.low, piece.high))
+    joined = verify_queries.joined_links(db, (piece.low, piece.high))
     stored = np.sort(np.frombuffer(joined, "S64"), kind="stable")
     return stored[first_of_each(stored)]

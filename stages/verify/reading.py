@@ -21,7 +21,7 @@ from db.ledger import LedgerEntry
 from planning.sample import sample_of
 from report.progress import BYTES
 from stages.job import advance
-from stages.room import need_scratch, scratch_for_check
+from stages.scratch_space import need_scratch, scratch_for_check
 from stages.stage import Job, Stage
 from stages.verify.full_check import has_other_writer
 from stages.verify.problems import Problems

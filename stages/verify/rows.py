@@ -10,7 +10,7 @@ from ctmap.certificate import may_issue, names_in
 from ctmap.ids import NO_ID, Ids, among, digest, first_of_each, id_array, id_list
 from ctmap.parse import CERTIFICATE, LINK
 from ctmap.sorted_runs import Slice, SortedRun, count_records
-from db import checks
+from db import verify_queries
 from db.certs import store_certs, stored_parents
 from db.connection import Database
 from db.domains import store_links, stored_payloads
@@ -39,7 +39,7 @@ def check_rows(stage: Stage, read: Reread, found: Checked, repair: bool) -> Prob
     problems = Problems()
     stage.meter.record.rows = count_records(read.certificates)
     stage.meter.expect(stage.meter.record.rows)
-    issuers = {id_: expiry for id_, _, expiry in checks.issuer_copies(stage.db)}
+    issuers = {id_: expiry for id_, _, expiry in verify_queries.issuer_copies(stage.db)}
     facts = read.certificates_by_cut, read.is_everything, set(issuers)
     known = _Known(*facts, set(found.damaged), found.suspects, repair)
     for each, restored in stage.each_part(_check_certificates, read.certificates, known):
@@ -144,7 +144,7 @@ def _check_links(
         for domain, cert in sorted(
             {*zip(id_list(rows["key"]), id_list(rows["cert"]), strict=True)}
         ):
-            if not checks.is_linked(db, [domain], cert) and stored_parents(db, [cert]):
+            if not verify_queries.is_linked(db, [domain], cert) and stored_parents(db, [cert]):
                 problems.add("unlinked_issuer", [f"domain {domain.hex()} to {cert.hex()}"])
                 if repair:
                     store_links(db, id_array([domain, cert]))

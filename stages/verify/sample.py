@@ -9,7 +9,7 @@ from ctmap.coalesce import Payloads, coalesce
 from ctmap.ids import ID_SIZE, NO_ID, digest, id_array, id_list
 from ctmap.tree.batch import TreeDamaged
 from ctmap.tree.proof import leads_to, prove
-from db import checks
+from db import verify_queries
 from db.certs import CERTS, POLICIES, lineages, stored_parents
 from db.connection import Database, Row
 from db.domains import stored_links, stored_payloads
@@ -42,7 +42,7 @@ def verify_sample(stage: Stage, state: MapState) -> Problems:
 
 def _check(db: Database, shard: int, issuers: Issuers, link_looked_up: bool) -> Problems:
     checked = CheckedCertificates()
-    links, found = checked.add(_sample(db, shard, checks.CERTIFICATES), link_looked_up)
+    links, found = checked.add(_sample(db, shard, verify_queries.CERTIFICATES), link_looked_up)
     names: dict[bytes, set[bytes]] = {}
     for cert, name in zip(id_list(links["cert"]), found, strict=True):
         names.setdefault(cert, set()).add(name)
@@ -51,9 +51,9 @@ def _check(db: Database, shard: int, issuers: Issuers, link_looked_up: bool) -> 
     problems.add("missing_parent", set(parents) - stored_parents(db, parents).keys())
     for cert in issuers.only_in_chains(db, sorted(names)):
         del names[cert]
-    domains = {row[0] for row in _sample(db, shard, checks.PAYLOADS)}
+    domains = {row[0] for row in _sample(db, shard, verify_queries.PAYLOADS)}
     for cert, each in names.items():
-        linked = checks.domains_of(db, cert)
+        linked = verify_queries.domains_of(db, cert)
         lacking = [name for name in each if digest(name) not in linked]
         problems.add("missing_link", [f"{printable(n[:300])} in {cert.hex()}" for n in lacking])
         domains.update(sorted(linked)[:1])
@@ -65,9 +65,11 @@ def _check(db: Database, shard: int, issuers: Issuers, link_looked_up: bool) -> 
 def _check_served(db: Database, shard: int) -> Problems:
     """Beside a run, links and parents can be ahead of the root. Proofs and certificates hold."""
     served, checked = ServedMap(db), CheckedCertificates()
-    checked.add(_sample(db, shard, checks.CERTIFICATES), link_looked_up=False)
+    checked.add(_sample(db, shard, verify_queries.CERTIFICATES), link_looked_up=False)
     problems, state = checked.problems(), served.state
-    rows = _sample(db, shard, checks.PAYLOADS) if state.keeps_aside or not state.intent else []
+    rows = (
+        _sample(db, shard, verify_queries.PAYLOADS) if state.keeps_aside or not state.intent else []
+    )
     named: set[bytes] = set()
     for domain, *_ in rows:
         try:
@@ -83,12 +85,12 @@ def _check_served(db: Database, shard: int) -> Problems:
     return problems
 
 
-def _sample(db: Database, shard: int, columns: checks.Columns) -> list[Row]:
+def _sample(db: Database, shard: int, columns: verify_queries.Columns) -> list[Row]:
     low, high = shard_range(shard)
     start = bytes([shard << 3 | secrets.randbelow(8)]) + secrets.token_bytes(8)
     rows: list[Row] = []
     for keys in ((start, high), (low, start)):
-        rows += checks.first_rows(db, columns, keys, ROWS_IN_A_SHARD - len(rows))
+        rows += verify_queries.first_rows(db, columns, keys, ROWS_IN_A_SHARD - len(rows))
     return rows
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from common.text import printable
 from ctmap.coalesce import Payloads
 from ctmap.ids import ID_SIZE, digest, id_array, id_list
-from db import checks
+from db import verify_queries
 from db.certs import stored_parents
 from db.connection import Database, Row
 from db.keys import fetch
@@ -23,7 +23,7 @@ def find_signs_of_loss(
     """
     domains, suspects = [row[0] for row in rows], set[bytes]()
     dirty = {row[0] for row in fetch(db, "dirty", "domain_id", "coalesced", domains)}
-    names: dict[bytes, bytes] = dict(fetch(db, *checks.NAMES, domains))
+    names: dict[bytes, bytes] = dict(fetch(db, *verify_queries.NAMES, domains))
     given = [dict(_by_domain(each)) for each in right]
     for domain, certs, certs_id, policies, policies_id in rows:
         held, options = (certs or b"", policies or b""), [by.get(domain, _EMPTY) for by in given]

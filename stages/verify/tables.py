@@ -1,6 +1,6 @@
 """What only MySQL can tell: whether each table's indexes agree with its rows."""
 
-from db import checks
+from db import verify_queries
 from db.connection import Database
 from db.journal import MapState
 from db.setup import table_sizes
@@ -14,7 +14,9 @@ def check_tables(stage: Stage, state: MapState) -> Problems:
     # A check clears the mark by which the next run would notice that MyISAM has crashed.
     if state.myisam_server_start is None:
         sizes = table_sizes(stage.db)
-        names = sorted(sizes.keys() & checks.INDEXED_TABLES, key=lambda name: -sizes[name][1])
+        names = sorted(
+            sizes.keys() & verify_queries.INDEXED_TABLES, key=lambda name: -sizes[name][1]
+        )
         stage.meter.expect(len(names), "tables")
         for faults in stage.spread_connected(_check, ((name,) for name in names)):
             problems.add("damaged_table", faults)
@@ -22,6 +24,6 @@ def check_tables(stage: Stage, state: MapState) -> Problems:
 
 
 def _check(db: Database, table: str) -> list[str]:
-    faults = checks.faults_of_table(db, table)
+    faults = verify_queries.faults_of_table(db, table)
     advance(1)
     return [f"{table}: {'; '.join(faults[:3])}"] if faults else []

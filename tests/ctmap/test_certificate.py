@@ -12,7 +12,7 @@ from cryptography.x509.oid import NameOID
 from ctmap.bundle_file import open_bundle
 from ctmap.certificate import decode, may_issue, read_expiry, read_fields, read_names
 from ctmap.der import Unreadable
-from ctmap.expiry import GENERALIZED_TIME, UTC_TIME, read_time
+from ctmap.not_after import GENERALIZED_TIME, UTC_TIME, read_time
 from ctmap.rows import read_rows
 from synthetic import der as make
 from tests.support.logs import ca, cert

@@ -9,9 +9,9 @@ import pytest
 
 from ctmap import parse
 from ctmap.bundle_file import UnreadableBundle
-from ctmap.expiry import FIRST_SECOND, GENERALIZED_TIME, UTC_TIME
 from ctmap.ids import NO_ID, SHARDS
 from ctmap.limits import Limits
+from ctmap.not_after import FIRST_SECOND, GENERALIZED_TIME, UTC_TIME
 from ctmap.parse import CERTIFICATE, LINK, read_findings
 from ctmap.reading import Reading
 from ctmap.rows import MAX_ROW

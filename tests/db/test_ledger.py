@@ -8,8 +8,8 @@ import pytest
 
 from answers import inventory
 from ctmap.bundles import bundle_named
-from ctmap.expiry import FIRST_SECOND, LAST_SECOND
 from ctmap.logs import Log
+from ctmap.not_after import FIRST_SECOND, LAST_SECOND
 from ctmap.parse import Parsed
 from ctmap.ranges import merged, missing, unbroken_size
 from db import ledger

@@ -25,7 +25,7 @@ def log(map_, tmp_path):
 def pick_up(map_, log, monkeypatch):
     def days_later(days, **settings):
         later = datetime.fromtimestamp(TODAY, UTC) + timedelta(days=days)
-        monkeypatch.setattr("flows.upkeep._now", lambda: later)
+        monkeypatch.setattr("flows.prune._now", lambda: later)
         monkeypatch.setattr("stages.prune.datetime", type("Clock", (), {"now": lambda _: later}))
         request = replace(make_request(map_.settings(**settings), [log]), is_scheduled=True)
         record = map_.flow(run_logs, request, **settings)

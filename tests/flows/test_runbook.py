@@ -8,7 +8,7 @@ import pytest
 import stages.copy
 import stages.parse
 from common.errors import IngestError, Refused
-from planning.space import Disk
+from planning.waves import Disk
 from runtime.folder_checks import check_storage
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import Model, cert, tangled_bundles, write_bundle, write_log

@@ -7,7 +7,7 @@ import pytest
 from flows.dry_run import dry_run
 from flows.request import make_request
 from planning.sample import sample_of
-from planning.space import Disk
+from planning.waves import Disk
 from report.analysis import project
 from runtime.scratch import scratch_of_map
 from synthetic import workload

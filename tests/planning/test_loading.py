@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from planning.growth import MapSize
-from planning.space import Disk, Planner
+from planning.size_model import MapSize
+from planning.waves import Disk, Planner
 from tests.planning.test_space import AS_OF, GB, MB, backlog, one_disk, shape
 
 FILLED = MapSize(100 * GB, 100 * GB)

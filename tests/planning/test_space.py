@@ -7,11 +7,11 @@ import pytest
 from ctmap.bundles import Bundle
 from ctmap.logs import Log
 from planning.advice import as_of_that_fits, shortfall
-from planning.forecast import Pace, forecast
-from planning.growth import MapSize
 from planning.pending import Backlog
+from planning.per_log_forecast import Pace, forecast
 from planning.sample import Sample
-from planning.space import ROLES, Disk, Planner
+from planning.size_model import MapSize
+from planning.waves import ROLES, Disk, Planner
 
 MB, GB = 10**6, 10**9
 AS_OF, YEAR_2025 = datetime(2020, 1, 1, tzinfo=UTC), 1_735_689_600

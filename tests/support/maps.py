@@ -14,6 +14,7 @@ from db.connection import Database
 from db.setup import create_missing, table_engines
 from db.target import target_from_url
 from flows import upkeep
+from flows.prune import prune
 from flows.request import make_request
 from flows.run import run_logs
 from flows.session import Session
@@ -109,7 +110,7 @@ class Map:
 
     def prune(self, yes=True, **settings):
         """The tests' times may lie in the future, which needs --yes."""
-        return self.flow(upkeep.prune, parameters={"yes": yes}, **settings)
+        return self.flow(prune, parameters={"yes": yes}, **settings)
 
     def smt(self):
         return self.flow(upkeep.smt)

@@ -85,7 +85,7 @@ def test_exchange_that_never_happened_is_not_counted(map_):
 
 
 def test_large_repair_is_imported_by_default(map_, monkeypatch):
-    monkeypatch.setattr("planning.loading._UPKEEP_BYTES", 0)
+    monkeypatch.setattr("planning.wave_cost._UPKEEP_BYTES", 0)
     map_.sql("DELETE FROM tree ORDER BY id LIMIT 1")
     map_.sql("DELETE FROM domain_payloads ORDER BY domain_id LIMIT 1")
     map_.sql("UPDATE domain_payloads SET cert_ids = 'torn' ORDER BY domain_id LIMIT 1")

@@ -25,8 +25,8 @@ def log(tmp_path):
 
 @pytest.fixture
 def import_is_free(monkeypatch):
-    monkeypatch.setattr("planning.loading._WORK_PER_WAVE", 0)
-    monkeypatch.setattr("planning.loading._WORK_PER_STORED_BYTE", 0)
+    monkeypatch.setattr("planning.wave_cost._WORK_PER_WAVE", 0)
+    monkeypatch.setattr("planning.wave_cost._WORK_PER_STORED_BYTE", 0)
 
 
 def test_imports_and_sql_take_turns(map_, log, monkeypatch):

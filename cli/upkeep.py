@@ -50,18 +50,18 @@ def prune(
     json: options.Json = False,
 ) -> None:
     """Take expired certificates out of the map. Those that a live one descends from stay stored."""
-    from flows import upkeep
+    import flows.prune
     from stages.prune import NeedsConsent
 
     if dry_run:
         _show_prune(settings, json)
         return
     try:
-        _run_flow("prune", upkeep.prune, settings, json, yes=yes)
+        _run_flow("prune", flows.prune.prune, settings, json, yes=yes)
     except NeedsConsent as refusal:
         if json or not sys.stdin.isatty() or not confirmed(f"{refusal}\nPrune all the same"):
             raise
-        _run_flow("prune", upkeep.prune, settings, json, yes=True)
+        _run_flow("prune", flows.prune.prune, settings, json, yes=True)
 
 
 def _show_prune(settings: "Settings", json: bool) -> None:

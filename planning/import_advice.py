@@ -14,7 +14,7 @@ from db.journal import MapState, Phase
 from db.keys import count_rows, has_rows
 from db.setup import estimated_rows
 from planning.pending import Backlog
-from planning.space import PlannedWave, Planner
+from planning.waves import PlannedWave, Planner
 
 IMPOSSIBLE = "--load import is not possible. {} Or give --load sql."
 SLOWER = "Loading by SQL, though an import would be quicker. {}"

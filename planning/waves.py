@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ctmap.bundles import Bundle
-from planning.growth import EXPIRED_WORK, MapSize
-from planning.loading import Cost, WayName, by_import, by_sql
 from planning.pending import Backlog
 from planning.sample import Density
+from planning.size_model import EXPIRED_WORK, MapSize
+from planning.wave_cost import Cost, WayName, by_import, by_sql
 
 ROLES = ("copies", "scratch", "database")
 Need = Counter[str]  # bytes for each role, and "aside": on the database's disk until the wave ends

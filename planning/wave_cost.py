@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ctmap.ids import SHARDS
-from planning.growth import MapSize
+from planning.size_model import MapSize
 
 WayName = Literal["sql", "import"]
 

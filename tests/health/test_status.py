@@ -14,7 +14,7 @@ import typer
 from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
-from cli import queries
+from cli import status
 from common.errors import Refused
 from ctlog.heads import Head
 from ctlog.liveness import note_liveness
@@ -46,8 +46,8 @@ def map_(map_):
 @pytest.fixture
 def ask(map_, tmp_path):
     app = typer.Typer()
-    app.command()(queries.status)
-    app.command()(queries.servers)
+    app.command()(status.status)
+    app.command()(status.servers)
 
     def run(*arguments, status=0, **more):
         environment = map_.environment(INGEST_SOURCE=str(tmp_path / "source"), **more)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from planning.pending import Backlog
-from planning.space import PlannedWave
+from planning.waves import PlannedWave
 
 # Until a run or a measurement is stored: two cores on the reference workload, and a USB disk.
 _SECONDS_PER_BYTE, _COPY_SPEED = 72e-9, 200e6
