@@ -8,6 +8,11 @@ from typing import Any
 
 from common.errors import Refused
 
+_PATHS = (
+    *("store", "scratch", "data_dir", "mysql_folder", "metrics_file"),
+    *("signing_key", "tls_certificate", "tls_key"),
+)
+
 
 def _read_toml(file: Path) -> dict[str, Any]:
     try:
@@ -42,7 +47,7 @@ def _shown(line: str) -> str:
 def read_settings_file(file: Path) -> dict[str, Any]:
     table = _read_toml(file)
     values = {name.replace("-", "_"): value for name, value in table.items()}
-    for name in ("store", "scratch", "data_dir", "mysql_folder", "metrics_file"):
+    for name in _PATHS:
         if isinstance(values.get(name), str):
             values[name] = file.parent / Path(values[name]).expanduser()
     for name in values.keys() & {"source", "log_list"}:

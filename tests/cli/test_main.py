@@ -18,7 +18,7 @@ def test_help_imports_nothing_heavy(program):
 
 
 def test_version(program):
-    assert re.fullmatch(r"ct-ingest \d+\.\d+\.\d+\n", program.cli("--version").stdout)
+    assert re.fullmatch(r"ct-ingest \d+\.\d+\.\d+(\.dev\d+)?\n", program.cli("--version").stdout)
 
 
 def test_shell_completion(program):

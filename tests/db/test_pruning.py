@@ -80,6 +80,7 @@ def test_expired_issuer_that_was_logged_loses_only_its_links(map_, tmp_path, pru
     assert map_.fingerprint() == Model().run(*bundles).fingerprint()
 
 
+@pytest.mark.slow
 def test_real_certificates_that_are_live_keep_their_links(map_, new_map, shared):
     names = "static-ct-tile", "rfc6962-2026", "staging-no-chains", "axeman-rows"
     logs = [shared / "real" / name for name in names]

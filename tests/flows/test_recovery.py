@@ -116,7 +116,7 @@ def test_resumed_run_keeps_its_clock_unless_a_prune_has_passed_it(map_, log):
     map_.sql("UPDATE certs SET expiration = '2021-01-01'")  # so that the prune deletes something
     map_.sql("UPDATE ingest_bundles SET earliest_expiry = '2021-01-01'")
     map_.prune(as_of="2022-01-01")
-    assert command().as_of.year == 2022
+    assert command().as_of.isoformat() == "2021-01-01T00:00:01+00:00"  # just after what went
 
 
 def test_old_tree_rows_go_only_after_the_commit_is_durable(map_, log):

@@ -118,6 +118,7 @@ def test_second_run_reads_only_new_bundles(map_, tmp_path):
 
 @pytest.mark.parametrize("engine", ["innodb", "myisam"])
 @pytest.mark.parametrize(("seed", "wave_bundles"), [(6, None), (7, 1)])
+@pytest.mark.slow
 def test_overwrite_takes_this_runs_parents(new_map, tmp_path, engine, seed, wave_bundles):
     map_, bundles = new_map(engine), tangled_bundles(seed, 5)
     log = write_log(tmp_path / "source", *bundles)

@@ -201,8 +201,8 @@ def test_newer_schema_and_another_engine_are_refused(map_, log):
     map_.run(log)
     with pytest.raises(Refused, match="uses innodb, and --engine says myisam"):
         map_.run(log, engine="myisam")
-    map_.sql("UPDATE ingest_state SET version = 3")
-    with pytest.raises(Refused, match="schema version 3"):
+    map_.sql("UPDATE ingest_state SET version = 99")
+    with pytest.raises(Refused, match="schema version 99"):
         map_.run(log)
 
 

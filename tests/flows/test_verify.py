@@ -94,6 +94,7 @@ def test_damaged_leaf_keeps_its_links_until_it_is_read_again(map_, log):
         ("DELETE FROM tree ORDER BY key32 LIMIT 1", "wrong_proof"),
     ],
 )
+@pytest.mark.slow
 def test_sample_finds_damage_among_its_rows(map_, log, statement, kind):
     map_.run(log)
     assert map_.problems(sample=True) == {}
@@ -112,6 +113,7 @@ def test_verify_that_finds_damage_has_failed_in_its_report(map_, log):
 
 
 @pytest.mark.parametrize("choice", [{}, {"repair": True}, {"bundles": True}], ids=str)
+@pytest.mark.slow
 def test_verify_refuses_when_scratch_space_is_short(map_, log, monkeypatch, choice):
     map_.run(log)
     map_.sql("ANALYZE TABLE domain_certs, domains, domain_payloads")

@@ -151,7 +151,10 @@ def test_a_redo_log_that_is_off_shows_in_status_doctor_and_metrics(map_, ask, tm
     assert figures(file.read_text())["ingest_problem", "redo_log"] == 1
     warned = {"name": "MySQL", "state": "warning", "detail": found["problems"][0]["text"]}
     assert warned in checkup["checks"]
-    assert checkup["ok"]
+    # A run would be refused, since only a map server turns the redo log off.
+    assert [each["name"] for each in checkup["checks"] if each["state"] == "failed"] == [
+        "map server"
+    ]
 
 
 def test_a_stopped_map_server_is_a_problem_except_during_a_run(map_, ask, tmp_path, monkeypatch):

@@ -64,7 +64,7 @@ def test_stop_and_start_never_prompt(systemctl):
         (service.is_active, "*) echo Failed to connect to bus >&2; exit 1", "Cannot ask systemd"),
         (service.stop, f"*) echo Unit {UNIT} not loaded. >&2; exit 5", "has no unit"),
         (service.stop, "*) echo Interactive authentication required. >&2; exit 1", "polkit"),
-        (service.start, "*) echo Access denied >&2; exit 4", "may not start"),
+        (service.start, "*) echo Access denied >&2; exit 4", "may not stop and start"),
     ],
 )
 def test_refusals_name_the_way_out(systemctl, action, branches, message):

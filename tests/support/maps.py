@@ -169,6 +169,7 @@ class Map:
     def clear(self):
         """Far quicker than creating 224 partitions again."""
         with self.connect() as db:
+            db.write("DROP TABLE IF EXISTS ingest_map_server")
             for table in table_engines(db):
                 db.write(f"DELETE FROM {table}")
             create_missing(db, None)

@@ -89,6 +89,7 @@ def test_a_new_source_goes_on_where_the_map_ends(lab, map_, tmp_path):
     assert "The map cannot say" in lab.heard
 
 
+@pytest.mark.slow
 def test_a_pick_up_fetches_and_ingests_also_if_a_log_fails(lab, map_, prefect_api, monkeypatch):
     from flows.deployments import fetch, pick_up
 
