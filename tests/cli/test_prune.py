@@ -37,6 +37,7 @@ def test_bare_prune_of_most_of_the_map_needs_yes(old_map):
     assert old_map.fingerprint() == Model().run(ROWS[3:]).fingerprint()
 
 
+@pytest.mark.slow
 def test_refusal_has_status_2_where_nobody_can_be_asked(old_map):
     del old_map.defaults["as_of"]
     assert "--yes" in old_map.cli("prune", status=2).stderr

@@ -68,6 +68,7 @@ def test_forced_run_does_not_redo_its_finished_waves(map_, log):
     assert map_.fingerprint() == Model().run(STORED, SECOND, THIRD, as_of=NOW).fingerprint()
 
 
+@pytest.mark.slow
 def test_each_of_several_interrupted_runs_goes_on(map_, log, tmp_path):
     other = write_log(tmp_path / "source", SECOND, THIRD, folder="other")
     map_.run(log, other)

@@ -85,6 +85,7 @@ def test_every_rule_breaking_certificate_is_accounted_for(map_, shared):
 @pytest.mark.parametrize(
     ("seed", "wave_bundles", "db_workers"), [(1, None, 1), (2, 1, 3), (3, 2, 32)]
 )
+@pytest.mark.slow
 def test_any_waves_and_workers_give_the_model(map_, tmp_path, seed, wave_bundles, db_workers):
     bundles = tangled_bundles(seed)
     log = write_log(tmp_path / "source", *bundles)
@@ -130,6 +131,7 @@ def test_overwrite_takes_this_runs_parents(new_map, tmp_path, engine, seed, wave
 
 
 @pytest.mark.parametrize("until", ["load", "coalesce"])
+@pytest.mark.slow
 def test_stopping_early_leaves_dirty_for_the_separate_steps(map_, tmp_path, until):
     bundles = tangled_bundles(8)
     log = write_log(tmp_path / "source", *bundles)

@@ -53,6 +53,7 @@ def prune(map_, _):
 
 
 @pytest.mark.parametrize("change", [overwriting_wave, prune])
+@pytest.mark.slow
 def test_clients_get_the_old_root_and_then_the_new(map_, log, unit, clients, change):
     def own_proofs(sql):
         if sql.startswith(("DELETE", "RENAME", "DROP")) or "ingest_state" in sql:

@@ -12,6 +12,7 @@ import pytest
 
 from common.errors import Refused
 from db.lock import take_lock
+from db.map_server import forget_starts, last_start, redo_log_is_off
 from runtime.prefect.schedule import read_schedule
 from runtime.prefect.served import served_on
 from synthetic.workload import write_bundle
@@ -39,6 +40,11 @@ def test_serve_runs_a_deployment_and_nothing_outlives_kill_9(map_, source):
         address, key = serve.says(r"Answering at (\S+)")[1], serve.says(r"Public key: (\S+)")[1]
         with closing(MapClient(address, key)) as client:
             assert client.prove("a.com") == {"a.com": []}
+        map_.sql("ALTER INSTANCE DISABLE INNODB REDO_LOG")  # as F-PKI's map server does
+        serve.says("redo log off. It is on again")
+        with map_.connect() as db:
+            assert last_start(db) and not redo_log_is_off(db)
+            forget_starts(db)
         assert served_on(data).url == serve.api.url
         deployments = serve.api.post("/deployments/filter")
         assert {each["name"] for each in deployments} == NAMES
@@ -85,11 +91,14 @@ def test_each_deployment_does_its_work_in_turn(map_, source, tmp_path):
                 serve.start("bench-io", size_mib=16, seconds=0.05),
                 serve.start("bench-ingest", rows=100, sweep=False, floor=False),
                 serve.start("prune", as_of="2090-01-01"),
+                serve.start("prune", as_of="2090-01-01", yes=True),
             ]
             eventually(lambda: "Waiting for its turn" in api.log(first))
             assert {api.state(run)["type"] for run in later} == {"SCHEDULED"}
         assert "100 rows" in api.final_state(first)["message"]
         mistyped, token, *rest = map(api.final_state, later)
+        unasked = rest.pop(-2)
+        assert unasked["type"] == "FAILED" and "lies in the future" in unasked["message"]
         assert mistyped["type"] == token["type"] == "FAILED"
         assert "xenon2025h1" in mistyped["message"]
         assert api.log_ends_with_the_result(later[0])

@@ -29,6 +29,7 @@ def import_is_free(monkeypatch):
     monkeypatch.setattr("planning.wave_cost._WORK_PER_STORED_BYTE", 0)
 
 
+@pytest.mark.slow
 def test_imports_and_sql_take_turns(map_, log, monkeypatch):
     monkeypatch.setattr(Database, "loads_files", False)
     before = belongings(map_)
