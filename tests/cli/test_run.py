@@ -71,7 +71,7 @@ def test_run_with_nothing_new_and_a_prune_say_what_they_did(map_):
     map_.run(CASES / "chains")
     assert "Nothing new." in map_.cli("run", CASES / "chains").stdout
     count, said = map_.count("certs"), map_.cli("prune", "--as-of", "9999-01-01", "--yes").stdout
-    assert f"Deleted {count} certificates, expired before 9999-01-01" in said
+    assert f"Deleted {count} certificates that had expired before 9999-01-01" in said
     assert "The map is empty." in said
 
 
