@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -13,13 +13,20 @@ def temporary_beside(path: Path) -> Path:
 
 
 @contextmanager
-def appearing_whole(path: Path) -> Iterator[Path]:
-    """Gives the file to write. It takes the name `path` once it is on disk."""
+def appearing_whole(path: Path, *, first_wins: bool = False) -> Iterator[Path]:
+    """Gives the file to write. It takes the name `path` once it is on disk.
+
+    With `first_wins`, a file that has that name by then stays, and ours is dropped.
+    """
     unfinished = temporary_beside(path)
     try:
         yield unfinished
         sync(unfinished)
-        unfinished.replace(path)
+        if first_wins:
+            with suppress(FileExistsError):
+                os.link(unfinished, path)
+        else:
+            unfinished.replace(path)
         sync(path.parent)
     finally:
         unfinished.unlink(missing_ok=True)

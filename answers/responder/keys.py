@@ -1,8 +1,6 @@
 """The key that signs roots."""
 
-import os
 from base64 import b64decode, b64encode
-from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -11,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.hashes import SHA256
 
 from common.errors import Refused
-from common.files import sync, temporary_beside
+from common.files import appearing_whole
 from common.text import printable
 
 OWN_KEY = "signing-key.pem"  # in the data folder
@@ -27,16 +25,9 @@ def own_key(data_folder: Path) -> rsa.RSAPrivateKey:
     path = data_folder / OWN_KEY
     if not path.exists():
         data_folder.mkdir(parents=True, exist_ok=True)
-        unfinished = temporary_beside(path)
-        try:
+        with appearing_whole(path, first_wins=True) as unfinished:
             unfinished.touch(0o600, exist_ok=False)
             unfinished.write_bytes(private_pem(new_key()))
-            sync(unfinished)
-            with suppress(FileExistsError):
-                os.link(unfinished, path)
-            sync(data_folder)
-        finally:
-            unfinished.unlink(missing_ok=True)
     return read_key(path)
 
 
