@@ -40,12 +40,6 @@ def map_(mysql, tmp_path_factory):
         yield map_
 
 
-@pytest.fixture(scope="module")
-def responder(map_):
-    with responder_of(map_) as responder:
-        yield responder
-
-
 @pytest.fixture
 def client(map_, responder):
     with client_of(responder) as client:
