@@ -8,7 +8,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -79,13 +79,16 @@ class Web:
         connections: int = 16,
         patience: Patience | None = None,
         say: Callable[[str], None] = lambda text: None,
+        is_own: bool = False,
     ) -> None:
+        """`is_own`: only our own servers are asked, with no proxy and no check of their TLS."""
         if contact and not (contact.isascii() and contact.isprintable()):
             raise Refused("--contact goes into a header, so write it in plain ASCII on one line.")
         self.connections, self.patience, self._say = connections, patience or Patience(), say
         comment = re.sub(r"[()\\]", r"\\\g<0>", contact or "")
         agent = f"ct-ingest/{version('ct-ingest')}" + (f" ({comment})" if comment else "")
         self._headers = {"User-Agent": agent, "Accept-Encoding": "gzip"}
+        self._is_own = is_own
         self._hosts: dict[str, Host] = {}
         self._lines: list[_Line] = []
         self._idle = defaultdict[str, list[_Line]](list)
@@ -146,6 +149,12 @@ class Web:
             place = _redirected(place, reply.next_request.url)
         raise BadReply(f"more than {_REDIRECTS} redirects")
 
+    def status_and_body(self, url: str, limit: int) -> tuple[int, bytes]:
+        """One request, whatever its status. No redirect is followed."""
+        place = httpx.URL(url)
+        with self._line(place.host) as line, closing(self._send(line, place)) as reply:
+            return reply.status_code, _body(reply, line, limit, unpack=True)
+
     def _send(self, line: _Line, url: httpx.URL) -> httpx.Response:
         request = line.client.build_request("GET", url, extensions={"trace": line.trace})
         try:
@@ -201,7 +210,8 @@ class Web:
             client = httpx.Client(
                 headers=self._headers,
                 cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-                verify=self._tls,
+                verify=not self._is_own and self._tls,
+                trust_env=not self._is_own,
                 limits=httpx.Limits(max_connections=1, keepalive_expiry=30),
                 timeout=httpx.Timeout(self.patience.silence, connect=10),
             )

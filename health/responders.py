@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from answers.checking.errors import NoAnswer, ServerError
 from answers.responder.addresses import reachable, url_of
 from answers.responder.announcing import FOLDER, Announced, announced
 from ctmap.query import is_answered
@@ -15,6 +16,7 @@ from health.facts import Facts, Result, failed, ok
 from runtime.settings import Settings
 
 _SECONDS_BEHIND = 1  # a responder may serve the old root for so long
+_SECONDS_TO_ANSWER, _IDS_FETCHED = 10, 10
 
 
 def ask_responders(db: Database, settings: Settings) -> list[dict[str, Any]]:
@@ -33,22 +35,31 @@ def ask_responders(db: Database, settings: Settings) -> list[dict[str, Any]]:
 
 
 def _ask(db: Database, settings: Settings, responder: Announced) -> dict[str, Any]:
-    from answers.responder.probe import BadAnswer, NoAnswer, ask  # late: it imports httpx
-
     name = next(filter(is_answered, random_names(db)), b"example.com")
     for pause in (0, _SECONDS_BEHIND):
         time.sleep(pause)
         roots = _roots(db)
         try:
-            root = (ask(reachable(responder.url), responder.public_key, name) or b"").hex()
+            root = _proved_root(responder, name)
         except NoAnswer as error:
             advice = f"If none is wanted, unset listen and empty {settings.data_folder / FOLDER}."
             return _found(responder.url, error=f"{error}. `ingest respond` starts one. {advice}")
-        except BadAnswer as error:
+        except ServerError as error:
             return _found(responder.url, error=f"{error}. See `ingest verify`.")
         if root in roots | _roots(db):
             return _found(responder.url, name.decode(), root)
     return _found(responder.url, name.decode(), root, "serves another map's root. Check its --db.")
+
+
+def _proved_root(responder: Announced, name: bytes) -> str:
+    from answers.checking.client import MapClient  # late: it imports httpx
+
+    # The signature shows who answers. A TLS certificate names the public host, not this address.
+    url = reachable(responder.url)
+    with MapClient(url, responder.public_key, _SECONDS_TO_ANSWER, is_own=True) as client:
+        domains = client.prove(name)
+        client.documents([id_ for each in domains for id_ in each.ids][-_IDS_FETCHED:])
+    return (domains[-1].root or b"").hex()
 
 
 def _roots(db: Database) -> set[str]:

@@ -1,0 +1,38 @@
+"""Each message goes on from the server's name: "gives a wrong proof"."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from common.errors import IngestError
+
+
+class ServerError(IngestError):
+    pass
+
+
+class BadAnswer(ServerError):
+    """No honest map server gives this reply."""
+
+
+class NoAnswer(ServerError):
+    """The server cannot be reached, or its reply does not arrive within the limits."""
+
+
+class Declined(ServerError):
+    """The server says that it cannot answer, as an honest one may."""
+
+    def __init__(self, text: str, status: int | None = None) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+# What reading JSON of the wrong shape can raise.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+
+@contextmanager
+def reading_reply() -> Iterator[None]:
+    try:
+        yield
+    except MALFORMED:
+        raise BadAnswer("gives a reply that is not a map server's") from None
