@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cli import options
+from cli import map_server, options
 from cli.outcome import confirmed, shown
 from cli.output import out, print_json, watcher
 from common.errors import Refused
@@ -154,3 +154,7 @@ def _done(target: object, outcome: str, json: bool) -> None:
         print_json({"status": "done", "database": str(target)})
     else:
         out.print(f"The map in {printable(str(target))} {outcome}.")
+
+
+for command in (map_server.ready, map_server.redo_log, map_server.procedures):
+    app.command()(command)

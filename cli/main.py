@@ -9,31 +9,7 @@ from typing import Annotated
 
 import typer
 
-from cli import (
-    audit,
-    bench_ingest,
-    bench_io,
-    bench_respond,
-    bench_storage,
-    config,
-    database,
-    demo,
-    doctor,
-    fetch,
-    lookup,
-    map_server,
-    policy,
-    proof,
-    remove,
-    report,
-    respond,
-    run,
-    serve,
-    status,
-    storage,
-    upkeep,
-)
-from cli.help import show_switches_plainly
+from cli.loading import group_of
 from cli.output import err, print_json_error, set_up_output
 from common.errors import IngestError
 from common.text import printable
@@ -41,43 +17,49 @@ from common.text import printable
 INTERRUPTED = 130
 _SECONDS_TO_EXIT = 4
 
+# A place is MODULE.NAME in this package. It holds a command's function, or a group's `Typer`.
+_COMMANDS = {
+    "Get started": {"demo": "demo.demo", "doctor": "doctor.doctor", "config": "config.config"},
+    "Build the map and keep it current": {
+        "fetch": "fetch.fetch",
+        "run": "run.run",
+        "serve": "serve.serve",
+        "prune": "upkeep.prune",
+        "remove": "remove.remove",
+        "policy": "policy.app",
+    },
+    "Did it work?": {
+        "status": "status.status",
+        "servers": "status.servers",
+        "report": "report.report",
+        "rejects": "status.rejects",
+    },
+    "What does the map hold?": {
+        "lookup": "lookup.lookup",
+        "cert": "lookup.cert",
+        "proof": "proof.proof",
+        "respond": "respond.respond",
+    },
+    "Check and mend": {
+        "verify": "upkeep.verify",
+        "audit": "audit.audit",
+        "coalesce": "upkeep.coalesce",
+        "smt": "upkeep.smt",
+    },
+    "Look after the database and the disks": {
+        "db": "database.app",
+        "storage": "storage.app",
+        "bench": "bench.app",
+    },
+}
+
 app = typer.Typer(
+    cls=group_of(_COMMANDS),
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-bench = typer.Typer(no_args_is_help=True, help="Measure disks, layouts, ingest and answers.")
-
-for panel, commands in {
-    "Get started": (demo.demo, doctor.doctor, config.config),
-    "Build the map and keep it current": (
-        fetch.fetch,
-        run.run,
-        serve.serve,
-        upkeep.prune,
-        remove.remove,
-    ),
-    "Did it work?": (status.status, status.servers, report.report, status.rejects),
-    "What does the map hold?": (lookup.lookup, lookup.cert, proof.proof, respond.respond),
-    "Check and mend": (upkeep.verify, audit.audit, upkeep.coalesce, upkeep.smt),
-}.items():
-    for command in commands:
-        app.command(rich_help_panel=panel)(command)
-for benchmark in (
-    bench_io.io,
-    bench_io.copy,
-    bench_storage.storage,
-    bench_ingest.ingest,
-    bench_respond.respond,
-):
-    bench.command()(benchmark)
-for command in (map_server.ready, map_server.redo_log, map_server.procedures):
-    database.app.command()(command)
-for name, group in {"db": database.app, "storage": storage.app, "bench": bench}.items():
-    app.add_typer(group, name=name, rich_help_panel="Look after the database and the disks")
-app.add_typer(policy.app, name="policy", rich_help_panel="Build the map and keep it current")
-show_switches_plainly(app)
 
 
 def _show_version(asked: bool) -> None:
@@ -106,9 +88,12 @@ def _hang_up(*_: object) -> None:
 
 def main() -> None:
     gc.set_threshold(100_000)  # collections would take a third of the time of the imports
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's threads would only spin
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would search all packages for one
     try:
         _run_command()
     except SystemExit as end:
+        gc.freeze()  # or Python's exit walks all that was imported, several times
         from runtime.prefect.client import HAS_SHOWN_A_RUN
 
         if HAS_SHOWN_A_RUN.is_set():  # at exit, Prefect would wait for a lost server without end

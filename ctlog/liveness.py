@@ -2,13 +2,15 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from common.files import write_whole
 from ctlog.errors import LogError
-from ctlog.loglist import LogInfo
+
+if TYPE_CHECKING:  # `ingest status` needs no HTTP client
+    from ctlog.loglist import LogInfo
 
 FILE = "proofs/live.json"
 
@@ -18,7 +20,7 @@ class _Live(BaseModel):
     until: AwareDatetime | None  # the end of the log's interval of expiry times, if it has one
 
 
-def note_liveness(server_folder: Path, log: LogInfo) -> None:
+def note_liveness(server_folder: Path, log: "LogInfo") -> None:
     """Keep what the log list says, since `ingest status` reads no list."""
     file, content = server_folder / FILE, _Live(until=log.ends).model_dump_json().encode()
     if log.archive or log.state in ("readonly", "retired", "rejected"):

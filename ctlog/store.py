@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from common.files import write_whole
 from common.text import time_text
@@ -17,11 +17,13 @@ from ctlog.errors import Conflict, LogError, NotProved
 from ctlog.heads import Head
 from ctlog.keys import usual_form
 from ctlog.liveness import is_live
-from ctlog.loglist import LogInfo
-from ctlog.reader import LogReader
 from ctmap.bundles import bundle_named
 from ctmap.logs import log_in
 from ctmap.ranges import Range, count_of, merged, without
+
+if TYPE_CHECKING:  # `ingest status` needs no HTTP client
+    from ctlog.loglist import LogInfo
+    from ctlog.reader import LogReader
 
 VERSION = 1
 FOLDER = "proofs"
@@ -70,7 +72,7 @@ class Store:
         return sorted(self.folder.glob("conflict-*.json"))
 
     @contextmanager
-    def locked(self, log: LogInfo | None = None) -> Iterator[None]:
+    def locked(self, log: "LogInfo | None" = None) -> Iterator[None]:
         """Only one process changes the store. With a `log`, it must be that log's."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / "lock").open("a") as lock:
@@ -88,7 +90,7 @@ class Store:
                 )
             yield
 
-    def advance(self, reader: LogReader) -> Head:
+    def advance(self, reader: "LogReader") -> Head:
         """The largest head so far, once the log's present one is proved consistent with it."""
         if self.conflicts:
             raise Conflict(
@@ -112,7 +114,7 @@ class Store:
         fields = vars(self.state) | {"head": head, "earlier": earlier}
         write_whole(self._file, json.dumps({"version": VERSION, **fields}).encode())
 
-    def _check(self, reader: LogReader, state: State, head: Head) -> None:
+    def _check(self, reader: "LogReader", state: State, head: Head) -> None:
         older, newer = sorted((state.head, head), key=lambda each: each.size)
         try:
             reader.check_consistent(older, newer)

@@ -7,6 +7,7 @@ from typing import Any
 from answers import inventory
 from common.errors import IngestError
 from common.text import time_text
+from ctlog.store import proof_status
 from ctmap.logs import Log
 from db.connection import Database
 from health.checks import problems
@@ -44,8 +45,6 @@ def map_status(db: Database, settings: Settings, asks_other_hosts: bool = True) 
 
 def _proofs(folder: Path | None) -> dict[str, Any]:
     """What `ingest fetch` has proved of the log."""
-    from ctlog.store import proof_status  # late, since it imports an HTTP client
-
     try:
         with explained():
             return {"proofs": folder and proof_status(folder), "proofs_error": None}

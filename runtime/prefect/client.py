@@ -8,7 +8,6 @@ import os
 import re
 import sys
 import threading
-import urllib.request
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr
@@ -60,10 +59,12 @@ class Api:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
+        from urllib.request import getproxies
+
         from prefect import settings
 
         # A proxy cannot reach our loopback, and must not see our login.
-        direct = urllib.request.getproxies().get("no", "")
+        direct = getproxies().get("no", "")
         if not direct.endswith((_LOOPBACK, "*")):
             os.environ.update(no_proxy=f"{direct},{_LOOPBACK}".lstrip(","))
         changes: dict[Any, object] = {
@@ -123,6 +124,14 @@ def prefect_settings() -> "Settings":
         ) from None
     print(said.getvalue(), end="", file=sys.stderr)
     return settings
+
+
+def has_settings() -> bool:
+    """Whether Prefect has any place from which it could learn of a server."""
+    home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect")
+    profiles = os.environ.get("PREFECT_PROFILES_PATH") or home / "profiles.toml"
+    files = os.path.expanduser(profiles), ".env", "prefect.toml", "pyproject.toml"  # noqa: PTH111
+    return bool(os.environ.get(API_URL)) or any(map(os.path.exists, files))
 
 
 def configured_server(warn: Callable[[str], None]) -> Api | None:

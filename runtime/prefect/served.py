@@ -9,7 +9,7 @@ from pathlib import Path
 
 from common.errors import Refused
 from common.files import write_whole
-from runtime.prefect.client import API_URL, Api, configured_server, prefect_settings
+from runtime.prefect.client import API_URL, Api, configured_server, has_settings, prefect_settings
 
 LOGIN_FILE = "serve-login"
 _ADDRESS_FILE, _VERSION = "serve.json", 1
@@ -56,7 +56,9 @@ def served_on(data_folder: Path) -> Api | None:
 
 def chosen_server(data_folder: Path, warn: Callable[[str], None]) -> Api | None:
     """Where a command shows its run: Prefect's own settings come before `ingest serve`."""
-    in_settings, served = prefect_settings().api.url, served_on(data_folder)
+    if not (served := served_on(data_folder)) and not has_settings():
+        return None  # importing Prefect takes longer than a run with nothing new
+    in_settings = prefect_settings().api.url
     named = (os.environ.get(API_URL) or in_settings or "").replace("//localhost:", "//127.0.0.1:")
     names_served = served and named.rstrip("/") == served.url
     if not names_served and (configured := configured_server(warn)):

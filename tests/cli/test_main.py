@@ -10,11 +10,26 @@ def program(tmp_path):
     return Map("mysql://nobody@/none?unix_socket=/nonexistent", tmp_path)
 
 
-def test_help_imports_nothing_heavy(program):
-    done = program.cli("run", "--help", PYTHONPROFILEIMPORTTIME="1")
-    imported = set(re.findall(r"\| +(\w+)$", done.stderr, re.M))
+def imports_of(map_, *arguments, status=0):
+    said = map_.cli(*arguments, status=status, PYTHONPROFILEIMPORTTIME="1").stderr
+    imported = set(re.findall(r"\| +([\w.]+)$", said, re.M))
     assert "typer" in imported
-    assert not imported & {"prefect", "sqlalchemy", "numpy", "pymysql"}
+    return imported
+
+
+def test_help_imports_nothing_heavy(program):
+    assert not imports_of(program, "--help") & {"prefect", "sqlalchemy", "numpy", "pymysql"}
+
+
+@pytest.mark.parametrize("command", ["status", "smt"])
+def test_command_imports_neither_prefect_nor_other_commands(program, command):
+    imported = imports_of(program, command, status=2)
+    assert "pymysql" in imported
+    assert not imported & {"prefect", "httpx", "cli.storage_options"}
+
+
+def test_mistyped_command_gets_a_suggestion(program):
+    assert "'status'" in program.cli("stauts", status=2).stderr
 
 
 def test_version(program):
