@@ -10,6 +10,7 @@ from cli import options
 from cli.existing_map import existing_map
 from cli.output import err, out, print_json, watcher
 from cli.proof import NOT_VALID, WAY_TO_BE_FOUND
+from common.errors import Refused
 from common.text import count_text, printable
 
 if TYPE_CHECKING:
@@ -24,9 +25,20 @@ def lookup(
         bool, typer.Option("--subdomains", help="Also the names below it. Scans all names.")
     ] = False,
     pem: Annotated[bool, typer.Option("--pem", help="Print the certificates as PEM.")] = False,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="List what was seen for a watched domain since this time, or for so long (7d). "
+            "The name * stands for all.",
+        ),
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Show what a client gets for a name: its chain of names, each with its certificates."""
+    if since is not None:
+        _list_sightings(settings, name, since, pem, json)
+        return
     from answers.lookup import lookup
 
     with existing_map(settings) as db:
@@ -45,6 +57,30 @@ def lookup(
     if not found["valid"]:
         err.print(NOT_VALID, style="bold red")
         raise typer.Exit(1)
+
+
+def _list_sightings(settings: "Settings", name: str, since: str, pem: bool, json: bool) -> None:
+    from answers.sightings import sightings
+    from runtime.setting_types import parse_time_or_age
+
+    try:
+        start = parse_time_or_age(since)
+    except ValueError as error:
+        raise Refused(f"--since: {error}.") from None
+    with existing_map(settings) as db:
+        found = sightings(db, name, start, settings.watch, pem)
+    if json:
+        print_json(found)
+    elif pem:
+        print("".join(each["pem"] for each in found["sightings"]), end="")
+    else:
+        count = count_text(len(found["sightings"]), "certificate")
+        out.print(f"Seen for {found['name']} since {found['since']}: {count}", style="bold")
+        for each in found["sightings"]:
+            seen = f"Seen:    {each['seen']} in {each['log']}, index {each['log_index']}"
+            print("  " + "\n    ".join([*_lines(each), seen]))
+    if not found["watched"]:
+        watcher().warn(f"The setting watch does not cover {found['name']}, so some may be missing.")
 
 
 def _print_lookup(found: dict[str, Any]) -> None:

@@ -67,6 +67,10 @@ class Chains:
     """The chains that have been read. Their members are not added again."""
 
 @final
+class Watchlist:
+    def __new__(cls, domains: Iterable[bytes]) -> Self: ...
+
+@final
 class Reading:
     """The twin of `ctmap.reading.Reading`. It raises UnreadableBundle."""
 
@@ -77,6 +81,9 @@ class Reading:
         self, certificates: Batch, issuers: Batch, links: Batch, chains: Chains, size: int
     ) -> bool:
         """Read or gather about `size` bytes. Tells whether more is to come."""
+    def look_for(self, watchlist: Watchlist, log: int) -> None:
+        """Gather the sightings of these domains, each marked with this number for the log."""
+    def move_sightings(self, batch: Batch) -> None: ...
     def position(self) -> int: ...
     def checksum(self) -> str: ...
     def counts(self) -> dict[str, Any]: ...

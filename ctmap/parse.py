@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from common.errors import IngestError
 from ctmap import _native
@@ -18,9 +20,18 @@ from ctmap.sorted_runs import SortedRun, delete_runs, make_records, record_type,
 CERTIFICATE = record_type(("parent", ID), ("expiry", "<i8"))
 # Keyed by domain_id; the blob is the name. `parent` is the one that the certificate's row gave.
 LINK = record_type(("cert", ID), ("parent", ID))
+# Keyed by the issuance; the blob is the DER. `log` and `domain` go by the `Lookout`.
+SIGHTING = record_type(("expiry", "<i8"), ("log_index", "<i8"), ("log", "<u4"), ("domain", "<u4"))
 
 RUN_MEMORY = 300 << 20
 BLOCK_BYTES = 16 << 20  # read between two looks at memory and progress
+
+
+class Lookout(NamedTuple):
+    """What is needed to find the sightings in some bundles."""
+
+    domains: str  # the watched ones, with spaces between: one string reaches a worker far quicker
+    logs: Sequence[int]  # for each bundle, its log's place in the wave
 
 
 @dataclass
@@ -50,6 +61,7 @@ class ParsedBundles:
     issuers: list[SortedRun] = field(default_factory=list)  # the chain members among them
     links: list[SortedRun] = field(default_factory=list)
     bundles: list[Parsed] = field(default_factory=list)
+    sightings: list[SortedRun] = field(default_factory=list)
 
 
 def parse_bundles(
@@ -58,12 +70,13 @@ def parse_bundles(
     stem: Path,
     progress: Callable[[int], object] | None = None,
     link_looked_up: bool = False,
+    lookout: Lookout | None = None,
 ) -> ParsedBundles:
     """Write runs to files that start with `stem`. `progress` gets each further count of bytes."""
-    parser = _Parser(as_of, stem, progress or (lambda _: None), link_looked_up)
+    parser = _Parser(as_of, stem, progress or (lambda _: None), link_looked_up, lookout)
     bundles = [parser.parse(path, number) for number, path in enumerate(paths)]
-    certificates, issuers, links = parser.finish()
-    return ParsedBundles(certificates, issuers, links, bundles)
+    certificates, issuers, links, sightings = parser.finish()
+    return ParsedBundles(certificates, issuers, links, bundles, sightings)
 
 
 def read_findings(parsed: Parsed) -> Iterator[Finding]:
@@ -86,6 +99,11 @@ def _check_counts(path: Path, parsed: Parsed) -> None:
             f"{parsed.expired:,} had expired and {parsed.rejected:,} were rejected. "
             "This is a fault in ct-ingest: please report it, with that file."
         )
+
+
+@lru_cache(1)
+def _watchlist(domains: str) -> "_native.Watchlist":
+    return _native.Watchlist(domains.encode().split())
 
 
 class _Output:
@@ -118,22 +136,28 @@ class _Output:
 
 class _Parser:
     def __init__(
-        self, as_of: int, stem: Path, progress: Callable[[int], object], link_looked_up: bool
+        self,
+        as_of: int,
+        stem: Path,
+        progress: Callable[[int], object],
+        link_looked_up: bool,
+        lookout: Lookout | None,
     ) -> None:
         self._as_of, self._stem, self._progress = as_of, stem, progress
-        self._link_looked_up = link_looked_up
+        self._link_looked_up, self._lookout = link_looked_up, lookout
         self._chains = _native.Chains()
         self._outputs = (
             _Output(stem, "certs", CERTIFICATE.itemsize),
             _Output(stem, "issuers", CERTIFICATE.itemsize),
             _Output(stem, "links", LINK.itemsize),
+            _Output(stem, "sightings", SIGHTING.itemsize),
         )
         self._position = 0  # in the present bundle's file
 
     def parse(self, path: Path, number: int) -> Parsed:
         self._position = 0
         try:
-            reading = self._read(path)
+            reading = self._read(path, number)
         except UnreadableBundle as error:
             self._take_back(path)
             return Parsed(unreadable=str(error))
@@ -152,15 +176,19 @@ class _Parser:
             output.write_kept()
         return [output.runs for output in self._outputs]
 
-    def _read(self, path: Path) -> _native.Reading:
+    def _read(self, path: Path, number: int) -> _native.Reading:
         rules = self._as_of, limits_for(path), self._link_looked_up
         reading = _native.Reading(path, is_packed(path), *rules)
-        certificates, issuers, links = (output.batch for output in self._outputs)
+        if lookout := self._lookout:
+            reading.look_for(_watchlist(lookout.domains), lookout.logs[number])
+        certificates, issuers, links, sightings = (output.batch for output in self._outputs)
         has_more = True
         while has_more:
             has_more = reading.step(certificates, issuers, links, self._chains, BLOCK_BYTES)
+            if lookout:
+                reading.move_sightings(sightings)
             self._move_to(reading.position())
-            if certificates.size() + issuers.size() + links.size() > RUN_MEMORY:
+            if sum(output.batch.size() for output in self._outputs) > RUN_MEMORY:
                 self._make_room()
         return reading
 

@@ -187,6 +187,25 @@ def own_tables() -> list[Table]:
     )
     _plain(
         metadata,
+        "ingest_sightings",
+        _column("number", BigInteger, primary_key=True, autoincrement=True),
+        _column("issuance", _ID, unique=True),  # which a precertificate shares with its certificate
+        _column("seen", DateTime, index=True),
+        _column("kept_from", DateTime, index=True),  # its expiry, or `seen` if that is later
+        _column("domain", VARBINARY(255)),
+        _column("log", _LOG),
+        _column("log_index", BigInteger),
+        _column("of_first_load", Boolean),
+        _column("der", LONGBLOB),
+    )
+    _plain(
+        metadata,
+        "ingest_told",
+        _column("receiver", _ID, primary_key=True),
+        _column("number", BigInteger),
+    )
+    _plain(
+        metadata,
         "ingest_updates",
         _column("id", TINYINT, primary_key=True),
         _column("coalesced", Boolean),

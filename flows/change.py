@@ -8,7 +8,7 @@ from stages.parse import ParsedWave
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
 from stages.way import BY_SQL, Way
-from tasks.ingesting import choose_way, coalesce, load, update_tree
+from tasks.ingesting import choose_way, coalesce, load, store_sightings, update_tree
 from tasks.removing import withdraw
 from tasks.switching import claim_dirty, commit_without_tree, record_intent, switch, tidy
 from tasks.upkeep import check_certificates, check_domains, link_policies, prune, survey
@@ -32,6 +32,10 @@ def change_map(
     # A crash before this leaves the map as it was. After it, the procedures refuse the map
     # server's updates, and the next run finds the intent and goes through this function again.
     record_intent(run, intent, parsed)
+
+    # A crash here leaves some sightings stored. The wave is done again, and that adds the rest.
+    if parsed and parsed.sightings:
+        store_sightings(run, parsed.wave, parsed)
 
     # A crash here leaves certificates and links partly changed. No proof depends on links, and
     # the stored root keeps its certificates, its payloads and its tree until the switch.

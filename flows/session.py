@@ -1,9 +1,10 @@
 """A session: how a command, a deployment or a Python program carries out flows on a map."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from health.monitor import after_run
+from health.monitor import Courier, after_run
 from runtime.database import explained
 from runtime.prefect.served import chosen_server
 from runtime.run import Run
@@ -53,5 +54,14 @@ class Session(Run):
 
         return run_flow(server, self, title, parameters, lambda: self.run(flow, **parameters))
 
+    def tell_sightings(self) -> None:
+        """For a run of many waves, after each: it returns at once. The session's end tells too."""
+        self._courier.tell_soon(self.record.sightings)
+
+    @cached_property
+    def _courier(self) -> Courier:
+        return Courier(self.settings, lambda text: self.watcher.warn(text))
+
     def report_health(self) -> None:
+        self._courier.end(self.writes and self.has_opened and self.record.status != "interrupted")
         after_run(self.settings, self.record, self.watcher.warn)

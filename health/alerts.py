@@ -46,17 +46,24 @@ def receivers(settings: Settings) -> apprise.Apprise:
     return found
 
 
-def send(
-    settings: Settings, title: str, body: str, kind: str = "info", to_all: bool = False
-) -> None:
-    """One receiver is enough, unless `to_all`: a broken one would have the others flooded."""
-    results = receivers(settings).notify(
+def deliver(
+    to: apprise.Apprise, title: str, body: str, kind: str = "info"
+) -> apprise.AppriseResult:
+    """The result is true if all the receivers took the message."""
+    return to.notify(
         body,
         f"ct-ingest on {socket.gethostname()}: {title}",
         kind,
         apprise.NotifyFormat.TEXT,  # so that Apprise escapes it for HTML and Markdown
         timeout=_SECONDS_TO_SEND,
     )
+
+
+def send(
+    settings: Settings, title: str, body: str, kind: str = "info", to_all: bool = False
+) -> None:
+    """One receiver is enough, unless `to_all`: a broken one would have the others flooded."""
+    results = deliver(receivers(settings), title, body, kind)
     taken = sum(map(bool, results))
     if not taken or (to_all and not results):
         raise IngestError(

@@ -48,6 +48,7 @@ CHECKS = (
     Check("MySQL's disk", setup_checks.disk_of_mysql),
     Check("map server", setup_checks.map_server_unit),
     Check("notify", setup_checks.receivers),
+    Check("watch", setup_checks.watchlist),
     Check("metrics", setup_checks.metrics_file),
     Check("runs", partial(status_checks.last_failed, "run"), "run_failed"),
     Check("runs", status_checks.last_run_incomplete, "run_incomplete"),

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from pymysql import MySQLError
@@ -10,6 +10,7 @@ from pymysql import MySQLError
 from common.errors import IngestError, Refused
 from common.text import printable
 from db.connection import Database
+from db.lock import lock_holder
 from db.server.private import PrivateServer, Tuning
 from db.target import target_from_url
 from health.status import health, map_status
@@ -21,6 +22,7 @@ from runtime.settings import Settings
 Warn = Callable[[str], None]
 
 SECONDS_BETWEEN_LOOKS = 300
+_CANNOT_TELL = "Cannot tell of new certificates"
 
 
 def after_run(settings: Settings, record: RunRecord, warn: Warn) -> None:
@@ -28,6 +30,52 @@ def after_run(settings: Settings, record: RunRecord, warn: Warn) -> None:
         with _only_warning("Cannot check the map's health", warn):
             found = health(settings, _peek(settings, bool(settings.metrics_file)), record)
             publish(settings, found, warn, notifies=not record.refused_at_terminal)
+
+
+class Courier:
+    """Tells of a session's sightings, in a thread, so that a slow receiver holds up no wave."""
+
+    def __init__(self, settings: Settings, warn: Warn) -> None:
+        self._settings, self._warn = settings, warn
+        self._thread: threading.Thread | None = None
+        self._wake, self._has_ended, self._sightings = threading.Event(), False, 0
+
+    def tell_soon(self, sightings: int) -> None:
+        """Takes the number that the session has stored so far."""
+        if not self._thread and self._settings.watch and self._settings.notify:
+            self._thread = threading.Thread(target=self._keep_telling, daemon=True)
+            self._thread.start()
+        if sightings != self._sightings:
+            self._sightings = sightings
+            self._wake.set()
+
+    def end(self, tells_the_rest: bool) -> None:
+        self._has_ended = True
+        self._wake.set()
+        if tells_the_rest:
+            if self._thread:
+                self._thread.join()
+            _tell_sightings(self._settings, self._warn)
+
+    def _keep_telling(self) -> None:
+        from health.messenger import SECONDS_BETWEEN_TRIES, Messenger
+
+        messenger = Messenger(self._settings)
+        while not self._has_ended:
+            with _only_warning(_CANNOT_TELL, self._warn), _connection(self._settings) as db:
+                if db and select_map(db):
+                    messenger.tell(db)
+            self._wake.wait(SECONDS_BETWEEN_TRIES)
+            self._wake.clear()
+
+
+def _tell_sightings(settings: Settings, warn: Warn, leaves_them_to_a_run: bool = False) -> None:
+    if settings.watch and settings.notify:
+        with _only_warning(_CANNOT_TELL, warn), _connection(settings) as db:
+            if db and select_map(db) and not (leaves_them_to_a_run and lock_holder(db)):
+                from health.messenger import Messenger
+
+                Messenger(settings).tell(db)
 
 
 def publish(settings: Settings, found: dict[str, Any], warn: Warn, notifies: bool = True) -> None:
@@ -94,6 +142,8 @@ class Monitor:
             problems = [*found["problems"], *broken]
             self._metrics.status = found | {"problems": problems, "healthy": not problems}
             publish(settings, self._metrics.status, self._warn, notifies)
+        if notifies:  # a run that is under way gives one summary at its end
+            _tell_sightings(settings, self._warn, leaves_them_to_a_run=True)
 
     def _keep_looking(self) -> None:
         notifies = False  # the first pick-up gets its chance to mend things
@@ -106,24 +156,31 @@ class Monitor:
 
 
 def _peek(settings: Settings, asks_other_hosts: bool) -> dict[str, Any]:
-    """Starts no private MySQL: between commands it is down, and that is no fault."""
-    private = PrivateServer(settings.data_folder / "mysql", Tuning(), Watcher().say)
     try:
-        with explained():
-            url = settings.db and settings.db.get_secret_value()
-            target = target_from_url(url) if url else private.target
-            try:
-                db = Database(target, select=False)
-            except MySQLError:
-                if url:
-                    raise
+        with _connection(settings) as db:
+            if not db:
                 return {}
-            with db:
-                if not select_map(db):
-                    return {"no_map": str(no_map(settings))}
-                return map_status(db, settings, asks_other_hosts)
+            if not select_map(db):
+                return {"no_map": str(no_map(settings))}
+            return map_status(db, settings, asks_other_hosts)
     except IngestError as error:
         return {"database_error": str(error)}
+
+
+@contextmanager
+def _connection(settings: Settings) -> Iterator[Database | None]:
+    """Starts no private MySQL: between commands it is down, and that is no fault."""
+    private = PrivateServer(settings.data_folder / "mysql", Tuning(), Watcher().say)
+    with explained():
+        url = settings.db and settings.db.get_secret_value()
+        try:
+            db = Database(target_from_url(url) if url else private.target, select=False)
+        except MySQLError:
+            if url:
+                raise
+            db = None
+        with db or nullcontext():
+            yield db
 
 
 @contextmanager

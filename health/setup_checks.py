@@ -169,6 +169,15 @@ def receivers(facts: Facts) -> Iterator[Result]:
         yield ok(f"{count_text(len(alerts.receivers(facts.settings)), 'receiver')}.")
 
 
+def watchlist(facts: Facts) -> Iterator[Result]:
+    if facts.settings.watch:
+        count = count_text(len(facts.settings.watch), "domain")
+        if facts.settings.notify:
+            yield ok(f"{count}.")
+        else:
+            yield warning(f"{count}, but nobody hears of new certificates. Set notify.")
+
+
 def metrics_file(facts: Facts) -> Iterator[Result]:
     if file := facts.settings.metrics_file:
         if not file.parent.is_dir():

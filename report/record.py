@@ -91,6 +91,7 @@ class RunRecord(Counts):
     load: Literal["sql", "import"] | None = None  # `import` if any of its waves was imported
     database_growth: int | None = None  # bytes
     scratch_peak: int = 0  # bytes
+    sightings: int = 0  # new certificates for watched domains
     work_per_byte: float = 1  # of its bundles, as planned; 1 for live rows in an empty map
     limits: DiskLimits = DiskLimits()
     servers: list[ServerRecord] = []

@@ -64,6 +64,9 @@ def result_sentences(record: RunRecord) -> list[str]:
         "names. `ingest cert` says why"
         if record.unfindable
         else None,
+        f"Watched domains have {count_text(record.sightings, 'new certificate')}"
+        if record.sightings
+        else None,
         record.outcome
         or (pruned and f"Deleted {pruned}")
         or ("No new bundles" if record.servers and not has_read else None),
@@ -89,6 +92,7 @@ def facts(record: RunRecord) -> list[tuple[str, str]]:
         "Time": f"{duration_text(record.seconds)} on {count_text(record.cores, 'core')}",
         "As of": time_text(record.as_of) if record.as_of else None,
         "Read": counts_text(record) if record.servers or record.rows else None,
+        "Sightings": f"{record.sightings:,}" if record.sightings else None,
         "Loaded by": {"sql": "SQL", "import": "import", None: None}[record.load],
         "Deleted": None if record.outcome else pruned_text(record),
         "Outage": str(record.outage) if record.outage else None,

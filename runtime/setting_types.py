@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
@@ -77,6 +78,13 @@ def parse_duration(value: object) -> timedelta:
     return timedelta(seconds=float(parts[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[parts[2]])
 
 
+def parse_time_or_age(text: str) -> datetime:
+    """A time, or a length of time before now."""
+    with suppress(ValueError, OverflowError):
+        return parse_time(datetime.now(UTC) - parse_duration(text))
+    return parse_time(text)
+
+
 def host_and_port(text: str) -> tuple[str, int]:
     """A port alone is on loopback."""
     parts = re.fullmatch(r"\s*(?:(?:\[([\w:.%]+)\]|([\w.-]+)):)?(\d{1,5})\s*", text, re.ASCII)
@@ -98,7 +106,14 @@ def _split(value: object) -> object:
     return [*filter(None, map(str.strip, value.split(",")))] if isinstance(value, str) else value
 
 
+def _watched_domains(texts: tuple[str, ...]) -> tuple[str, ...]:
+    from ctmap.watchlist import watched_domain  # late, since few settings need the suffix list
+
+    return tuple(dict.fromkeys(watched_domain(each) for text in texts for each in text.split()))
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Domains = Annotated[Names, AfterValidator(_watched_domains)]
 TimeOrNow = Annotated[datetime | None, BeforeValidator(_fixed_time)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Size = Annotated[ByteSize, BeforeValidator(_size_with_unit)]

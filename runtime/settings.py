@@ -19,6 +19,7 @@ from pydantic import (
 from planning.settings import PlanSettings
 from runtime.setting_types import (
     Address,
+    Domains,
     Duration,
     Engine,
     Folder,
@@ -161,6 +162,9 @@ class Settings(BaseModel):
     )
     notify: SecretStr | None = Field(
         None, description="Apprise URLs, with spaces between, that hear of failures and staleness."
+    )
+    watch: Domains = Field(
+        (), description="Domains whose new certificates are kept, and told to those receivers."
     )
     stale_after: Duration = Field(
         timedelta(hours=36),

@@ -9,7 +9,7 @@ from ctmap.bundles import Bundle
 from ctmap.grown import parse_new_parts
 from ctmap.ids import digest
 from ctmap.logs import Log
-from ctmap.parse import Parsed, ParsedBundles, parse_bundles
+from ctmap.parse import Lookout, Parsed, ParsedBundles, parse_bundles
 from db.intents import Wave
 from db.journal import read_journal
 from report.progress import BYTES
@@ -27,12 +27,20 @@ _GROUPS_FOR_A_WORKER = 4  # so that the workers end together
 class ParsedWave:
     """A plain class, since Prefect would walk through all of a dataclass at each task."""
 
-    def __init__(self, wave: Wave, groups: Sequence[ParsedBundles], results: list[Parsed]) -> None:
+    def __init__(
+        self,
+        wave: Wave,
+        groups: Sequence[ParsedBundles],
+        results: list[Parsed],
+        watch: Sequence[str] = (),
+    ) -> None:
         self.wave = wave.model_copy(update={"checksums": [each.checksum for each in results]})
         self.results = results  # one for each of the wave's bundles
         self.issuers = [run for group in groups for run in group.issuers]
         self.certificates = [run for group in groups for run in group.certificates]
         self.links = [run for group in groups for run in group.links]
+        self.sightings = [run for group in groups for run in group.sightings]
+        self.watch = watch  # a sighting has its domain's place in this list
 
     def by_log(self) -> Iterator[tuple[Log, dict[Bundle, Parsed]]]:
         results = iter(self.results)
@@ -40,13 +48,17 @@ class ParsedWave:
             yield log, {bundle: next(results) for bundle in log.bundles}
 
 
-def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
+def parse(stage: Stage, wave: Wave, copies: Copies, watch: Sequence[str] = ()) -> ParsedWave:
     """Of a wave that was parsed before, the bundles that were unreadable stay out."""
     pairs = zip(wave.bundles, wave.checksums, strict=False)
     left_out = {(log.folder, bundle) for (log, bundle), checksum in pairs if not checksum}
     copies.failed |= dict.fromkeys(left_out, "it could not be read when its wave began")
     groups, as_of = list(_groups(wave, stage.workers.for_parsing)), int(wave.as_of.timestamp())
     link_looked_up = read_journal(stage.db).link_looked_up
+    watched, places = " ".join(watch), {log.folder: at for at, log in enumerate(wave.logs)}
+
+    def lookout(group: Group) -> Lookout | None:
+        return Lookout(watched, [places[log.folder] for log, _ in group]) if watch else None
 
     def arguments(number: int) -> tuple[object, ...]:
         files = [
@@ -54,7 +66,7 @@ def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
             for log, bundle in groups[number]
         ]
         stem = stage.scratch / f"bundles{number}-{secrets.token_hex(4)}"
-        return files, as_of, stem, link_looked_up
+        return files, as_of, stem, link_looked_up, lookout(groups[number])
 
     def is_final(found: ParsedBundles) -> bool:
         # Until the wave begins, an unreadable bundle gets another try after a stop.
@@ -65,23 +77,23 @@ def parse(stage: Stage, wave: Wave, copies: Copies) -> ParsedWave:
         Job(
             partial(arguments, number),
             partial(copies.have_come, group),
-            _piece(group, as_of, link_looked_up),
+            _piece(group, as_of, link_looked_up, lookout(group)),
             is_final,
         )
         for number, group in enumerate(groups)
     ]
     Pieces(stage.db, stage.scratch).drop_parsed_except({job.piece for job in jobs})
     found = stage.spread(_parse, jobs)
-    parsed = ParsedWave(wave, found, [each for group in found for each in group.bundles])
+    parsed = ParsedWave(wave, found, [each for group in found for each in group.bundles], watch)
     stage.meter.record.rows = sum(each.rows for each in parsed.results)
     stage.meter.record.bytes = wave.size
-    stage.holds([*parsed.issuers, *parsed.certificates, *parsed.links])
+    stage.holds([*parsed.issuers, *parsed.certificates, *parsed.links, *parsed.sightings])
     return parsed
 
 
-def _piece(group: Group, as_of: int, link_looked_up: bool) -> str:
+def _piece(group: Group, as_of: int, link_looked_up: bool, lookout: Lookout | None) -> str:
     files = [(log.location, bundle) for log, bundle in group]
-    return f"{PARSED} {digest(ascii((files, as_of, link_looked_up)).encode()).hex()}"
+    return f"{PARSED} {digest(ascii((files, as_of, link_looked_up, lookout)).encode()).hex()}"
 
 
 def _groups(wave: Wave, workers: int) -> Iterator[Group]:
@@ -99,13 +111,19 @@ def _groups(wave: Wave, workers: int) -> Iterator[Group]:
 
 
 def _parse(
-    files: Sequence[tuple[Path, Bundle, str | None]], as_of: int, stem: Path, link_looked_up: bool
+    files: Sequence[tuple[Path, Bundle, str | None]],
+    as_of: int,
+    stem: Path,
+    link_looked_up: bool,
+    lookout: Lookout | None,
 ) -> ParsedBundles:
     """A file comes with the reason why it is not there, if any."""
     there = [(path, bundle) for path, bundle, fault in files if not fault]
-    found = parse_new_parts(
-        there, stem, lambda paths: parse_bundles(paths, as_of, stem, advance, link_looked_up)
-    )
+    if lookout:
+        logs = zip(lookout.logs, files, strict=True)
+        lookout = lookout._replace(logs=[log for log, (*_, fault) in logs if not fault])
+    rest = as_of, stem, advance, link_looked_up, lookout
+    found = parse_new_parts(there, stem, lambda paths: parse_bundles(paths, *rest))
     results = iter(found.bundles)
     found.bundles = [Parsed(unreadable=fault) if fault else next(results) for *_, fault in files]
     return found

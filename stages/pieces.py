@@ -57,6 +57,7 @@ class Pieces:
             if name.startswith(PARSED) and name not in names:
                 for parsed in self.find(name):
                     delete_runs([*parsed.certificates, *parsed.issuers, *parsed.links])
+                    delete_runs(parsed.sightings)
                 stored.forget_pieces(self._db, name.encode())
         self._db.commit()
 

@@ -2,6 +2,7 @@
 
 import stages.copy
 import stages.parse
+import stages.sightings
 from db.intents import Wave
 from runtime import sql_or_import
 from runtime.run import Run
@@ -22,7 +23,16 @@ def copy(run: Run, wave: Wave, copies: Copies) -> None:
 @task("parse")
 def parse(run: Run, wave: Wave, copies: Copies) -> ParsedWave:
     with run.stage("parse", wave) as stage:
-        return stages.parse.parse(stage, wave, copies)
+        return stages.parse.parse(stage, wave, copies, run.settings.watch)
+
+
+@task("sightings")
+def store_sightings(run: Run, wave: Wave, parsed: ParsedWave) -> None:
+    with run.stage("sightings", wave) as stage:
+        try:
+            stages.sightings.store_sightings(stage, parsed, not run.journal.state.root)
+        finally:
+            run.record.sightings += stage.meter.record.rows
 
 
 @task("choose way")

@@ -8,6 +8,7 @@ pub mod lines;
 pub mod names;
 pub mod reading;
 pub mod rows;
+pub mod watching;
 
 /// Why a whole bundle gives no row.
 #[derive(Debug, PartialEq)]

@@ -8,7 +8,7 @@ const LONGEST_NAME: usize = 255;
 const LONGEST_LABEL: usize = 63;
 
 /// The name as a browser asks for it: in lower case, and without a final dot.
-fn as_asked(name: &[u8]) -> Cow<'_, [u8]> {
+pub fn as_asked(name: &[u8]) -> Cow<'_, [u8]> {
     let name = name.strip_suffix(b".").filter(|rest| !rest.is_empty()).unwrap_or(name);
     if name.iter().any(u8::is_ascii_uppercase) {
         name.to_ascii_lowercase().into()

@@ -10,6 +10,7 @@ use super::certificate::Certificate;
 use super::lines::Lines;
 use super::names::{add_looked_up, is_findable};
 use super::rows::{Row, Rows};
+use super::watching::Lookout;
 use crate::id::{ID_SIZE, Id, NO_ID, digest};
 use crate::run::{Batch, FIELDS_START};
 
@@ -139,6 +140,7 @@ pub struct Tally {
     /// The ingested rows whose leaf no query for its names finds.
     pub unfindable: u64,
     pub findings: Vec<Finding>,
+    pub lookout: Option<Lookout>,
     as_of: i64,
     limits: Limits,
     /// Inclusive ranges, in order of appearance.
@@ -196,6 +198,9 @@ impl Tally {
             for batch in [&mut *records.certificates, &mut *records.issuers] {
                 batch.push(&member.id, &[parent, &member.expiry.to_le_bytes()], &member.der);
             }
+        }
+        if let Some(lookout) = &mut self.lookout {
+            lookout.see(leaf, &names, row.log_index);
         }
         if self.link_looked_up {
             add_looked_up(&mut names);

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
@@ -13,6 +14,19 @@ use crate::bundle::names::add_looked_up;
 use crate::bundle::reading::{
     self, CERTIFICATE_WIDTH, Counts, Finding, LINK_WIDTH, Limits, Records,
 };
+use crate::bundle::watching::{self, Lookout, SIGHTING_WIDTH};
+
+#[pyclass(module = "ctmap._native", frozen)]
+pub struct Watchlist(Arc<watching::Watchlist>);
+
+#[pymethods]
+impl Watchlist {
+    #[new]
+    fn new(domains: &Bound<PyAny>) -> PyResult<Self> {
+        let pieces = Pieces::of(domains)?;
+        Ok(Self(Arc::new(watching::Watchlist::new(&pieces.slices(domains.py())))))
+    }
+}
 
 #[pyclass(module = "ctmap._native")]
 pub struct Chains(reading::Chains);
@@ -64,6 +78,18 @@ impl Reading {
         let mut records = Records { certificates, issuers, links, chains: &mut chains.0 };
         let outcome = py.detach(|| self.reading.step(&mut records, size));
         outcome.map_err(|error| exception(error, self.limits.bind(py)))
+    }
+
+    fn look_for(&mut self, watchlist: &Watchlist, log: u32) {
+        self.reading.tally.lookout = Some(Lookout::new(watchlist.0.clone(), log));
+    }
+
+    fn move_sightings(&mut self, batch: &mut Batch) -> PyResult<()> {
+        require(batch.0.width() == SIGHTING_WIDTH, "other records")?;
+        if let Some(lookout) = &mut self.reading.tally.lookout {
+            lookout.move_to(&mut batch.0);
+        }
+        Ok(())
     }
 
     fn position(&self) -> u64 {

@@ -21,7 +21,7 @@ mod _native {
     #[pymodule_export]
     use super::bulk::{Packets, are_labels, coalesced, digests, distinct_ids, sizes};
     #[pymodule_export]
-    use super::bundle::{Chains, Reading, read_fields};
+    use super::bundle::{Chains, Reading, Watchlist, read_fields};
     #[pymodule_export]
     use super::column::Column;
     #[pymodule_export]
