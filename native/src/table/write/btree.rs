@@ -86,11 +86,11 @@ impl BTree {
         Ok(is_first)
     }
 
-    /// A full page splits at the next insert. Room is of use only where it holds several records,
-    /// and where new keys do not all come at the end.
+    /// A full page splits at the next insert. Room is of no use where new keys all come at the
+    /// end, and it costs too much where a page holds only a few records.
     fn spare(&self, space: &Space, record: &Record) -> usize {
-        let spare = space.page_size / 16;
-        let helps = 4 * record.bytes.len() <= spare && self.shape.fields[0].kind != Kind::Serial;
+        let spare = space.page_size / 10;
+        let helps = record.bytes.len() <= 2 * spare && self.shape.fields[0].kind != Kind::Serial;
         if helps { spare } else { 0 }
     }
 
