@@ -25,6 +25,7 @@ _COMMANDS = {
         "run": "run.run",
         "serve": "serve.serve",
         "prune": "upkeep.prune",
+        "compact": "compact.compact",
         "remove": "remove.remove",
         "policy": "policy.app",
     },

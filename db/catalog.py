@@ -15,6 +15,11 @@ TABLES = _view(
     *("table_schema", "table_name", "engine", "create_options", "table_rows"),
     *("data_length", "index_length", "data_free"),
 )
+PARTITIONS = _view(
+    "partitions",
+    *("table_schema", "table_name", "partition_name"),
+    *("data_length", "index_length", "data_free"),
+)
 COLUMNS = _view(
     "columns",
     *("table_schema", "table_name", "column_name", "ordinal_position", "character_maximum_length"),

@@ -180,6 +180,21 @@ def own_tables() -> list[Table]:
     )
     _plain(
         metadata,
+        "ingest_rebuilt",
+        _column("file", VARBINARY(160), primary_key=True),
+        _column("size", BigInteger),
+        _column("in_full_pages", BigInteger),
+    )
+    _plain(
+        metadata,
+        "ingest_disks",
+        _column("noted_at", DateTime, primary_key=True),
+        _column("role", VARBINARY(16), primary_key=True),
+        _column("taken", BigInteger),
+        _column("room", BigInteger),
+    )
+    _plain(
+        metadata,
         "ingest_census",
         _column("number", BigInteger, primary_key=True, autoincrement=True),
         _column("certs", BigInteger),

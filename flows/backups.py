@@ -5,6 +5,7 @@ from pathlib import Path
 
 from common.errors import IngestError, Refused
 from db.server.install import find_client
+from flows.compact import compact_if_due
 from runtime.run import Run
 from stages.backup import Backup, back_up, holds_a_map, load_tables
 from stages.map_settings import settle
@@ -43,4 +44,5 @@ def restore(run: Run, folder: Path, backup: Backup, may_replace: Callable[[], bo
             "map was damaged before. Restore another backup, or see `ingest verify --bundles`."
         )
     run.record.outcome = f"The map is restored from {folder}, as of {backup.made}."
-    run.wind_up(journal)
+    compact_if_due(run)
+    run.wind_up(run.journal)

@@ -3,6 +3,7 @@
 from common.errors import IngestError, Refused
 from db.intents import Repair
 from flows.change import change_map
+from flows.compact import compact_if_due
 from flows.recovery import finish_open_work, finish_tree, take_over
 from runtime.run import Run
 from stages.intent import has_open_work
@@ -24,6 +25,7 @@ def convert(run: Run, link_looked_up: bool) -> None:
     if is_due and (loss := _link_again(run, link_looked_up)):
         raise Refused(loss)
     run.journal.set_linking(link_looked_up, is_settled=True)
+    compact_if_due(run)
     run.record.outcome = f"The map has link_looked_up = {str(link_looked_up).lower()}."
 
 

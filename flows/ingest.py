@@ -6,6 +6,7 @@ from contextvars import copy_context
 from db.intents import Wave
 from db.keys import has_rows
 from flows.change import change_map
+from flows.compact import compact_if_due
 from flows.convert import convert_if_due
 from flows.prune import prune_if_due
 from flows.recovery import coalesce_only, finish_open_work, finish_tree, take_over
@@ -46,6 +47,8 @@ def ingest(run: Run) -> None:
         finish_tree(run)
     if run.request.is_scheduled:
         prune_if_due(run)
+    if until != "copy":
+        compact_if_due(run)
     waves.close()
     if not until:
         convert_if_due(run)

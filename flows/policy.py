@@ -10,6 +10,7 @@ from ctmap.policy import read_policy
 from db.intents import PolicyChange
 from db.policies import linked_domains
 from flows.change import change_map
+from flows.compact import compact_if_due
 from flows.convert import convert_if_due
 from flows.recovery import finish_open_work, finish_tree
 from runtime.run import Run
@@ -47,3 +48,4 @@ def _change(run: Run, change: PolicyChange) -> None:
     convert_if_due(run)
     change_map(run, change)
     finish_tree(run)  # for what another writer has marked meanwhile
+    compact_if_due(run)

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from db.intents import Prune
 from flows.change import change_map
+from flows.compact import compact_if_due
 from flows.convert import convert_if_due
 from flows.recovery import finish_open_work, finish_tree
 from report.tables import pruned_text
@@ -20,6 +21,7 @@ def prune(run: Run, yes: bool = False) -> None:
     if not (yes or run.is_writing):
         check_cut(run.db, record.as_of, settings.origin("as_of") != "default")
     _prune(run, record.as_of)
+    compact_if_due(run)
     record.outcome = f"Deleted {pruned_text(record)}."
 
 

@@ -8,6 +8,7 @@ from ctmap.logs import short_name
 from db.intents import Repair
 from db.ledger import known_logs
 from flows.change import change_map
+from flows.compact import compact_if_due
 from flows.recovery import take_over
 from runtime.run import Run
 from tasks.preparing import open_map, prepare_storage
@@ -23,6 +24,7 @@ def remove(run: Run, server: str, folders: Sequence[Path] = (), accept_loss: boo
         plan, read = read_other_logs(run, log, folders, accept_loss)
         forget_fetch_position(run, log)
         change_map(run, Repair(removes=plan), others=read)
+    compact_if_due(run)
     run.record.outcome = (
         f"{short_name(log)} is out of the map. While its folder is in the source, "
         "`ingest run --all` takes it in again."

@@ -1,6 +1,7 @@
 """`ingest coalesce` and `ingest smt`, which finish what `dirty` asks for."""
 
 from db.keys import has_rows
+from flows.compact import compact_if_due
 from flows.recovery import coalesce_only, finish_open_work, finish_tree
 from runtime.run import Run
 from stages.intent import has_open_work
@@ -16,6 +17,7 @@ def coalesce_dirty(run: Run) -> None:
         coalesce_only(run)
     elif not run.record.work:
         run.record.outcome = "No domain waits to be coalesced."
+    compact_if_due(run)
 
 
 def smt(run: Run) -> None:
@@ -25,3 +27,4 @@ def smt(run: Run) -> None:
         finish_open_work(run)
     if not finish_tree(run) and not run.record.work:
         run.record.outcome = "No domain waits for the tree."
+    compact_if_due(run)

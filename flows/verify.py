@@ -8,6 +8,7 @@ from common.text import count_text
 from db.intents import Repair
 from db.myisam import myisam_tables
 from flows.change import change_map
+from flows.compact import compact_if_due
 from flows.recovery import finish_open_work, take_over
 from runtime.run import Run
 from stages.intent import has_open_work
@@ -48,6 +49,8 @@ def verify(
     else:
         rows = f", and has every live row of {count_text(read.count, 'bundle')}" if read else ""
         run.record.outcome = f"The {'sample' if sample else 'map'} is sound{rows}."
+        if run.is_writing:
+            compact_if_due(run)
     return verdict
 
 

@@ -97,6 +97,11 @@ class Settings(BaseModel):
         description="A wave with this much in bundles keeps its finished jobs through a stop. "
         "A smaller one is done again. Default: 100MB.",
     )
+    compact_from: Size = Field(
+        ByteSize(10**9),
+        description="What the map may take beyond 1.3 times its size in full pages. "
+        "Default: 1GB, which is what InnoDB reserves in its files.",
+    )
     loose: bool = Field(False, description="Also read loose FIRST-LAST.csv files.")
     strict: bool = Field(False, description="Exit with 3 when a row was rejected.")
     delete_copies: bool = Field(False, description="Delete each copy once it is in the map.")

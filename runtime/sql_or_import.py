@@ -34,14 +34,14 @@ def choose_way(run: "Run", wave: Wave | None = None) -> Way:
     return ByImport(Folders(run.workspace.scratch.folder, run.settings.mysql_folder))
 
 
-def may_import(run: "Run") -> bool:
+def may_import(run: "Run", otherwise: str = SLOWER) -> bool:
     """If not, `--load import` fails, and `auto` says why."""
     if not (obstacle := _obstacle(run)):
         return True
     if run.settings.load == "import":
         error = IngestError if run.is_writing else Refused
         raise error(IMPOSSIBLE.format(obstacle))
-    run.note(SLOWER.format(obstacle))
+    run.note(otherwise.format(obstacle))
     return False
 
 

@@ -1,6 +1,6 @@
 """Building a staging table's file from new rows, and from the stored ones between them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,8 +110,9 @@ class Filling:
             self._meant += len(self._old[0])
         return self._old_at < len(self._old[0])
 
-    def _write_last_stored(self) -> None:
+    def _write_last_stored(self, advance: Callable[[int], None]) -> None:
         while self._has_stored():
+            advance(len(self._old[0]) - self._old_at)
             rest = np.arange(self._old_at, len(self._old[0]), dtype=np.intp).tobytes()
             self._write([column.take(rest) for column in self._old])
             self._old_at = len(self._old[0])
@@ -151,8 +152,9 @@ class Staging(Filling):
             self._start(self._blank, self._live, 1, None)
         return self
 
-    def finish(self) -> Staged:
-        self._write_last_stored()
+    def finish(self, advance: Callable[[int], None] = lambda _: None) -> Staged:
+        """`advance` hears of the stored rows that are still to be written."""
+        self._write_last_stored(advance)
         with naming_faults(self._table):
             self._writer.finish()
         self._is_finished = True

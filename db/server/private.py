@@ -53,6 +53,8 @@ class Tuning:
             "loose-innodb-log-writer-threads": "ON" if (os.cpu_count() or 1) >= 32 else "OFF",
             # With this on, MySQL fills each new page with zeros before it writes it.
             "loose-innodb-extend-and-initialize": "OFF",
+            # By default, a few splits make InnoDB claim an eighth more than an index holds.
+            "loose-innodb-segment-reserve-factor": 1,
             "innodb-io-capacity": 10_000,
             "innodb-io-capacity-max": 20_000,
             "innodb-adaptive-hash-index": "OFF",

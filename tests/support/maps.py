@@ -112,8 +112,8 @@ class Map:
         """The tests' times may lie in the future, which needs --yes."""
         return self.flow(prune, parameters={"yes": yes}, **settings)
 
-    def smt(self):
-        return self.flow(upkeep.smt)
+    def smt(self, **settings):
+        return self.flow(upkeep.smt, **settings)
 
     def verify(
         self, sample=False, repair=False, bundles=False, folders=(), accept_loss=False, **settings
