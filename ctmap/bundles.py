@@ -58,6 +58,11 @@ class Bundle:
         old = self.grown_from
         return self.entries - (old.entries if old and old.is_finished else 0)
 
+    @property
+    def new_size(self) -> int:
+        old = self.grown_from
+        return self.size - (old.size if old and old.is_finished else 0)
+
 
 def storable_time(mtime_ns: int) -> int:
     """A time within 64 bits. Others are folded, not cut off, so that a change still shows."""

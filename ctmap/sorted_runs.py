@@ -125,18 +125,19 @@ def merge(
     within: tuple[bytes, bytes] | None = None,
     split_prefixes: bool = False,
 ) -> Iterator[Slice]:
-    """Slices that cover the shard's key range, or the part `within` it, in order.
+    """Slices that cover the shard's key range, or a range that begins `within` it, in order.
 
     A key is never split. Keys that share their first 16 bits stay together too, as the tree needs,
     unless `split_prefixes` is set: then the bounds between slices are whole keys.
     """
     whole = bucket_key(shard * SHARD_BUCKETS), bucket_key((shard + 1) * SHARD_BUCKETS)
     low, high = within or whole
-    if not whole[0] <= low <= high <= whole[1]:
-        raise ValueError(f"{low.hex()} to {high.hex()} is no range of shard {shard}")
+    if not whole[0] <= low <= min(high, whole[1]):
+        raise ValueError(f"{low.hex()} to {high.hex()} does not begin in shard {shard}")
     prefixes, width = (_prefix(low), _prefix(high)), kind.itemsize
+    wanted = [run for run in runs if shard in run.shards or high > whole[1]]
     with ExitStack() as cleanup:
-        few = _fewer([run for run in runs if shard in run.shards], width, prefixes, cleanup)
+        few = _fewer(wanted, width, prefixes, cleanup)
         limits = most, SLICE_BYTES
         slices = _native.Slices(few, width, prefixes, limits, with_blobs, split_prefixes)
         while True:

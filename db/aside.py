@@ -10,7 +10,7 @@ from pymysql import OperationalError
 
 from db.connection import Database
 from db.errors import DENIED, code_of
-from db.keys import between, bounds, shard_range, shards_with_rows
+from db.keys import KeyRange, bounds, has_rows
 from db.waiting import without_holding_up
 
 CHANGED_PAYLOADS = "ingest_changed_payloads"  # a row with no ids stands for a removal
@@ -69,13 +69,13 @@ def replacement_tables(db: Database) -> list[str]:
     return sorted(present(db) & _LIVE.keys())
 
 
-def changed_shards(db: Database) -> list[int]:
-    return shards_with_rows(db, CHANGED_PAYLOADS) if CHANGED_PAYLOADS in present(db) else []
+def has_changes(db: Database) -> bool:
+    return CHANGED_PAYLOADS in present(db) and has_rows(db, CHANGED_PAYLOADS)
 
 
-def apply_changes(db: Database, shard: int) -> None:
-    """Write a shard's changes into `domain_payloads`. It commits as it goes."""
-    low, end = shard_range(shard)
+def apply_changes(db: Database, keys: KeyRange) -> None:
+    """Write a key range's changes into `domain_payloads`. It commits as it goes."""
+    low, end = keys
     while low != end:
         rest = f"SELECT domain_id FROM {CHANGED_PAYLOADS} WHERE {bounds('domain_id', low, end)}"
         high = db.value(f"{rest} ORDER BY domain_id LIMIT {_APPLIED_AT_ONCE}, 1") or end
@@ -86,8 +86,8 @@ def apply_changes(db: Database, shard: int) -> None:
         )
         db.write(
             f"DELETE old FROM {CHANGED_PAYLOADS} AS new STRAIGHT_JOIN domain_payloads AS old "
-            f"ON old.domain_id = new.domain_id AND old.shard = {shard} "
-            f"WHERE {between('domain_id', low, high, 'new')} AND {is_removal}"
+            "ON old.domain_id = new.domain_id AND old.shard = new.shard "
+            f"WHERE {bounds('new.domain_id', low, high)} AND {is_removal}"
         )
         db.commit()
         low = high

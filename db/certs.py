@@ -10,7 +10,7 @@ from ctmap.coalesce import Lineages
 from ctmap.columns import id_column
 from ctmap.ids import ID_SIZE, NO_ID, Records
 from db.connection import Database
-from db.keys import IDS_AT_ONCE, fetch, matching
+from db.keys import fetch
 from db.loader import Columns, load
 
 
@@ -41,16 +41,7 @@ def stored_parents(db: Database, ids: Sequence[bytes], kind: Kind = CERTS) -> di
 
 
 def lineages(db: Database, kind: Kind = CERTS) -> Lineages:
-    return Lineages(partial(_issuers_parents, db, kind))
-
-
-def _issuers_parents(db: Database, kind: Kind, ids: Sequence[bytes]) -> dict[bytes, bytes]:
-    """Issuers are few and lie in all shards, so one statement asks them all."""
-    if len(ids) > IDS_AT_ONCE:
-        return stored_parents(db, ids, kind)
-    select = f"SELECT {kind.key}, parent_id FROM {kind.table} FORCE INDEX (PRIMARY) WHERE "
-    rows = db.rows(" UNION ALL ".join(select + where for where in matching(kind.key, ids)))
-    return {id_: parent_or_none(parent) for id_, parent in rows}
+    return Lineages(partial(stored_parents, db, kind=kind))
 
 
 def store_certs(

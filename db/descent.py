@@ -11,11 +11,10 @@ from sqlalchemy import select, update
 from ctmap.ids import ID_SIZE
 from db.certs import stored_parents
 from db.connection import Database
-from db.keys import between, bounds
+from db.keys import KeyRange, between, bounds
 from db.loader import load
 from db.schema import tables
 
-KeyRange = tuple[bytes, bytes]
 CERTS_AT_ONCE = 20_000
 _ISSUERS = tables.ingest_issuers
 _AFTER_ALL_IDS = b"\xff" * (ID_SIZE + 1)

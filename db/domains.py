@@ -10,7 +10,7 @@ from ctmap.ids import ID, NO_ID, Ids, Mask, id_array, id_list, shard_of
 from db import aside
 from db.certs import CERTS, POLICIES, Kind, parent_or_none
 from db.connection import Database
-from db.keys import between, delete, fetch, matching, shard_range, shards_with_rows
+from db.keys import ALL_KEYS, IDS_AT_ONCE, KeyRange, between, delete, fetch, picking
 from db.loader import Columns, load
 
 DIRTY_PAGE = 20_000
@@ -107,14 +107,15 @@ def stored_links(
 ) -> tuple[Links, list[tuple[bytes, bytes]]]:
     """The sorted domains' links: those whose target is stored, and the dangling ones."""
     number = {domain: index for index, domain in enumerate(domains)}
-    select = (
-        f"SELECT link.domain_id, link.{kind.key}, item.shard, item.parent_id "
-        f"FROM {kind.links} AS link FORCE INDEX (PRIMARY) LEFT JOIN {kind.table} AS item "
-        f"ON item.{kind.key} = link.{kind.key} AND item.shard = ORD(link.{kind.key}) >> 3 WHERE "
+    columns = f"item.domain_id, item.{kind.key}, target.shard, target.parent_id"
+    target = (
+        f"LEFT JOIN {kind.table} AS target ON target.{kind.key} = item.{kind.key} "
+        f"AND target.shard = ORD(item.{kind.key}) >> 3"
     )
     owners, ids, parents, dangling = [], [], [], []
-    for where in matching("domain_id", domains, "link"):
-        for domain, id_, stored, parent in db.stream(select + where):
+    for links, where in picking(kind.links, "domain_id", domains):
+        select = f"SELECT {columns} FROM {links} {target} WHERE {where}"
+        for domain, id_, stored, parent in db.stream(select):
             if stored is None:
                 dangling.append((domain, id_))
             else:
@@ -127,7 +128,7 @@ def stored_links(
 def recomputed(db: Database, kind: Kind, domains: Sequence[bytes], known: Lineages) -> list[bytes]:
     """Coalesce the sorted domains from the tables, and delete their dangling links."""
     links, dangling = stored_links(db, kind, domains)
-    delete_links(db, kind, shard_of(domains[0]), dangling)
+    delete_links(db, kind, dangling)
     return coalesce(len(domains), links, known)
 
 
@@ -139,12 +140,17 @@ def recomputed_payloads(
     return Payloads(id_array(domains), certs, recomputed(db, POLICIES, domains, known[1]))
 
 
-def delete_links(
-    db: Database, kind: Kind, shard: int, links: Sequence[tuple[bytes, bytes]]
-) -> None:
-    for start in range(0, len(links), 1000):
-        where = f"shard = {shard} AND (domain_id, {kind.key}) IN %s"
-        db.write(f"DELETE FROM {kind.links} WHERE {where}", links[start : start + 1000])
+def delete_links(db: Database, kind: Kind, links: Sequence[tuple[bytes, bytes]]) -> None:
+    for start in range(0, len(links), IDS_AT_ONCE):
+        rows = ",".join(
+            f"ROW(X'{domain.hex()}',{shard_of(domain)},X'{id_.hex()}')"
+            for domain, id_ in links[start : start + IDS_AT_ONCE]
+        )
+        db.write(
+            f"DELETE link FROM (VALUES {rows}) AS doomed (domain, part, id) STRAIGHT_JOIN "
+            f"{kind.links} AS link FORCE INDEX (PRIMARY) ON link.domain_id = doomed.domain "
+            f"AND link.shard = doomed.part AND link.{kind.key} = doomed.id"
+        )
 
 
 def mark_dirty(db: Database, domains: Iterable[bytes]) -> None:
@@ -153,8 +159,8 @@ def mark_dirty(db: Database, domains: Iterable[bytes]) -> None:
 
 
 def mark_coalesced(db: Database, domains: Sequence[bytes]) -> None:
-    for where in matching("domain_id", domains):
-        db.write(f"UPDATE dirty SET coalesced = TRUE WHERE {where}")
+    for rows, where in picking("dirty", "domain_id", domains):
+        db.write(f"UPDATE {rows} SET coalesced = TRUE WHERE {where}")
 
 
 def has_coalesced(db: Database) -> bool:
@@ -164,37 +170,35 @@ def has_coalesced(db: Database) -> bool:
 
 def claim_coalesced(db: Database) -> None:
     """Mark the dirty domains that the tree is about to take in."""
-    for shard in shards_with_rows(db, "dirty"):
-        _each_dirty(db, shard, f"UPDATE dirty SET coalesced = {_CLAIMED}", "coalesced = TRUE")
+    _each_dirty(db, ALL_KEYS, f"UPDATE dirty SET coalesced = {_CLAIMED}", "coalesced = TRUE")
 
 
-def forget_claimed(db: Database, shard: int) -> None:
-    _each_dirty(db, shard, "DELETE FROM dirty", f"coalesced = {_CLAIMED}")
+def forget_claimed(db: Database, keys: KeyRange) -> None:
+    _each_dirty(db, keys, "DELETE FROM dirty", f"coalesced = {_CLAIMED}")
 
 
-def _each_dirty(db: Database, shard: int, change: str, where: str) -> None:
-    for page in domain_pages(db, "dirty", shard, where):
+def _each_dirty(db: Database, keys: KeyRange, change: str, where: str) -> None:
+    for page in domain_pages(db, "dirty", keys, where):
         db.write(f"{change} WHERE {between('domain_id', page[0], page[-1] + bytes(1))} AND {where}")
         db.commit()
 
 
 def domain_pages(
-    db: Database,
-    table: str,
-    shard: int,
-    where: str = "TRUE",
-    within: tuple[bytes, bytes] | None = None,
+    db: Database, table: str, keys: KeyRange, where: str = "TRUE"
 ) -> Iterator[list[bytes]]:
-    """A shard's domains in `dirty` or `domain_payloads`, in key order."""
-    low, high = within or shard_range(shard)
+    """A key range's domains in `dirty` or `domain_payloads`, in key order."""
+    low, high = keys
     table = _payload_tables(db)[0] if table == "domain_payloads" else table
     while rows := db.rows(
         f"SELECT domain_id FROM {table} FORCE INDEX (PRIMARY) "
         f"WHERE {between('domain_id', low, high)} AND {where} ORDER BY domain_id LIMIT {DIRTY_PAGE}"
     ):
         yield [domain for (domain,) in rows]
+        if len(rows) < DIRTY_PAGE:
+            return
         low = rows[-1][0] + b"\0"
 
 
-def count_uncoalesced(db: Database, shard: int) -> int:
-    return int(db.value(f"SELECT COUNT(*) FROM dirty WHERE shard = {shard} AND coalesced = FALSE"))
+def count_uncoalesced(db: Database, keys: KeyRange) -> int:
+    where = f"{between('domain_id', *keys)} AND coalesced = FALSE"
+    return int(db.value(f"SELECT COUNT(*) FROM dirty WHERE {where}"))

@@ -35,6 +35,11 @@ class Wave(BaseModel, frozen=True):
         return sum(log.size for log in self.logs)
 
     @property
+    def new_size(self) -> int:
+        """Without the beginnings of grown bundles, which are not read again."""
+        return sum(bundle.new_size for _, bundle in self.bundles)
+
+    @property
     def bundles(self) -> list[tuple[Log, Bundle]]:
         return [(log, bundle) for log in self.logs for bundle in log.bundles]
 

@@ -7,6 +7,8 @@ from ctmap.ids import SHARDS, shard_of
 from ctmap.sorted_runs import SHARD_BUCKETS, bucket_key
 from db.connection import Database, Row, id_set
 
+KeyRange = tuple[bytes, bytes]
+ALL_KEYS = bucket_key(0), bucket_key(SHARDS * SHARD_BUCKETS)
 IDS_AT_ONCE = 2000
 
 
@@ -23,10 +25,25 @@ def matching(key: str, ids: Sequence[bytes], table: str = "") -> Iterator[str]:
             yield f"{prefix}shard = {shard} AND {prefix}{key} IN {chunk}"
 
 
+def picking(table: str, key: str, ids: Sequence[bytes]) -> Iterator[tuple[str, str]]:
+    """Tables and conditions that together pick the rows of these sorted ids, as `item`."""
+    item = f"{table} AS item FORCE INDEX (PRIMARY)"
+    if not ids or shard_of(ids[0]) == shard_of(ids[-1]):
+        yield from ((item, where) for where in matching(key, ids, "item"))
+        return
+    # With IN, MySQL would look for each id in the partitions of all of them.
+    for start in range(0, len(ids), IDS_AT_ONCE):
+        chunk = ids[start : start + IDS_AT_ONCE]
+        rows = ",".join([f"ROW(X'{id_.hex()}',{shard_of(id_)})" for id_ in chunk])
+        wanted = f"(VALUES {rows}) AS wanted (id, part) STRAIGHT_JOIN {item}"
+        yield wanted, f"item.{key} = wanted.id AND item.shard = wanted.part"
+
+
 def between(key: str, low: bytes, high: bytes, table: str = "") -> str:
-    """The condition for low <= key < high, within one shard."""
-    prefix = table and f"{table}."
-    return f"{prefix}shard = {shard_of(low)} AND {bounds(prefix + key, low, high)}"
+    """The condition for low <= key < high. Within one shard, it names the partition."""
+    prefix, shard = table and f"{table}.", shard_of(low)
+    partition = f"{prefix}shard = {shard} AND " if high <= shard_range(shard)[1] else ""
+    return partition + bounds(prefix + key, low, high)
 
 
 def bounds(key: str, low: bytes, high: bytes) -> str:
@@ -52,12 +69,12 @@ def fetch(db: Database, table: str, key: str, columns: str, ids: Sequence[bytes]
     one_shard = shard_of(ids[0]) == shard_of(ids[-1])
     if one_shard and not has_rows(db, table, between(key, ids[0], ids[-1] + b"\0")):
         return []
-    select = f"SELECT {key}, {columns} FROM {table} FORCE INDEX (PRIMARY) WHERE "
-    return [row for where in matching(key, ids) for row in db.rows(select + where)]
+    selects = (f"SELECT {key}, {columns} FROM {t} WHERE {w}" for t, w in picking(table, key, ids))
+    return [row for select in selects for row in db.rows(select)]
 
 
 def delete(db: Database, table: str, key: str, ids: Sequence[bytes]) -> int:
-    return sum(db.write(f"DELETE FROM {table} WHERE {where}") for where in matching(key, ids))
+    return sum(db.write(f"DELETE item FROM {t} WHERE {w}") for t, w in picking(table, key, ids))
 
 
 def has_rows(db: Database, table: str, where: str = "TRUE") -> bool:

@@ -7,8 +7,8 @@ from sqlalchemy import func, select
 
 from ctmap.ids import shard_of
 from db.connection import Database
-from db.descent import KeyRange, join_certs
-from db.keys import between, fetch
+from db.descent import join_certs
+from db.keys import KeyRange, between, fetch
 from db.ledger import DISTRUSTED
 from db.schema import tables
 from db.setup import table_engines

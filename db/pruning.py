@@ -10,8 +10,8 @@ from ctmap.ids import ID_SIZE, NO_ID
 from db import ledger
 from db.certs import parent_or_none
 from db.connection import Database
-from db.descent import KeyRange, join_certs
-from db.keys import between, fetch, in_chunks
+from db.descent import join_certs
+from db.keys import KeyRange, between, fetch, in_chunks
 from db.schema import tables
 
 _SAMPLE = 5000

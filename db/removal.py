@@ -8,8 +8,7 @@ from sqlalchemy import delete
 from ctmap.ids import ID_SIZE
 from db import coverage, ledger
 from db.connection import Database, Row
-from db.descent import KeyRange
-from db.keys import between, bounds, in_chunks
+from db.keys import KeyRange, between, bounds, in_chunks
 from db.loader import load
 from db.schema import tables
 

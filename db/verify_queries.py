@@ -10,9 +10,8 @@ from common.text import printable
 from ctmap.ids import shard_of
 from db.catalog import stored_procedures
 from db.connection import Database, Row
-from db.descent import KeyRange
 from db.errors import DENIED, code_of
-from db.keys import between, has_rows, in_chunks, matching
+from db.keys import KeyRange, between, has_rows, in_chunks, matching
 from db.ledger import DISTRUSTED
 from db.procedures import PROCEDURES
 from db.schema import tables

@@ -28,7 +28,7 @@ from stages.map_server import MapServer
 from stages.myisam import restarted_while_writing
 from stages.pieces import Pieces
 from stages.retries import Failures, MapChanged, StartOver, TryAgain, has_lost_scratch
-from stages.stage import Stage
+from stages.stage import FEW_ROWS, Stage
 
 
 class Run(Recorder):
@@ -141,7 +141,7 @@ class Run(Recorder):
         with self.step():
             workspace = self.workspace
             with self.timed(name, wave, workspace.mysql) as meter:
-                is_large = wave and wave.size >= self.settings.pieces_from
+                is_large = wave and wave.new_size >= self.settings.pieces_from
                 kept = Pieces(workspace.db, workspace.scratch.folder) if is_large else None
                 spare = int(self.settings.keep_free)
                 yield Stage(
@@ -152,6 +152,7 @@ class Run(Recorder):
                     self.note,
                     kept,
                     spare,
+                    few=min(FEW_ROWS, int(self.settings.pieces_from)),
                 )
 
     def end(self, error: BaseException | None = None) -> None:

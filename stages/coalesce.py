@@ -21,7 +21,6 @@ from db.domains import (
     recomputed_payloads,
     store_payloads,
 )
-from db.keys import shards_with_rows
 from stages.job import advance
 from stages.leaves import leaf_records
 from stages.load import Corrections, Loaded
@@ -61,7 +60,7 @@ def coalesce(stage: Stage, loaded: Loaded | None = None) -> Leaves:
 
 def count_waiting(stage: Stage) -> int:
     """The dirty domains that are not coalesced."""
-    return sum(stage.each_shard(count_uncoalesced, shards=shards_with_rows(stage.db, "dirty")))
+    return sum(stage.each_key_range(count_uncoalesced, "dirty"))
 
 
 def recompute_waiting(stage: Stage) -> None:
@@ -112,7 +111,7 @@ def _parents(db: Database, links: Records, corrections: NDArray[np.uint64]) -> I
 
 def _recompute(db: Database, part: Part) -> None:
     known = lineages(db, CERTS), lineages(db, POLICIES)
-    for domains in domain_pages(db, "dirty", part.shard, "NOT coalesced", part.keys):
+    for domains in domain_pages(db, "dirty", part.keys, "NOT coalesced"):
         store_payloads(db, recomputed_payloads(db, domains, known))
         mark_coalesced(db, domains)
         db.commit()

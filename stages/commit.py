@@ -7,7 +7,7 @@ from time import monotonic
 from db import aside, domains, ledger, myisam, policies, tree
 from db.connection import Database
 from db.journal import Journal, Phase
-from db.keys import count_rows, empty, has_rows, shards_with_rows
+from db.keys import count_rows, empty, has_rows
 from stages import pieces
 from stages.job import advance
 from stages.map_server import MapServer
@@ -22,9 +22,9 @@ def switch(
 ) -> None:
     """Go from the old root to the new one. It can be entered again after a crash at any point."""
     db, before = stage.db, journal.state
-    replacements, shards = aside.replacement_tables(db), aside.changed_shards(db)
+    replacements, has_changes = aside.replacement_tables(db), aside.has_changes(db)
     next_root = before.next_root if before.is_switching else root.hex() if root else None
-    is_news = bool(replacements or shards or next_root != before.root or before.damage)
+    is_news = bool(replacements or has_changes or next_root != before.root or before.damage)
 
     if before.phase == Phase.ADDING_TREE_ROWS:
         if is_news:
@@ -44,8 +44,8 @@ def switch(
 
         # A crash here leaves some payloads of each root, and the unit stopped. Both steps can be
         # repeated: the changes stay aside until the tidying, and the RENAME is all or nothing.
-        if shards:
-            stage.each_shard(aside.apply_changes, shards=shards)
+        if has_changes:
+            stage.each_key_range(aside.apply_changes, aside.CHANGED_PAYLOADS)
         aside.put_in_place(db, replacements)
 
         # A crash before this commit repeats those steps. After it, the map is fit to serve.
@@ -89,11 +89,13 @@ def tidy(stage: Stage, journal: Journal, server: MapServer, way: Way) -> None:
     lists = tree.obsolete_lists(db)
     stage.meter.expect(sum(lists.values()))
     numbers, jobs = list(lists), min(len(lists), stage.workers.for_database)
-    stage.spread_connected(_delete_listed, ((numbers[job::jobs],) for job in range(jobs)))
+    if stage.is_few(sum(lists.values())):
+        stage.do_here(_delete_listed, numbers)
+    else:
+        stage.spread_connected(_delete_listed, ((numbers[job::jobs],) for job in range(jobs)))
     stage.meter.record.rows = sum(lists.values())
     aside.drop_all(db)
-    if has_rows(db, "dirty"):
-        stage.each_shard(domains.forget_claimed, shards=shards_with_rows(db, "dirty"))
+    stage.each_key_range(domains.forget_claimed, "dirty")
     if journal.state.cut and has_rows(db, "ingest_affected"):
         server.let_clients_fetch(db, switched_at)
         way.delete_pruned(stage)

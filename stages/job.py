@@ -14,7 +14,8 @@ from db.connection import Database
 from db.target import Target
 from stages.retries import repeat_job
 
-_progress_file: ContextVar[Path] = ContextVar("progress_file")
+# A worker's job reports through a file. One in the run's own thread calls its meter.
+progress: ContextVar[Path | Callable[[int], None]] = ContextVar("progress")
 
 
 @dataclass
@@ -47,10 +48,13 @@ def advance(amount: int) -> None:
 
     The run deletes the file when it stops, and that ends the job.
     """
+    if not isinstance(way := progress.get(), Path):
+        way(amount)
+        return
     try:
-        file = os.open(_progress_file.get(), os.O_WRONLY | os.O_APPEND)
+        file = os.open(way, os.O_WRONLY | os.O_APPEND)
     except FileNotFoundError:
-        raise ScratchLost(f"The scratch folder {_progress_file.get().parent} is gone.") from None
+        raise ScratchLost(f"The scratch folder {way.parent} is gone.") from None
     try:
         os.write(file, amount.to_bytes(8, "little"))
     finally:
@@ -65,10 +69,10 @@ class _JobDatabase(Database):
 
 
 def run_job(
-    work: Callable[..., Any], arguments: Sequence[Any], target: Target | None, progress: Path
+    work: Callable[..., Any], arguments: Sequence[Any], target: Target | None, file: Path
 ) -> tuple[Any, Usage]:
     """With a target, `work` gets a connection first, and is repeated after a deadlock."""
-    _progress_file.set(progress)
+    progress.set(file)
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak memory
     before = Usage.of_thread()

@@ -26,7 +26,7 @@ def stored_leaves(stage: Stage, table: str) -> list[SortedRun]:
 
 def _read(db: Database, part: Part, table: str, scratch: Path) -> list[SortedRun]:
     leaves = RunWriter(scratch / f"{table}{part}")
-    for page in domain_pages(db, table, part.shard, within=part.keys):
+    for page in domain_pages(db, table, part.keys):
         payloads = latest_payloads(db, id_array(page))
         leaves.add(leaf_records(payloads.domains, payloads.hashes()[2]))
         advance(0)

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ctmap.bundles import Bundle
 from ctmap.grown import parse_new_parts
@@ -22,6 +23,7 @@ Group = Sequence[tuple[Log, Bundle]]
 
 _GROUP_BYTES, _GROUP_BUNDLES = 100 << 20, 500
 _GROUPS_FOR_A_WORKER = 4  # so that the workers end together
+_BYTES_OF_A_ROW = 1000  # in a bundle, roughly
 
 
 class ParsedWave:
@@ -53,14 +55,16 @@ def parse(stage: Stage, wave: Wave, copies: Copies, watch: Sequence[str] = ()) -
     pairs = zip(wave.bundles, wave.checksums, strict=False)
     left_out = {(log.folder, bundle) for (log, bundle), checksum in pairs if not checksum}
     copies.failed |= dict.fromkeys(left_out, "it could not be read when its wave began")
-    groups, as_of = list(_groups(wave, stage.workers.for_parsing)), int(wave.as_of.timestamp())
+    is_small = stage.is_few(wave.new_size // _BYTES_OF_A_ROW)
+    shares = 1 if is_small else stage.workers.for_parsing * _GROUPS_FOR_A_WORKER
+    groups, as_of = list(_groups(wave, shares)), int(wave.as_of.timestamp())
     link_looked_up = read_journal(stage.db).link_looked_up
     watched, places = " ".join(watch), {log.folder: at for at, log in enumerate(wave.logs)}
 
     def lookout(group: Group) -> Lookout | None:
         return Lookout(watched, [places[log.folder] for log, _ in group]) if watch else None
 
-    def arguments(number: int) -> tuple[object, ...]:
+    def arguments(number: int) -> tuple[Any, ...]:
         files = [
             (Path(log.location, bundle.name), bundle, copies.failed.get((log.folder, bundle)))
             for log, bundle in groups[number]
@@ -83,7 +87,10 @@ def parse(stage: Stage, wave: Wave, copies: Copies, watch: Sequence[str] = ()) -
         for number, group in enumerate(groups)
     ]
     Pieces(stage.db, stage.scratch).drop_parsed_except({job.piece for job in jobs})
-    found = stage.spread(_parse, jobs)
+    if is_small and not (stage.pieces or copies.logs):
+        found = stage.do_here(lambda _: [_parse(*job.arguments()) for job in jobs])
+    else:
+        found = stage.spread(_parse, jobs)
     parsed = ParsedWave(wave, found, [each for group in found for each in group.bundles], watch)
     stage.meter.record.rows = sum(each.rows for each in parsed.results)
     stage.meter.record.bytes = wave.size
@@ -96,9 +103,9 @@ def _piece(group: Group, as_of: int, link_looked_up: bool, lookout: Lookout | No
     return f"{PARSED} {digest(ascii((files, as_of, link_looked_up, lookout)).encode()).hex()}"
 
 
-def _groups(wave: Wave, workers: int) -> Iterator[Group]:
+def _groups(wave: Wave, shares: int) -> Iterator[Group]:
     """Neighbours that share their sorted runs, so that small bundles do not make many."""
-    most = min(_GROUP_BYTES, wave.size // (workers * _GROUPS_FOR_A_WORKER))
+    most = min(_GROUP_BYTES, wave.size // shares)
     group, size = list[tuple[Log, Bundle]](), 0
     for log, bundle in wave.bundles:
         if group and (size + bundle.size > most or len(group) == _GROUP_BUNDLES):

@@ -1,4 +1,4 @@
-"""Parts: the key ranges that jobs work on. Each lies in one shard."""
+"""Parts: the key ranges that jobs work on. Each lies in one shard, but for `WHOLE`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from ctmap.ids import SHARDS
 from ctmap.sorted_runs import SHARD_BUCKETS, Slice, SortedRun, bucket_key, merge
+from db.keys import ALL_KEYS
 
 LARGEST_PART, SMALLEST_PART = 4 << 30, 4 << 20
 _PARTS_FOR_A_WORKER = 8  # so that the workers end together, and a stop hits few
@@ -28,6 +29,9 @@ class Part(NamedTuple):
         self, runs: Sequence[SortedRun], kind: np.dtype[Any], **options: Any
     ) -> Iterator[Slice]:
         return merge(runs, kind, self.shard, within=self.keys, **options)
+
+
+WHOLE = Part(0, *ALL_KEYS)  # for work that is too small to share out
 
 
 def parts_in_a_shard(size: int, workers: int) -> int:

@@ -4,14 +4,12 @@ from datetime import UTC, datetime
 
 from common.errors import Refused
 from common.text import time_text
-from ctmap.ids import shard_of
 from db import census, descent, ledger, pruning
 from db.certs import CERTS
 from db.connection import Database
-from db.descent import KeyRange
 from db.domains import delete_links, mark_dirty
 from db.journal import MapState
-from db.keys import count_rows, delete, empty
+from db.keys import KeyRange, count_rows, delete, empty
 from db.myisam import myisam_tables
 from stages.descendants import scan
 from stages.stage import Stage
@@ -54,7 +52,7 @@ def _delete_listed(db: Database, keys: KeyRange, table: str, counts: bool) -> No
 def _unlink(db: Database, keys: KeyRange, cut: datetime | None) -> None:
     links = pruning.doomed_links(db, keys, cut)
     mark_dirty(db, {domain for domain, _ in links})  # first: MyISAM has no transactions
-    delete_links(db, CERTS, shard_of(keys[0]), links)
+    delete_links(db, CERTS, links)
 
 
 class NeedsConsent(Refused):

@@ -12,19 +12,20 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ctmap.ids import SHARDS
-from ctmap.sorted_runs import SortedRun, free_range, shards_in
+from ctmap.sorted_runs import SortedRun, count_records, free_range, shards_in
 from db.connection import Database
-from db.keys import shards_with_rows
+from db.keys import KeyRange, count_rows, shard_range, shards_with_rows
 from db.setup import table_sizes
 from db.target import Target
-from stages.job import Usage, run_job
+from stages.job import Usage, progress, run_job
 from stages.meter import Meter
-from stages.parts import cut_into_parts, parts_in_a_shard
+from stages.parts import WHOLE, cut_into_parts, parts_in_a_shard
 from stages.pieces import Pieces
 
 T = TypeVar("T")
 Spent = tuple[Sequence[SortedRun], bytes, bytes]  # sorted runs, and a key range in them
 _LOOK_AHEAD = 256  # jobs that may pass one that is not ready
+FEW_ROWS = 8000
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,21 @@ class Stage:
     note: Callable[[str], None]  # tells the operator, and keeps it for the report
     pieces: Pieces | None = None  # None in a wave below `pieces_from`
     keep_free: int = 0
+    few: int = 0  # work on fewer rows is done here, since sharing it out would cost more
+
+    def is_few(self, rows: int) -> bool:
+        return rows < self.few
+
+    def do_here(self, work: Callable[..., T], *arguments: Any) -> T:
+        """One job in this thread. `work` gets the run's connection first."""
+        token, loaded = progress.set(self.meter.advance), self.db.bytes_loaded
+        try:
+            result = work(self.db, *arguments)
+        finally:
+            progress.reset(token)
+        self.db.commit()
+        self.meter.record.bytes += self.db.bytes_loaded - loaded
+        return result
 
     def holds(self, runs: Iterable[SortedRun]) -> None:
         """Note, for the report, that these runs are in the scratch folder at one time."""
@@ -83,9 +99,18 @@ class Stage:
 
     def each_stored_part(self, work: Callable[..., T], table: str, *arguments: Any) -> list[T]:
         """Call `work(db, part, *arguments)` for all of a sharded table."""
+        if self.is_few(rows := count_rows(self.db, table, self.few)):
+            return [self.do_here(work, WHOLE, *arguments)] if rows else []
         shards = shards_with_rows(self.db, table, "cert_id" if table == "certs" else "domain_id")
         count = parts_in_a_shard(table_sizes(self.db)[table][1], self.workers.for_database)
         return self.spread_connected(work, ((p, *arguments) for p in cut_into_parts(shards, count)))
+
+    def each_key_range(self, work: Callable[[Database, KeyRange], T], table: str) -> list[T]:
+        """Call `work(db, keys)` for all of a table that is keyed by domain, a shard at most."""
+        if self.is_few(rows := count_rows(self.db, table, self.few)):
+            return [self.do_here(work, WHOLE.keys)] if rows else []
+        shards = shards_with_rows(self.db, table)
+        return self.spread_connected(work, ((shard_range(shard),) for shard in shards))
 
     def each_part(
         self,
@@ -100,6 +125,8 @@ class Stage:
 
         With `frees`, nothing reads the runs later. `turn` tells calls of the same work apart.
         """
+        if shards is None and not self.pieces and self.is_few(rows := count_records(runs)):
+            return [self.do_here(work, WHOLE, runs, *arguments)] if rows else []
         name = f"{self.meter.record.name} {self.meter.record.wave} {work.__name__} {turn}"
         count = parts_in_a_shard(sum(run.size for run in runs), self.workers.for_database)
         if self.pieces:  # a run with more workers must cut the runs into the same parts
@@ -128,7 +155,7 @@ class Stage:
         waiting = {at: job for at, job in enumerate(jobs) if at not in results}
         running: dict[Future[tuple[T, Usage]], int] = {}
         freeing: list[Future[Any]] = []
-        with path.open("w+b", buffering=0) as progress:
+        with path.open("w+b", buffering=0) as reports:
             try:
                 while True:
                     finished = wait(running, 0.1, FIRST_COMPLETED).done
@@ -141,7 +168,7 @@ class Stage:
                         results[at] = result
                         self.meter.add_job(usage)
                         freeing += self._keep(jobs[at], result)
-                    news = progress.read()
+                    news = reports.read()
                     self.meter.advance(int(np.frombuffer(news, "<i8", len(news) // 8).sum()))
                     if not running:
                         if not waiting:

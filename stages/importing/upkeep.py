@@ -17,7 +17,7 @@ from db.domains import (
     recomputed_payloads,
 )
 from db.importing.staging_tables import space_of
-from db.keys import delete, empty, key_ranges, shards_with_rows
+from db.keys import delete, empty, key_ranges, shard_range, shards_with_rows
 from db.setup import analyze_tables, estimated_rows
 from planning.wave_cost import PARTITIONS_AT_ONCE
 from stages.coalesce import Leaves, count_waiting
@@ -84,7 +84,7 @@ def _unlink(db: Database, shard: int, rows: int, cut: datetime, folders: Folders
 def _recompute(db: Database, shard: int, folders: Folders) -> None:
     known = lineages(db, CERTS), lineages(db, POLICIES)
     with folders.staging(db, "domain_payloads", shard, merge=True) as table:
-        for domains in domain_pages(db, "dirty", shard):
+        for domains in domain_pages(db, "dirty", shard_range(shard)):
             payloads = recomputed_payloads(db, domains, known)
             columns, values = payload_columns(payloads)
             gone = values == NO_ID

@@ -52,7 +52,7 @@ def check_domains(
         if repair:
             lacking, named = piece.records[links.missing], all_named
             store_links(db, pairs(lacking["key"], lacking["cert"]))
-            delete_links(db, CERTS, part.shard, [link[:2] for link in links.unexpected])
+            delete_links(db, CERTS, [link[:2] for link in links.unexpected])
         else:
             others += [
                 (domain, cert, parent) for domain, cert, parent in links.unexpected if parent

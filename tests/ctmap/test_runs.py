@@ -125,9 +125,9 @@ def test_slices_tile_a_range_and_split_a_prefix_only_on_request(tmp_path, split_
         assert len(inside) <= 4 or inside[0][:size] == inside[-1][:size]
 
 
-@pytest.mark.parametrize("within", [(b"\0\0", b"\x08\4"), (b"\0\4", b"\0\0"), (b"\0", b"\1")])
-def test_range_must_lie_in_the_shard(within):
-    with pytest.raises(ValueError, match=r"range|two bytes"):
+@pytest.mark.parametrize("within", [(b"\x08\4", b"\x08\x08"), (b"\0\4", b"\0\0"), (b"\0\0", b"\1")])
+def test_range_must_begin_in_the_shard(within):
+    with pytest.raises(ValueError, match=r"not begin in|two bytes"):
         next(merge([], NUMBERED, 0, within=within))
 
 
