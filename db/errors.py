@@ -46,8 +46,13 @@ def means_full_disk(text: str) -> bool:
     return bool(_NO_SPACE.search(text))
 
 
+def what_happened(error: MySQLError) -> str:
+    text = printable(str(error.args[-1]) if error.args else "")
+    return f"MySQL error {code_of(error)}: {text or 'connection lost'}."
+
+
 def explain(error: MySQLError) -> str:
-    code, text = code_of(error), printable(str(error.args[-1]) if error.args else "")
+    code, text = code_of(error), what_happened(error)
     if code in _DISK_FULL or means_full_disk(text):
         advice = (
             "MySQL's disk is full: that of its datadir or tmpdir, or of --data-dir for the private "
@@ -72,4 +77,4 @@ def explain(error: MySQLError) -> str:
         advice = "Check that it runs at the address in --db, then run the same command again."
     else:
         advice = "Nothing is lost: fix the cause and run the same command again."
-    return f"MySQL error {code}: {text or 'connection lost'}. {advice}"
+    return f"{text} {advice}"

@@ -23,6 +23,7 @@ class Wave(BaseModel, frozen=True):
     until: Literal["load", "coalesce"] | None = None
     load: Literal["sql", "import"] = "sql"
     lacks_room_aside: bool = False  # so it writes over the payloads that the map server reads
+    map_bytes: int | None = None  # the map's size before it, for the run that finishes it
     checksums: list[str] = []  # known once it is parsed; empty for an unreadable bundle
 
     @property

@@ -17,7 +17,7 @@ from db.keys import has_rows
 from db.server.process import data_folder
 from db.setup import database_bytes, table_engines
 from planning.import_advice import plain_obstacle
-from planning.pending import Backlog, backlog_of, coverage_notes
+from planning.pending import Backlog, backlog_of, coverage_notes, rereading_notes
 from planning.per_log_forecast import Pace, forecast
 from planning.request import Request
 from planning.settings import PlanSettings
@@ -67,6 +67,7 @@ def backlogs_for(
         failed = ledger.unreadable_bundles(db, log.folder) if db and entries else ()
         trusted = {name: entry for name, entry in entries.items() if name not in failed}
         backlogs.append(backlog_of(log, store, trusted, opened.as_of, redo_before, watcher))
+        notes += rereading_notes(backlogs[-1], trusted, opened.as_of, request.is_scheduled)
         notes += coverage_notes(log, entries)
         if not log.bundles:
             notes.append(f"{log.name} is skipped: its bundled/ folder has no bundle.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
-from common.text import count_text
+from common.text import count_text, time_text
 from ctmap.bundle_file import checksum_of
 from ctmap.bundles import Bundle
 from ctmap.grown import begins_with, may_outgrow, outgrown_copies
@@ -134,6 +134,26 @@ def _is_same(log: Log, bundle: Bundle, entry: LedgerEntry) -> bool:
         comparable = bundle.size == entry.bundle.size and not is_remote(log.location)
         return comparable and checksum_of(Path(log.location, bundle.name)) == entry.checksum
     return False
+
+
+def rereading_notes(
+    backlog: Backlog, entries: Mapping[str, LedgerEntry], as_of: datetime, is_scheduled: bool
+) -> Iterator[str]:
+    """Why bundles that are in the map are pending. A schedule leaves those that a prune touched."""
+    again = [entries[bundle.name] for bundle in backlog.pending if bundle.name in entries]
+    skipped = [entry for entry in again if entry.skipped_rows_for(as_of)]
+    then = time_text(max((entry.as_of for entry in skipped), default=as_of))
+    reasons = {
+        f"expired rows were left out as of {then}, and some may be live at this run's "
+        f"earlier as-of time, {time_text(as_of)}": len(skipped),
+        f"a prune took certificates that are live at this run's as-of time, {time_text(as_of)}": (
+            0 if is_scheduled else len(backlog.pruned)
+        ),
+        "the map may lack rows from there": sum(not entry.trusted for entry in again),
+    }
+    for reason, count in reasons.items():
+        if count:
+            yield f"{backlog.log.name}: reading {count_text(count, 'bundle')} again, as {reason}."
 
 
 def coverage_notes(log: Log, entries: Mapping[str, LedgerEntry]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from report.record import OVERHEAD, RunRecord, StageRecord
 Resource = Literal["source disk", "array", "our CPU", "MySQL"]
 
 BUSY = 0.5  # the share of its limit from which a resource counts as the bound
+SHORTEST = 0.1  # seconds, for a stage to be judged
 SIZEABLE_BYTES = 10**7  # below this, fixed costs hide the rate
 _INGESTING = ("parse", "load", "coalesce", "tree", "commit")
 _WITHOUT_MYSQL = ("copy", "parse")
@@ -160,7 +161,7 @@ def _total(record: RunRecord, server: str | None, stages: Sequence[StageRecord])
         shares=shares,
         disk_share=max((share for share in (source, array) if share is not None), default=None),
         # MySQL's share of a stage is known only at its end.
-        bound=None if running or name in OVERHEAD or seconds < 0.1 else _bound(shares),
+        bound=None if running or name in OVERHEAD or seconds < SHORTEST else _bound(shares),
         running=running,
     )
 

@@ -41,10 +41,7 @@ def _latest_in(folder: Path) -> list[RunRecord]:
 
 def _with_its_fate(file: Path) -> RunRecord:
     record = read_run(file)
-    if record.status != "running" or _is_locked(file.with_suffix(".lock")):
-        return record
-    record = read_run(file)  # it may have ended just now
-    if record.status == "running":
+    if record.killed:
         steps = [stage.name for stage in record.stages if stage.running]
         record.status = "failed"
         record.error = (
@@ -52,14 +49,3 @@ def _with_its_fate(file: Path) -> RunRecord:
             "a lack of memory or a power cut. Nothing is lost: run the same command again."
         )
     return record
-
-
-def _is_locked(file: Path) -> bool:
-    try:
-        with file.open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError as error:
-        return not isinstance(error, FileNotFoundError)  # in doubt, call no run dead
-    return False

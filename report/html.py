@@ -22,11 +22,16 @@ def run_page(record: RunRecord) -> str:
         title=f"Run {record.id}",
         record=record,
         status=tables.status_text(record),
+        outcome=record.outcome or tables.copied_text(record),
         started=time_text(record.started),
         headlines=_headlines(record),
         timeline=Markup(timeline_svg(record)),
         narrow_timeline=Markup(timeline_svg(record, _PHONE)),
         stages=list(zip(tables.log_cells(totals), totals, strict=True)),
+        resources=[
+            name for name in (totals[0].shares if totals else ()) if _is_known(name, totals)
+        ],
+        unbound=tables.unbound_sentences(totals),
         tables=tables.run_tables(record),
         facts=tables.facts(record),
     )
@@ -35,6 +40,10 @@ def run_page(record: RunRecord) -> str:
 def tables_page(title: str, content: Sequence[Table], charts: Sequence[str] = ()) -> str:
     """`charts` come from report.charts, and go in as they are."""
     return _render("page.html", title=title, tables=content, charts=map(Markup, charts))
+
+
+def _is_known(resource: analysis.Resource, totals: Sequence[analysis.StageTotal]) -> bool:
+    return any(total.shares[resource] is not None for total in totals)
 
 
 def _headlines(record: RunRecord) -> list[tuple[str, str]]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from common.text import duration_text, printable, size_text
+from common.text import duration_text, printable, rate_text, size_text
 
 Show = Callable[[int, int, str], None]  # how much is done, of how much, in which unit
 
@@ -53,11 +53,12 @@ class TerminalWatcher(Watcher):
     @contextmanager
     def progress(self, label: str) -> Iterator[Show]:
         began = time.monotonic()
-        due, status, live = began + _PLAIN_INTERVAL, "", self._console.is_terminal
+        due, last, live = began + _PLAIN_INTERVAL, (0, ""), self._console.is_terminal
         bar = self._bars.add_task(printable(label), total=None, status="")
 
         def show(done: int, total: int, unit: str) -> None:
-            nonlocal due, status
+            nonlocal due, last
+            last = done, unit
             status = progress_text(done, total, unit, time.monotonic() - began)
             self._bars.update(bar, completed=done, total=total or None, status=status)
             if not live and time.monotonic() > due:
@@ -72,18 +73,24 @@ class TerminalWatcher(Watcher):
             self._bars.remove_task(bar)
             if live and not self._bars.tasks:
                 self._bars.stop()
-        took = f"done in {duration_text(time.monotonic() - began)}"
-        self.say(f"{label}: {', '.join(filter(None, (status, took)))}")
+        self.say(f"{label}: {finished_text(*last, time.monotonic() - began)}")
 
 
 def progress_text(done: int, total: int, unit: str, seconds: float) -> str:
-    def amount(number: float) -> str:
-        return size_text(number) if unit == BYTES else f"{number:,.0f} {unit}"
-
     if not done or not seconds:
-        return f"0% of {amount(total)}" if total else ""
-    rate = f"{amount(done / seconds)}/s"
+        return f"0% of {_amount(total, unit)}" if total else ""
+    rate = rate_text(done / seconds) if unit == BYTES else f"{done / seconds:,.0f}/s"
     if done >= total:
-        return f"{amount(done)}, {rate}"
+        return f"{_amount(done, unit)}, {rate}"
     left = duration_text((total - done) * seconds / done)
-    return f"{done / total:.0%} of {amount(total)}, {rate}, ETA {left}"
+    return f"{done / total:.0%} of {_amount(total, unit)}, {rate}, ETA {left}"
+
+
+def finished_text(done: int, unit: str, seconds: float) -> str:
+    """A stage's total can be an estimate, or hold what an earlier run did, so it is left out."""
+    parts = progress_text(done, done, unit, seconds), f"done in {duration_text(seconds)}"
+    return ", ".join(filter(None, parts))
+
+
+def _amount(number: int, unit: str) -> str:
+    return size_text(number) if unit == BYTES else f"{number:,} {unit}"

@@ -1,5 +1,6 @@
 """Run records on disk: one JSON file for each run."""
 
+import fcntl
 import json
 import logging
 import os
@@ -86,6 +87,26 @@ def choose_run(records: Sequence[RunRecord], name: str) -> RunRecord:
 
 
 def read_run(file: Path) -> RunRecord:
+    """A killed run cannot say so in its record, but the lock beside the record is free."""
+    record = _read(file)
+    if record.status == "running" and not _is_locked(file.with_suffix(".lock")):
+        record = _read(file)  # it may have ended just now
+        record.killed = record.status == "running"
+    return record
+
+
+def _is_locked(file: Path) -> bool:
+    try:
+        with file.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)  # in doubt, call no run dead
+    return False
+
+
+def _read(file: Path) -> RunRecord:
     try:
         values = json.loads(file.read_bytes(), parse_constant=_refuse_constant)
         version = values.get("version") if isinstance(values, dict) else None

@@ -10,6 +10,15 @@ from report.analysis import StageTotal
 from report.record import OVERHEAD, RunRecord
 
 NOTHING = "-"
+_ITEMS = {
+    "parse": "the bundles' rows",
+    "sightings": "new certificates of watched domains",
+    "load": "certificates and links",
+    "coalesce": "domains",
+    "tree": "new nodes",
+    "prune": "certificates",
+    "tidy": "old nodes",
+}
 
 
 @dataclass(frozen=True)
@@ -30,16 +39,27 @@ def share_text(share: float) -> str:
 def status_text(record: RunRecord) -> str:
     if record.idle:
         return "nothing new"
-    # A killed run had no chance to store its end.
-    return "running, or killed" if record.status == "running" else record.status
+    return "killed" if record.killed else record.status
 
 
-def counts_text(record: RunRecord) -> str:
+def counts_text(record: RunRecord) -> str | None:
+    """None for a run that has read no bundle."""
+    if not (record.rows or record.unreadable_bundles or any(log.bundles for log in record.servers)):
+        return None
     parts = [f"{record.ingested:,} ingested", f"{record.expired:,} expired"]
     parts.append(f"{record.rejected:,} rejected")
     others = ((record.warnings, "warning"), (record.unreadable_bundles, "unreadable bundle"))
     rest = "".join(f"; {count_text(count, noun)}" for count, noun in others if count)
     return f"{count_text(record.rows, 'row')}: {', '.join(parts)}{rest}"
+
+
+def copied_text(record: RunRecord) -> str | None:
+    """For a run that was told to stop after the copy."""
+    if not any(log.status == "copied" for log in record.servers):
+        return None
+    size = sum(stage.bytes for stage in record.stages if stage.name == "copy")
+    copied = f"Copied {size_text(size)} of bundles" if size else "The store had all the bundles"
+    return f"{copied}. `ingest run` takes them into the map"
 
 
 def pruned_text(record: RunRecord) -> str | None:
@@ -59,7 +79,8 @@ def result_sentences(record: RunRecord) -> list[str]:
     )
     pruned = pruned_text(record)
     sentences = (
-        counts_text(record) if has_read else None,
+        counts_text(record),
+        copied_text(record),
         f"No client can find the certificate of {count_text(record.unfindable, 'row')} by its "
         "names. `ingest cert` says why"
         if record.unfindable
@@ -86,12 +107,12 @@ def facts(record: RunRecord) -> list[tuple[str, str]]:
     every = {
         "Command": record.command,
         "Status": status_text(record),
-        "Result": record.outcome,
+        "Result": record.outcome or copied_text(record),
         "Error": record.error,
         "Started": time_text(record.started),
         "Time": f"{duration_text(record.seconds)} on {count_text(record.cores, 'core')}",
         "As of": time_text(record.as_of) if record.as_of else None,
-        "Read": counts_text(record) if record.servers or record.rows else None,
+        "Read": counts_text(record),
         "Sightings": f"{record.sightings:,}" if record.sightings else None,
         "Loaded by": {"sql": "SQL", "import": "import", None: None}[record.load],
         "Deleted": None if record.outcome else pruned_text(record),
@@ -118,7 +139,11 @@ def stage_table(record: RunRecord) -> Table:
         for t in analysis.by_stage(record)
     ]
     rows += [(*rest, *[NOTHING] * 5) for rest in _rest_of_the_time(record)]
-    return Table("", ("Stage", "Time", "Rows", *_SPEED_COLUMNS), rows, words=(0, 6))
+    columns, note = (
+        ("Stage", "Time", "Items", *_SPEED_COLUMNS),
+        _items_note(analysis.by_stage(record)),
+    )
+    return Table("", columns, rows, (0, 6), note)
 
 
 def list_table(records: Sequence[RunRecord]) -> Table:
@@ -141,7 +166,7 @@ def comparison_tables(before: RunRecord, after: RunRecord) -> list[Table]:
     for change in analysis.compare(before, after):
         pair = (change.before, change.after)
         times = [duration_text(total.seconds) if total else NOTHING for total in pair]
-        bounds = [(total and total.bound) or NOTHING for total in pair]
+        bounds = [_bound_text(total) if total else NOTHING for total in pair]
         rows.append((change.name, *times, _or_nothing(change.speedup, "{:.2f}x".format), *bounds))
     return [
         Table("Runs", ("", "A", "B"), [("Run", before.id, after.id), *both], (0, 1, 2), roots),
@@ -150,16 +175,38 @@ def comparison_tables(before: RunRecord, after: RunRecord) -> list[Table]:
             ("Stage", "Time A", "Time B", "Speed B/A", "A bound by", "B bound by"),
             rows,
             words=(0, 4, 5),
-            note="Speed is in rows a second, else in bytes, so runs of different sizes compare.",
+            note="Speed is in items a second, else in bytes, so runs of different sizes compare.",
         ),
     ]
 
 
-_SPEED_COLUMNS = ("Rows/s", "Rate", "Disk", "Bound by")
+_SPEED_COLUMNS = ("Items/s", "Rate", "Disk", "Bound by")
 
 
 def stage_text(total: StageTotal) -> str:
     return f"{total.name} (so far)" if total.running else total.name
+
+
+def unbound_sentences(totals: Sequence[StageTotal]) -> list[str]:
+    """What it means that nothing bound some of these stages."""
+    meanings = {
+        "too short": f"A stage under {analysis.SHORTEST} s is too short to judge.",
+        "nothing": "Where nothing bound a stage, no resource was even half busy: the stage waited, "
+        "as for MySQL's replies, a disk's seeks or a core that another program had.",
+    }
+    return [text for word, text in meanings.items() if word in map(_bound_text, totals)]
+
+
+def _bound_text(total: StageTotal) -> str:
+    if total.running or total.name in OVERHEAD:
+        return NOTHING
+    return total.bound or ("too short" if total.seconds < analysis.SHORTEST else "nothing")
+
+
+def _items_note(totals: Sequence[StageTotal]) -> str:
+    names = dict.fromkeys(total.name for total in totals if total.rows and total.name in _ITEMS)
+    listed = "; ".join(f"{_ITEMS[name]} in {name}" for name in names)
+    return listed and f"Items are {listed}."
 
 
 def _rest_of_the_time(record: RunRecord) -> list[tuple[str, str]]:
@@ -172,7 +219,7 @@ def _speed_cells(total: StageTotal) -> tuple[str, ...]:
         _number(total.rows_per_second),
         _or_nothing(total.bytes_per_second, rate_text),
         _or_nothing(total.disk_share, share_text),
-        total.bound or NOTHING,
+        _bound_text(total),
     )
 
 
@@ -197,7 +244,10 @@ def _speeds(record: RunRecord, totals: Sequence[StageTotal]) -> Table:
         for log, total in zip(log_cells(totals), totals, strict=True)
     ]
     rows += [("(run)", *rest, *[NOTHING] * 4) for rest in _rest_of_the_time(record)]
-    note = "Disk is the stage's traffic as a share of the busier disk's measured limit."
+    disk = "Disk is the stage's traffic as a share of the busier disk's measured limit."
+    if all(total.disk_share is None for total in totals):
+        disk = "Disk is empty, since this run has no measured limit of a disk."
+    note = " ".join([disk, *unbound_sentences(totals), "A dash stands for no figure."])
     return Table("Speed", ("Log", "Stage", "Time", *_SPEED_COLUMNS), rows, (0, 1, 6), note)
 
 
@@ -215,8 +265,9 @@ def _costs(totals: Sequence[StageTotal]) -> Table:
         )
         for log, total in zip(log_cells(totals), totals, strict=True)
     ]
-    columns = ("Log", "Stage", "Rows", "Data", "Our CPU", "MySQL CPU", "Memory")
-    return Table("Work", columns, rows, (0, 1), "Memory is the peak of our largest process.")
+    note = f"{_items_note(totals)} Memory is the peak of our largest process.".lstrip()
+    columns = ("Log", "Stage", "Items", "Data", "Our CPU", "MySQL CPU", "Memory")
+    return Table("Work", columns, rows, (0, 1), note)
 
 
 def _remaining(record: RunRecord) -> Table:

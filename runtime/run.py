@@ -12,7 +12,7 @@ from typing import Any, Self
 from pymysql import MySQLError
 
 from common.errors import IngestError, Refused
-from common.text import printable, time_text
+from common.text import time_text
 from db.connection import Database
 from db.intents import Wave
 from db.journal import Journal
@@ -226,7 +226,7 @@ class Run(Recorder):
         if has_lost_scratch(error, scratch):
             self._lost = error
         again = "Starting over." if isinstance(verdict, StartOver) else "Trying again."
-        self.watcher.warn(f"{printable(str(error))} {again}")
+        self.watcher.warn(f"{verdict} {again}")
         self._failures.pause()
         return verdict
 

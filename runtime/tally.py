@@ -19,6 +19,7 @@ _OF_ROWS = ("rows", "ingested", "expired", "rejected", "warnings", "unfindable")
 class Tally:
     def __init__(self, record: RunRecord) -> None:
         self._record, self._first_wave = record, 0
+        self._open_wave: Wave | None = None  # that an earlier run left to this one
         self._logs: dict[str, ServerRecord] = {}
         self._unreadable: dict[str, set[str]] = {}
         self._stored: dict[str, Mapping[str, int]] = {}
@@ -29,8 +30,13 @@ class Tally:
         return bool(self._first_wave)
 
     def start_at(self, state: MapState) -> None:
-        is_open = isinstance(state.intent, Wave)
-        self._first_wave = state.last_wave if is_open else state.last_wave + 1
+        self._open_wave = state.intent if isinstance(state.intent, Wave) else None
+        self._first_wave = state.last_wave if self._open_wave else state.last_wave + 1
+
+    def count_growth(self, planned_at: int, now: int) -> None:
+        """From the map's sizes. An earlier run's wave counts whole, as its rows do."""
+        before = self._open_wave.map_bytes if self._open_wave else planned_at
+        self._record.database_growth = None if before is None else now - before
 
     def log(self, folder: str) -> ServerRecord:
         if (key := log_key(folder)) not in self._logs:

@@ -120,6 +120,7 @@ class WaveQueue:
             until=None if self._request.until == "copy" else self._request.until,
             load=planned.way,
             lacks_room_aside=planned.lacks_room_aside,
+            map_bytes=planner.map_size.size or self._size_before,
         )
         run.save()
         return wave, Copies(to_copy, next((b.store for b in self.backlogs if b.store), None))
@@ -145,7 +146,7 @@ class WaveQueue:
             # An open request whose logs this one has finished has nothing left to do.
             logs = set(self._open.logs if not run.settings.limit_bundles else ())
             self._remember([e for e in self._other_requests if e.force or set(e.logs) - logs])
-        record.database_growth = database_bytes(run.db) - self._size_before
+            run.tally.count_growth(self._size_before, database_bytes(run.db))
         record.remaining = remaining_logs(
             run.db, self._request, run.settings.for_planning, self._planner(), record
         )

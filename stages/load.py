@@ -82,7 +82,7 @@ def load(stage: Stage, parsed: ParsedWave) -> Loaded:
 def begin_loading(stage: Stage, parsed: ParsedWave) -> Rules:
     wave = parsed.wave
     stage.meter.record.rows = count_records(parsed.certificates) + count_records(parsed.links)
-    stage.meter.expect(stage.meter.record.rows)
+    stage.meter.expect(stage.meter.record.rows, "certificates and links")
     # Issuers first: if the bundles are lost after a crash, a repair still finds every parent.
     stage.each_part(_load_issuers, parsed.issuers)
     earlier = range(wave.first_of_request, wave.number)

@@ -14,10 +14,10 @@ class Meter:
     def __init__(self, record: StageRecord, show: Show, mysql: psutil.Process | None) -> None:
         self.record, self._show, self._mysql = record, show, mysql
         self.done = self.finished_jobs = self.scratch_peak = 0
-        self._total, self._unit = 0, "rows"
+        self._total, self._unit = 0, "items"
         self._began, self._ours, self._theirs = time.monotonic(), Usage.of_thread(), self._server()
 
-    def expect(self, total: int, unit: str = "rows") -> None:
+    def expect(self, total: int, unit: str = "items") -> None:
         self._total, self._unit = total, unit
 
     def expect_more(self, amount: int) -> None:

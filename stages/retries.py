@@ -14,9 +14,12 @@ from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from pymysql import MySQLError
+
 from common.errors import IngestError, Refused
+from common.text import printable
 from ctmap.sorted_runs import ScratchLost
-from db.errors import is_contention, is_passing
+from db.errors import is_contention, is_passing, what_happened
 from db.lock import Busy
 
 T = TypeVar("T")
@@ -58,7 +61,7 @@ class Failures:
         self.count += 1
         if self.count > len(PAUSES):
             return _giving_up(error)
-        return (StartOver if starts_over else TryAgain)(str(error))
+        return (StartOver if starts_over else TryAgain)(in_words(error) or str(error))
 
     def pause(self) -> None:
         time.sleep(PAUSES[self.count - 1])
@@ -88,6 +91,20 @@ def repeat_flow(flow: Callable[[], T]) -> T:
 
 def repeats_step(error: object) -> bool:
     return type(error) is TryAgain
+
+
+def in_words(error: BaseException) -> str | None:
+    """A sentence on what happened. A fault in ct-ingest itself has none."""
+    if isinstance(error, MySQLError):
+        return what_happened(error)
+    if isinstance(error, BrokenExecutor):
+        return "A worker process died."
+    if isinstance(error, MemoryError):
+        return "Out of memory."
+    if isinstance(error, OSError):
+        place = f" at {error.filename}" if error.filename else ""
+        return printable(f"{error.strerror or error}{place}.")
+    return printable(str(error)) if isinstance(error, IngestError) else None
 
 
 def has_lost_scratch(error: BaseException, scratch: Path) -> bool:

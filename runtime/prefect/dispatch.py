@@ -29,6 +29,7 @@ from runtime.prefect.flow_run import COMMAND_LINE, insist_on
 
 _SECONDS_TO_STOP = 30  # a stopped run still starts the map server again, if it may
 _SECONDS_TO_CANCEL = 60  # a run looks for Cancel itself, but finishes a commit first
+_OF_BUTTONS = ["CANCELLING", "PAUSED"]
 
 
 class Dispatcher:
@@ -48,7 +49,7 @@ class Dispatcher:
 
     def close_abandoned(self) -> None:
         """Runs of an earlier `ingest serve` that was killed would show as running for ever."""
-        self._undo_late_cancels()
+        self._undo_late_clicks()
         unfinished = {
             "deployment_id": {"any_": list(self._deployments)},
             "state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}},
@@ -70,7 +71,7 @@ class Dispatcher:
         if self._current:
             self._follow(*self._current)
             has_ended = not self._current
-        self._undo_late_cancels()
+        self._undo_late_clicks()
         due = self._due_runs()
         if due and not self._current:
             self._start(due[0])
@@ -87,16 +88,16 @@ class Dispatcher:
             with suppress(Exception):  # else the next start closes it
                 self._follow(run, process)
 
-    def _undo_late_cancels(self) -> None:
-        """The UI forces Cancelling on a run that ended while its page was open."""
+    def _undo_late_clicks(self) -> None:
+        """The UI forces Cancelling or Paused on a run that ended while its page was open."""
         names = {"name": {"any_": [*self._deployments.values(), COMMAND_LINE]}}
-        cancelling = {"state": {"type": {"any_": ["CANCELLING"]}}}
+        clicked = {"state": {"type": {"any_": _OF_BUTTONS}}}
         for run in self._client.read_flow_runs(
-            flow_run_filter=FlowRunFilter.model_validate(cancelling),
+            flow_run_filter=FlowRunFilter.model_validate(clicked),
             deployment_filter=DeploymentFilter.model_validate(names),
         ):
             states = sorted(self._client.read_flow_run_states(run.id), key=lambda s: s.timestamp)
-            earlier = [state for state in states if not state.is_cancelling()]
+            earlier = [state for state in states if state.type not in _OF_BUTTONS]
             if earlier and earlier[-1].is_final():
                 insist_on(earlier[-1], run)
 

@@ -1,4 +1,4 @@
-"""A flow run's page in Prefect: its artifacts and its Cancel button.
+"""A flow run's page in Prefect: its artifacts, and its Cancel and Pause buttons.
 
 Prefect's own artifact functions wait for the server. Here one thread does all the talking, so that
 a slow or dead server holds up no stage.
@@ -16,9 +16,11 @@ from uuid import UUID
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter
-from prefect.context import get_settings_context
+from prefect.context import FlowRunContext, get_settings_context
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+from prefect.states import Running
 
+from common.text import time_text
 from report.charts import timeline_svg
 from report.markdown import escape, markdown
 from report.record import RunRecord
@@ -27,6 +29,11 @@ _TICK = 1
 _SECONDS_BETWEEN_REPORTS = 10
 _KEYS = {"progress", "timing", "timeline", "scrub", "disk-speed", "ingest-speed", "ingest-chart"}
 _FROM_THE_COMMIT_ON = ("commit", "ledger", "tidy", "wind up")
+_RELOAD = "Reload the page to renew this. The Logs tab follows the run by itself."
+NO_PAUSE = (
+    "Pause is refused, and the run goes on: a paused run would keep the map locked. To halt the "
+    "work, switch off the schedule and Cancel the run, which loses nothing."
+)
 
 
 class RunPage:
@@ -41,18 +48,26 @@ class RunPage:
         self._closing, self._is_complete = threading.Event(), False
         self._last_try, self._has_finished = 0.0, False
         self._settings = get_settings_context().model_copy()  # a new thread would not inherit them
+        if context := FlowRunContext.get():
+            # Prefect's engine would end the run at its next task, even once Pause is taken back.
+            vars(context.flow_run_suspension_request)["get_state"] = lambda: None
         self._thread = threading.Thread(target=self._keep_current, name="run-page", daemon=True)
         self._thread.start()
 
     def show_progress(self, label: str, share: float, status: str) -> None:
         self._bars[label] = share, status
-        # The bar is the newest stage's; a copy that runs ahead is named beside it.
-        bars = dict(self._bars)
+        self._draw_progress(dict(self._bars))
+
+    def end_progress(self, label: str, status: str | None) -> None:
+        """A stage that was cut short has no `status`."""
+        share, _ = self._bars.pop(label, (0, ""))
+        last = (1, status) if status else (share, f"{share:.0%}")
+        self._draw_progress(dict(self._bars) or {label: last})
+
+    def _draw_progress(self, bars: dict[str, tuple[float, str]]) -> None:
+        """The bar is the newest stage's. A copy that runs ahead is named beside it."""
         text = "; ".join(f"{name}: {words or 'started'}" for name, (_, words) in bars.items())
         self._wanted["progress"] = "progress", 100.0 * [*bars.values()][-1][0], escape(text)
-
-    def end_progress(self, label: str) -> None:
-        self._bars.pop(label, None)
 
     def show_markdown(self, key: str, text: str, description: str) -> None:
         self._wanted[key] = "markdown", text, description
@@ -76,7 +91,7 @@ class RunPage:
             client = get_client(sync_client=True)
             while not self._closing.wait(_TICK):
                 with suppress(Exception):
-                    self._look_for_cancel(client)
+                    self._heed_buttons(client)
                     if self.record and self.record.work and time.monotonic() > self._report_due:
                         self._draw_report(_as_of_now(self.record))
                     self._send(client)
@@ -89,10 +104,15 @@ class RunPage:
                 except Exception:
                     time.sleep(0.2)
 
-    def _look_for_cancel(self, client: SyncPrefectClient) -> None:
+    def _heed_buttons(self, client: SyncPrefectClient) -> None:
         """From a commit on, Cancel waits for the next piece of work. There may be none."""
         stages = self.record.stages if self.record else []
-        state = client.read_flow_run(self._run).state if self._obeys_cancel else None
+        state = client.read_flow_run(self._run).state
+        if state and state.is_paused():
+            client.set_flow_run_state(self._run, Running(message=NO_PAUSE), force=True)
+            self.warn(NO_PAUSE)
+        if not self._obeys_cancel:
+            return
         is_ending = self._closing.is_set() or (stages and stages[-1].name in _FROM_THE_COMMIT_ON)
         if state and (state.is_cancelling() or state.is_cancelled()) and not is_ending:
             self._obeys_cancel = False
@@ -101,7 +121,10 @@ class RunPage:
 
     def _draw_report(self, record: RunRecord) -> None:
         self._report_due = time.monotonic() + _SECONDS_BETWEEN_REPORTS
-        self.show_markdown("timing", markdown(record), "Each stage's time, rate and limit")
+        text = markdown(record)
+        if record.status == "running":  # Prefect's UI reads an artifact only once
+            text = f"As of {time_text(record.ended)}. {_RELOAD}\n\n{text}"
+        self.show_markdown("timing", text, "Each stage's time, rate and limit")
         self.show_chart("timeline", timeline_svg(record), "When each stage ran")
 
     def _draw_outcome(self) -> None:
@@ -116,14 +139,16 @@ class RunPage:
             self._draw_report(self.record)
 
     def _send(self, client: SyncPrefectClient) -> None:
-        if not self._is_cleared:  # Retry and Resume use the same page again
+        if not self._is_cleared:  # Retry uses the same page again
             ours = ArtifactFilter.model_validate({"flow_run_id": {"any_": [self._run]}})
             for old in client.read_artifacts(artifact_filter=ours):
                 if old.key in _KEYS:
                     client.delete_artifact(old.id)
             self._is_cleared = True
-        for key, content in dict(self._wanted).items():
-            kind, data, description = content
+        for key, (kind, data, description) in dict(self._wanted).items():
+            if key == "progress" and not self._closing.is_set():
+                description = f"{description}. {_RELOAD}"
+            content = kind, data, description
             if key not in self._sent:
                 new = ArtifactCreate(
                     key=key, type=kind, data=data, description=description, flow_run_id=self._run

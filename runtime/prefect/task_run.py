@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Cancelled
+from prefect.states import Cancelled, Failed
 from prefect.utilities.annotations import quote
 from pydantic import BaseModel
 
@@ -28,15 +28,20 @@ def run_task(
     kwargs: Mapping[str, object],
 ) -> T:
     """Without a `label`, the task run is named after the task and its wave."""
-    interrupts: list[KeyboardInterrupt] = []
+    errors: list[BaseException] = []
 
     @wraps(step)
     def body(*args: object, **kwargs: object) -> object:
         try:
             return step(*args, **kwargs)
         except KeyboardInterrupt as interrupt:  # Prefect would show the task as crashed
-            interrupts.append(interrupt)
+            errors.append(interrupt)
             return Cancelled(message="Stopped.")
+        except Exception as error:
+            if retries.repeats_step(error) or not (words := retries.in_words(error)):
+                raise
+            errors.append(error)  # Prefect would show its class and its traceback
+            return Failed(message=words)
 
     wave = next((each for each in args if isinstance(each, Wave)), None)
     task: Any = Task(
@@ -51,6 +56,6 @@ def run_task(
     # Prefect searches each argument for results of other tasks, and a wave lists all its bundles.
     quoted = [quote(each) if isinstance(each, BaseModel) else each for each in args]
     state = task(*quoted, **kwargs, return_state=True)
-    if interrupts:
-        raise interrupts[0]
+    if errors:
+        raise errors[0]
     return cast(T, state.result())

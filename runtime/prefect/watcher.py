@@ -11,12 +11,19 @@ from prefect.exceptions import MissingContextError
 from prefect.runtime import flow_run
 
 from common.errors import IngestError
-from common.text import duration_text, printable
-from report.progress import Show, Watcher, progress_text
+from common.text import printable
+from report.progress import Show, Watcher, finished_text, progress_text
 from runtime.prefect.run_page import RunPage
 
-_SECONDS_BETWEEN_LINES = 30
-_CHATTER = ("Finished in state", "Crash detected", "Running hook", "Hook ")  # about each task
+_SECONDS_BETWEEN_LINES = 10
+# Prefect's lines about each task. A run gives the reason for a retry in its own words.
+_CHATTER = (
+    "Finished in state",
+    "Crash detected",
+    "Running hook",
+    "Hook ",
+    "Task run failed with %s",
+)
 
 _ended_runs: set[str] = set()
 
@@ -67,11 +74,12 @@ class PrefectWatcher(Watcher):
     @contextmanager
     def progress(self, label: str) -> Iterator[Show]:
         began = logged = time.monotonic()
-        status = ""
+        last, finished = (0, ""), None
         with self._inner.progress(label) as show_inner:
 
             def show(done: int, total: int, unit: str) -> None:
-                nonlocal logged, status
+                nonlocal logged, last
+                last = done, unit
                 show_inner(done, total, unit)
                 status = progress_text(done, total, unit, time.monotonic() - began)
                 self.page.show_progress(label, min(1, done / total) if total else 0, status)
@@ -83,7 +91,7 @@ class PrefectWatcher(Watcher):
             self.page.show_progress(label, 0, "")
             try:
                 yield show
+                finished = finished_text(*last, time.monotonic() - began)
             finally:
-                self.page.end_progress(label)
-        took = f"done in {duration_text(time.monotonic() - began)}"
-        self._log(logging.INFO, f"{label}: {', '.join(filter(None, (status, took)))}")
+                self.page.end_progress(label, finished)
+        self._log(logging.INFO, f"{label}: {finished}")

@@ -34,7 +34,7 @@ def load(stage: Stage, parsed: ParsedWave, folders: Folders) -> Loaded:
     """The domains and links wait for the tree's stage, unless something reads them earlier."""
     runs = parsed.certificates
     rules = begin_loading(stage, parsed)
-    stage.meter.expect(count_records(runs))
+    stage.meter.expect(count_records(runs), "certificates and links")
     jobs = partition_jobs(
         _import_certs, runs, rules, folders, piece=f"certs {rules.wave}", frees=True
     )

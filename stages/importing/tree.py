@@ -33,7 +33,7 @@ def update_tree(stage: Stage, journal: Journal, leaves: Leaves, folders: Folders
     root, nodes = new_tree(stage, None, [*leaves.runs, *stored_leaves(stage, "dirty")])
     stage.holds([*nodes, *links])
     stage.meter.record.rows = count_records(nodes)
-    stage.meter.expect(stage.meter.done + count_records(nodes), "rows")
+    stage.meter.expect(stage.meter.done + count_records(nodes), "nodes")
     with building(stage, folders, *(LINK_TABLES if links else ())):
         importing_tree = []
         if aside.NEXT_TREE not in built:

@@ -45,7 +45,7 @@ def test_files_are_written_beside_json(report, tmp_path):
 def test_the_compared_run_is_the_baseline(report):
     lines = words_by_line(report("--compare", "previous").stdout)
     assert "Run old-1 new-1" in lines
-    assert "load 1m40s 20m00s 0.50x - MySQL" in lines
+    assert "load 1m40s 20m00s 0.50x nothing MySQL" in lines
 
 
 def test_the_list_goes_on_past_a_damaged_record(report, tmp_path):

@@ -1,5 +1,6 @@
 from common.text import printable
 from report import html
+from report.record import DiskLimits
 from tests.report.reading import Page
 from tests.report.records import HOSTILE, hostile_run, run, stage, whole_run
 
@@ -16,17 +17,26 @@ def test_the_page_needs_nothing_but_itself():
 def test_bars_show_each_share_and_mark_the_bound():
     page = Page(html.run_page(run(stage("load", cpu_seconds=25, mysql_cpu_seconds=150))))
     assert page.rows[:2] == [
-        ["Log", "Stage", "Time", "Source disk", "Array", "Our CPU", "MySQL"],
-        ["xenon", "load", "1m40s", "", "0%", "25%", "150%"],
+        ["Log", "Stage", "Time", "Array", "Our CPU", "MySQL"],
+        ["xenon", "load", "1m40s", "0%", "25%", "150%"],
     ]
     widths = [each["style"] for _, each in page.elements if "style" in each]
     assert widths == ["width: 0.0%", "width: 25.0%", "width: 100%"]
     cells = [each["class"] for tag, each in page.elements if tag == "td"]
-    assert cells[3:7] == ["resource", "resource", "resource", "resource bound"]
+    assert cells[3:6] == ["resource", "resource", "resource bound"]
 
 
 def test_a_mysql_on_another_machine_has_no_bar():
-    assert Page(html.run_page(run(stage("load")))).rows[1][-1] == ""
+    assert Page(html.run_page(run(stage("load")))).rows[0][-1] == "Our CPU"
+
+
+def test_the_page_says_what_it_means_that_nothing_bound_a_stage():
+    text = html.run_page(run(stage("load"), stage("tree", seconds=0.01), limits=DiskLimits()))
+    assert [row[-1] for row in Page(text).rows if len(row) == 7][1:3] == ["nothing", "too short"]
+    for words in ("Nothing bound any stage", "the stage waited", "too short to", "Disk is empty"):
+        assert words in text
+    assert "Orange" not in text and "measured speed" not in text
+    assert "Orange" in html.run_page(whole_run())
 
 
 def test_the_outcome_stands_on_the_page():

@@ -29,7 +29,7 @@ def test_without_a_pace_only_the_size_of_the_rest_is_given():
 
 def test_facts_say_what_is_not_known():
     facts = dict(tables.facts(run(status="running", limits=DiskLimits())))
-    assert (facts["Status"], facts["Disk limits"]) == ("running, or killed", "not measured")
+    assert (facts["Status"], facts["Disk limits"]) == ("running", "not measured")
     assert "Root" not in facts
 
 

@@ -59,6 +59,12 @@ def test_the_ui_starts_a_run_shows_its_artifacts_and_cancels_a_command(map_, pag
             reached()
             page.goto(f"{serve.address}/v2/runs/flow-run/{serve.api.runs()[0]['id']}")
             page.get_by_role("button", name="Open menu").click()
+            page.get_by_role("menuitem", name="Pause").click()
+            page.get_by_role("button", name="Pause Flow Run").click()
+            command.says("Pause is refused")
+            page.reload()
+            expect(page.get_by_text("Pause is refused").first).to_be_visible()
+            page.get_by_role("button", name="Open menu").click()
             page.get_by_role("menuitem", name="Cancel").click()
             page.get_by_role("button", name="Cancel Flow Run").click()
             assert command.status() == 130

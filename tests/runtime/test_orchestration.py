@@ -1,5 +1,6 @@
 """Commands from the command line, as flow runs on a real Prefect server."""
 
+import re
 import signal
 import socket
 import time
@@ -169,7 +170,8 @@ def test_the_page_has_the_runbook_and_a_killed_mysql_is_a_retry(log, prefect_api
     eventually(lambda: [api.tasks(run).get(name) for name in names] == ["COMPLETED"] * 8)
     tasks = api.post("/task_runs/filter", flow_runs={"id": {"any_": [run["id"]]}})
     assert [each["name"] for each in tasks if each["run_count"] > 1] == ["load xenon2025h1 wave 1"]
-    assert "Trying again" in api.log(run)
+    assert api.log_ends_with_the_result(run)
+    assert re.search(r"MySQL error \d+: .*\. Trying again\.|lost its lock", api.log(run))
 
 
 @slow

@@ -94,8 +94,13 @@ def test_each_deployment_does_its_work_in_turn(map_, source, tmp_path):
                 serve.start("prune", as_of="2090-01-01", yes=True),
             ]
             eventually(lambda: "Waiting for its turn" in api.log(first))
+            api.pause(first)
+            eventually(lambda: "Pause is refused" in api.log(first))
+            assert api.state(first)["type"] == "RUNNING"
             assert {api.state(run)["type"] for run in later} == {"SCHEDULED"}
         assert "100 rows" in api.final_state(first)["message"]
+        api.pause(first)  # from a page that was left open
+        assert api.final_state(first)["type"] == "COMPLETED"
         mistyped, token, *rest = map(api.final_state, later)
         unasked = rest.pop(-2)
         assert unasked["type"] == "FAILED" and "lies in the future" in unasked["message"]

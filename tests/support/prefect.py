@@ -95,6 +95,12 @@ class Api:
         """What the UI's button does."""
         self.post(f"/flow_runs/{run['id']}/set_state", state={"type": "CANCELLING"}, force=True)
 
+    def pause(self, run):
+        """What the UI's button does."""
+        details = {"pause_timeout": "2999-01-01T00:00:00Z", "pause_reschedule": True}
+        state = {"type": "PAUSED", "name": "Suspended", "state_details": details}
+        self.post(f"/flow_runs/{run['id']}/set_state", state=state, force=True)
+
     def retry(self, run):
         state = {"type": "SCHEDULED", "name": "AwaitingRetry"}
         self.post(f"/flow_runs/{run['id']}/set_state", state=state)
