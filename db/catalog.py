@@ -1,47 +1,26 @@
-"""MySQL's own views of what a database holds, with the columns that we read."""
+"""What a database holds, by MySQL's own views. Runs ask so often that the SQL is plain text."""
 
-from sqlalchemy import TableClause, column, select, table
+from collections.abc import Sequence
 
-from db.connection import Database
-
-
-def _view(name: str, *columns: str) -> TableClause:
-    return table(name, *map(column, columns), schema="information_schema")
-
-
-SCHEMATA = _view("schemata", "schema_name")
-TABLES = _view(
-    "tables",
-    *("table_schema", "table_name", "engine", "create_options", "table_rows"),
-    *("data_length", "index_length", "data_free"),
-)
-PARTITIONS = _view(
-    "partitions",
-    *("table_schema", "table_name", "partition_name"),
-    *("data_length", "index_length", "data_free"),
-)
-COLUMNS = _view(
-    "columns",
-    *("table_schema", "table_name", "column_name", "ordinal_position", "character_maximum_length"),
-)
-ROUTINES = _view("routines", "routine_schema", "routine_name", "routine_definition")
-TABLESPACES = _view("innodb_tablespaces", "name", "file_size")
+from db.connection import Database, Row
 
 
 def stored_columns(db: Database, name: str) -> dict[str, int | None]:
     """A table's columns in order, each with its greatest length. Empty if it does not exist."""
-    c = COLUMNS.c
-    return dict(
-        db.rows(
-            select(c.column_name, c.character_maximum_length)
-            .where(c.table_schema == db.target.database, c.table_name == name)
-            .order_by(c.ordinal_position)
-        )
+    sql = (
+        "SELECT column_name, character_maximum_length FROM information_schema.columns "
+        "WHERE table_schema = %s AND table_name = %s ORDER BY ordinal_position"
     )
+    return dict(db.rows(sql, db.target.database, name))
+
+
+def about_files(db: Database, columns: str) -> Sequence[Row]:
+    """Of the database's InnoDB files. It takes the PROCESS privilege."""
+    sql = f"SELECT {columns} FROM information_schema.innodb_tablespaces WHERE LOCATE(%s, name) = 1"
+    return db.rows(sql, f"{db.target.database}/")
 
 
 def stored_procedures(db: Database) -> dict[str, str | None]:
     """Each one's body, or None where this user may not read it."""
-    c = ROUTINES.c
-    bodies = select(c.routine_name, c.routine_definition)
-    return dict(db.rows(bodies.where(c.routine_schema == db.target.database)))
+    sql = "SELECT routine_name, routine_definition FROM information_schema.routines"
+    return dict(db.rows(f"{sql} WHERE routine_schema = %s", db.target.database))

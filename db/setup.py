@@ -1,17 +1,17 @@
 """Creating what is missing of the database, and emptying it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 from pymysql import OperationalError
-from sqlalchemy import Select, Table, func, select
+from sqlalchemy import Table
 from sqlalchemy.dialects import mysql
 from sqlalchemy.schema import CreateTable
 
 from common.errors import Refused
 from db import aside
-from db.catalog import SCHEMATA, TABLES, TABLESPACES, stored_columns, stored_procedures
-from db.connection import Database
+from db.catalog import about_files, stored_columns, stored_procedures
+from db.connection import Database, Row
 from db.importing import drop_strays
 from db.migration import migrate
 from db.procedures import PROCEDURES
@@ -19,48 +19,46 @@ from db.schema import map_tables, own_tables
 
 
 def database_exists(db: Database) -> bool:
-    return bool(db.rows(select(SCHEMATA).where(SCHEMATA.c.schema_name == db.target.database)))
+    sql = "SELECT 1 FROM information_schema.schemata WHERE schema_name = %s"
+    return bool(db.rows(sql, db.target.database))
 
 
 def use_database(db: Database) -> None:
     db.write(f"USE `{db.target.database}`")
 
 
-def _about_tables(db: Database, *columns: Any) -> Select[Any]:
-    return select(*columns).where(TABLES.c.table_schema == db.target.database)
+def _about_tables(db: Database, columns: str, name: str | None = None) -> Sequence[Row]:
+    sql = f"SELECT {columns} FROM information_schema.tables WHERE table_schema = %s"
+    if name:
+        return db.rows(f"{sql} AND table_name = %s", db.target.database, name)
+    return db.rows(sql, db.target.database)
 
 
 def table_engines(db: Database) -> dict[str, str]:
-    rows = db.rows(_about_tables(db, TABLES.c.table_name, TABLES.c.engine))
-    return {name: str(engine).lower() for name, engine in rows}
+    return {name: str(engine).lower() for name, engine in _about_tables(db, "table_name, engine")}
 
 
 def table_sizes(db: Database) -> dict[str, tuple[int, int]]:
     """MySQL's estimates of each table's rows and bytes."""
-    c = TABLES.c
-    sizes = c.table_name, c.table_rows, c.data_length + c.index_length + c.data_free
-    rows = db.rows(_about_tables(db, *sizes))
+    rows = _about_tables(db, "table_name, table_rows, data_length + index_length + data_free")
     return {name: (int(count or 0), int(size or 0)) for name, count, size in rows}
 
 
 def estimated_rows(db: Database, table: str) -> int:
-    c = TABLES.c
-    return int(db.value(_about_tables(db, c.table_rows).where(c.table_name == table)) or 0)
+    return sum(int(count or 0) for (count,) in _about_tables(db, "table_rows", table))
 
 
 def lacks_partitions(db: Database) -> bool:
     """Whether the map is InnoDB, and yet not partitioned."""
-    c = TABLES.c
-    certs = _about_tables(db, c.create_options).where(c.table_name == "certs", c.engine == "InnoDB")
-    return any("partitioned" not in options for (options,) in db.rows(certs))
+    certs = _about_tables(db, "engine, create_options", "certs")
+    return any(engine == "InnoDB" and "partitioned" not in options for engine, options in certs)
 
 
 def database_bytes(db: Database) -> int:
     """The size of InnoDB's files where this user may see it, since the estimates lag."""
-    ours = TABLESPACES.c.name.startswith(f"{db.target.database}/", autoescape=True)
     files = 0
     with suppress(OperationalError):
-        files = int(db.value(select(func.sum(TABLESPACES.c.file_size)).where(ours)) or 0)
+        files = int(about_files(db, "SUM(file_size)")[0][0] or 0)
     return max(files, sum(size for _, size in table_sizes(db).values()))
 
 

@@ -5,10 +5,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from pymysql import OperationalError
-from sqlalchemy import VARBINARY, Column, DateTime, Table, select
+from sqlalchemy import VARBINARY, Column, DateTime, Table
 
 from ctmap.ids import ID_SIZE
-from db.catalog import PARTITIONS, TABLESPACES
+from db.catalog import about_files
 from db.connection import Database
 from db.schema import tables
 from db.waiting import without_holding_up
@@ -30,18 +30,19 @@ class TableFile(NamedTuple):
 
 def file_sizes(db: Database, table: str | None = None) -> dict[TableFile, int]:
     """Of all the map's tables, or of this one."""
-    c, names = PARTITIONS.c, [table] if table else list(vars(tables))
-    estimates = select(c.table_name, c.partition_name, c.data_length + c.index_length + c.data_free)
-    estimates = estimates.where(c.table_schema == db.target.database, c.table_name.in_(names))
-    on_disk, spaces = {}, TABLESPACES.c
-    ours = spaces.name.startswith(f"{db.target.database}/", autoescape=True)
+    names, on_disk = [table] if table else list(vars(tables)), {}
+    estimates = (
+        "SELECT table_name, partition_name, data_length + index_length + data_free "
+        "FROM information_schema.partitions WHERE table_schema = %s AND table_name IN %s"
+    )
     try:
-        for name, size in db.rows(select(spaces.name, spaces.file_size).where(ours)):
+        for name, size in about_files(db, "name, file_size"):
             on_disk[TableFile(*name.lower().partition("/")[2].split("#p#"))] = int(size or 0)
     except OperationalError:  # it takes the PROCESS privilege, and MySQL's estimates lag
         with suppress(OperationalError):
             db.rows(f"ANALYZE NO_WRITE_TO_BINLOG TABLE {', '.join(names)}")
-    files = {TableFile(name, part): int(size or 0) for name, part, size in db.rows(estimates)}
+    rows = db.rows(estimates, db.target.database, names)
+    files = {TableFile(name, part): int(size or 0) for name, part, size in rows}
     return {file: on_disk.get(file) or estimate for file, estimate in files.items()}
 
 
