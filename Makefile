@@ -6,8 +6,8 @@ SHELL := bash
 unexport PYTHONDONTWRITEBYTECODE
 
 PYTHON ?= python3
-# Each process of the tests starts servers of its own.
-PARALLEL ?= -n auto --maxprocesses 4 --dist loadfile
+# A test waits much of its time, so four processes suit even two cores. Each starts its own servers.
+PARALLEL ?= -n 4 --dist loadfile --no-loadscope-reorder
 PYTEST_ARGS ?=
 
 BIN := .venv/bin

@@ -1,6 +1,7 @@
 """Loading a command only when it is asked for, so that no command pays for the others."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -27,6 +28,20 @@ class _Group(_PlainSwitches, TyperGroup):
     pass
 
 
+@cache
+def _load(name: str, panel: str, place: str) -> Any:
+    module, attribute = place.split(".")
+    found = getattr(import_module(f"cli.{module}"), attribute)
+    holder = typer.Typer(rich_markup_mode="markdown", pretty_exceptions_enable=False)
+    if isinstance(found, typer.Typer):
+        for command in found.registered_commands:
+            command.cls = _Command
+        holder.add_typer(found, name=name, cls=_Group, rich_help_panel=panel)
+    else:
+        holder.command(name, cls=_Command, rich_help_panel=panel)(found)
+    return typer.main.get_group(holder).commands[name]
+
+
 class _Commands(Mapping[str, Any]):
     def __init__(self, panels: Mapping[str, Mapping[str, str]]) -> None:
         self._places = {
@@ -34,17 +49,7 @@ class _Commands(Mapping[str, Any]):
         }
 
     def __getitem__(self, name: str) -> Any:
-        panel, place = self._places[name]
-        module, attribute = place.split(".")
-        found = getattr(import_module(f"cli.{module}"), attribute)
-        holder = typer.Typer(rich_markup_mode="markdown", pretty_exceptions_enable=False)
-        if isinstance(found, typer.Typer):
-            for command in found.registered_commands:
-                command.cls = _Command
-            holder.add_typer(found, name=name, cls=_Group, rich_help_panel=panel)
-        else:
-            holder.command(name, cls=_Command, rich_help_panel=panel)(found)
-        return typer.main.get_group(holder).commands[name]
+        return _load(name, *self._places[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._places)

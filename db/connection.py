@@ -24,7 +24,7 @@ Statement: TypeAlias = "str | ClauseElement"  # SQL with %s for each parameter, 
 # Fixed here, so that no server default changes what is stored. READ COMMITTED takes no gap
 # locks, which lets writers of different keys run side by side.
 _SESSION = """
-SET SESSION transaction_isolation = 'READ-COMMITTED',
+SET SESSION autocommit = 0, transaction_isolation = 'READ-COMMITTED',
     sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
     time_zone = '+00:00', lc_messages = 'en_US', range_optimizer_max_mem_size = 0,
     information_schema_stats_expiry = 0, wait_timeout = 31536000, net_read_timeout = 3600,
@@ -41,7 +41,7 @@ class Database:
         self.bytes_loaded = 0
         # The server may ask for LOAD DATA packets, but PyMySQL's own `local_infile` stays off:
         # it would open any file that the server names.
-        options = {"charset": "utf8mb4", "client_flag": CLIENT.LOCAL_FILES, "autocommit": False}
+        options = {"charset": "utf8mb4", "client_flag": CLIENT.LOCAL_FILES, "autocommit": None}
         try:
             self._link: Any = pymysql.connect(
                 **{**target.arguments, **options}, database=target.database if select else None

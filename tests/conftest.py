@@ -24,6 +24,14 @@ os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
 prefect_settings()
 
 
+# The processes take the files in order, and a long one at the end would leave a core idle.
+_LONGEST_FIRST = ("sweeps.py", "/released/", "/packaging/", "/flows/", "/runtime/", "")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [part in item.nodeid for part in _LONGEST_FIRST].index(True))
+
+
 def pytest_runtest_setup(item):
     needed = [program for mark in item.iter_markers("needs") for program in mark.args]
     if absent := [program for program in needed if not installed(program)]:

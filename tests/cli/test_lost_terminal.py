@@ -11,6 +11,7 @@ import pytest
 
 from synthetic.workload import write_bundle
 from tests.flows.running import load_held_up
+from tests.support.commands import ingest
 from tests.support.maps import PROGRAM
 from tests.support.prefect import Api
 
@@ -51,7 +52,7 @@ def test_a_run_goes_on_when_nobody_reads(map_, in_its_load, connect):
         os.close(theirs)
         os.close(ours)
     assert process.wait(120) == 0
-    assert map_.cli("report", "--json").json["rows"] == 200
+    assert ingest(map_, "report", "--json").json["rows"] == 200
 
 
 def test_a_hang_up_stops_a_run_cleanly(map_, in_its_load, prefect_api, tmp_path):
@@ -68,7 +69,7 @@ def test_a_run_under_nohup_goes_on(map_, in_its_load):
     with in_its_load(subprocess.DEVNULL, ["nohup"]) as process:
         os.killpg(process.pid, signal.SIGHUP)
     assert process.wait(120) == 0
-    assert map_.cli("report", "--json").json["rows"] == 200
+    assert ingest(map_, "report", "--json").json["rows"] == 200
 
 
 def test_a_result_that_cannot_be_written_is_an_error():

@@ -23,7 +23,7 @@ def old_map(map_, tmp_path):
 
 
 def test_dry_run_counts_and_changes_nothing(old_map):
-    counted = old_map.cli("prune", "--dry-run", "--json").json
+    counted = ingest(old_map, "prune", "--dry-run", "--json").json
     assert [counted[key] for key in ("expired", "kept", "deleted", "total")] == [4, 1, 3, 6]
     assert old_map.fingerprint() == Model().run(ROWS, as_of=THEN).fingerprint()
     assert old_map.sql("SELECT pruned_at FROM ingest_bundles") == [(None,)]

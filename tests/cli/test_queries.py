@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.commands import ingest
 from tests.support.logs import ca, cert, write_log
 
 HOSTILE = "\x1b[2J[bold]'; DROP--\n.example"
@@ -13,17 +14,17 @@ def filled(map_, tmp_path):
 
 
 def test_proofs_of_presence_and_absence(filled):
-    present = filled.cli("proof", HOSTILE, "--json").json
+    present = ingest(filled, "proof", HOSTILE, "--json").json
     assert (present["present"], present["valid"]) == (True, True)
     assert {each["id"] for each in present["certificates"]} == {
         cert(HOSTILE).id.hex(),
         ISSUER.id.hex(),
     }
-    shown = filled.cli("proof", f"x{HOSTILE}").stdout
+    shown = ingest(filled, "proof", f"x{HOSTILE}").stdout
     assert shown.startswith("x\\x1b[2J[bold]'; DROP--\\n.example is absent.")
     assert "The proof is valid" in shown
     filled.sql("UPDATE domain_payloads SET cert_ids = REVERSE(cert_ids)")
-    assert not filled.cli("proof", "b.example", "--json", status=1).json["valid"]
+    assert not ingest(filled, "proof", "b.example", "--json", status=1).json["valid"]
 
 
 def test_reset_asks_first(filled):

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.commands import ingest
 from tests.support.fingerprint import expected
 from tests.support.logs import Model, tangled_bundles, write_log
 from tests.support.programs import all_end, blocked, started
@@ -78,7 +79,7 @@ def test_run_with_nothing_new_and_a_prune_say_what_they_did(map_):
 def test_bad_input_and_damage_have_their_exit_statuses(map_):
     done = map_.cli("run", CASES / "bad-bundles", CASES / "bad-rows", status=3)
     assert "7 rejected" in done.stdout
-    assert len(map_.cli("rejects").stdout.splitlines()) == 10
+    assert len(ingest(map_, "rejects").stdout.splitlines()) == 10
     map_.sql("DELETE FROM domains LIMIT 1")
     found = map_.cli("verify", "--json", status=1).json
     assert [(each["kind"], each["count"]) for each in found["problems"]] == [("missing_domain", 1)]
@@ -97,8 +98,8 @@ def test_stopped_run_leaves_no_worker_and_is_finished_by_the_next(map_, stop):
     assert run.returncode == (-stop if stop == signal.SIGKILL else 130)
     assert "Traceback" not in said
     if stop != signal.SIGKILL:
-        assert map_.cli("report", "--json").json["servers"][0]["status"] == "pending"
-    assert map_.cli("status", "--json").json["unfinished"] == "wave 1 of chains"
+        assert ingest(map_, "report", "--json").json["servers"][0]["status"] == "pending"
+    assert ingest(map_, "status", "--json").json["unfinished"] == "wave 1 of chains"
     map_.run(CASES / "chains")
     assert map_.fingerprint() == expected(CASES / "chains" / "expected-linked.tsv")
     assert map_.scratch_files() == []

@@ -13,6 +13,7 @@ from ctmap.not_after import FIRST_SECOND, LAST_SECOND
 from ctmap.parse import Parsed
 from ctmap.ranges import merged, missing, unbroken_size
 from db import ledger
+from tests.support.commands import ingest
 from tests.support.faults import Fault
 from tests.support.logs import FOLDER, cert, row_text, sha, write_bundle, write_log
 
@@ -56,7 +57,7 @@ def test_short_bundle_counts_for_its_rows_and_is_read_once(map_, tmp_path):
     write_bundle(log, 2, ROWS[2:3])
     map_.run(log)
     assert sizes(map_) == [7, 7]
-    assert "7-9" in map_.cli("status").stdout
+    assert "7-9" in ingest(map_, "status").stdout
 
 
 def test_bundle_that_shrinks_lowers_the_size(map_, tmp_path):

@@ -11,6 +11,7 @@ from flows.session import Session
 from flows.verify import verify
 from tests.flows.test_recovery import CUT, NAMES, SECOND, STORED, THIRD
 from tests.support.clients import Clients
+from tests.support.commands import ingest
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import Model, sha, write_log
 from tests.support.sweeps import sweep
@@ -120,7 +121,7 @@ def test_repair_is_made_while_clients_ask(map_, unit, clients):
 
 def test_half_switched_map_needs_no_bundle_and_fails_the_units_check(map_, log, unit):
     killed(FaultIn("DELETE FROM root"), lambda: wave(map_, log))
-    refusal = map_.cli("db", "ready", "--json", status=1).json
+    refusal = ingest(map_, "db", "ready", "--json", status=1).json
     assert refusal == {"ready": False, "reason": refusal["reason"], "import_under_way": False}
     assert "wave 2 of tiny is unfinished" in refusal["reason"]
     log.rename(log.with_name("away"))

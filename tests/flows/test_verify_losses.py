@@ -13,6 +13,7 @@ from stages.verify.problems import KINDS, LOSSES
 from tests.db.test_procedures import prune_expired
 from tests.flows.test_maintenance import as_fpki_left_it
 from tests.flows.test_verify import DAMAGE
+from tests.support.commands import ingest
 from tests.support.faults import FaultIn, killed
 from tests.support.logs import (
     PAST,
@@ -289,7 +290,7 @@ def test_lost_leaf_gets_the_parent_that_an_overwrite_gave_it(map_, log, tmp_path
 
 def test_command_line(map_, log):
     damaged(map_, log, lose(LEAF))
-    found = map_.cli("verify", "--bundles", "--repair", log, "--json").json
+    found = ingest(map_, "verify", "--bundles", "--repair", log, "--json").json
     assert found["ok"] and "missing_certificate" in [each["kind"] for each in found["repaired"]]
     assert map_.fingerprint() == RIGHT
 

@@ -1,3 +1,4 @@
+from tests.support.commands import ingest
 from tests.support.logs import cert, write_log
 
 
@@ -14,7 +15,7 @@ def test_table_that_fails_mysqls_check_is_not_repaired_but_made_again(new_map, t
         map_.sql(exchange.format(partition))
     assert map_.problems(repair=True) == {"damaged_table": 1}
     assert map_.sql("SELECT key32 FROM root") == root
-    map_.cli("db", "reset", "--yes")
+    ingest(map_, "db", "reset", "--yes")
     map_.run(log)
     assert (map_.fingerprint(), map_.problems()) == (right, {})
 
@@ -22,5 +23,5 @@ def test_table_that_fails_mysqls_check_is_not_repaired_but_made_again(new_map, t
 def test_db_init_brings_back_a_lost_procedure(map_):
     map_.sql("DROP PROCEDURE prune_expired")
     assert map_.problems() == {"missing_procedure": 1}
-    map_.cli("db", "init")
+    ingest(map_, "db", "init")
     assert map_.problems() == {}

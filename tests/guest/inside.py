@@ -1,6 +1,5 @@
 """The guest's first process: start the system, run the wanted scenarios, and power off."""
 
-import functools
 import json
 import os
 import shutil
@@ -8,8 +7,6 @@ import sys
 import time
 import traceback
 from pathlib import Path
-
-import typer.main
 
 from tests.guest.machine import KERNEL_FLAG
 from tests.guest.scenarios import BOOTS
@@ -47,8 +44,6 @@ def start_system():
     sh("udevadm", "trigger", "--action=add", "--subsystem-match=block")
     sh("udevadm", "settle")
     wait_for(lambda: len(drives()) == count)
-    # Typer would build every command again for each call.
-    typer.main.get_command = functools.cache(typer.main.get_command)
 
 
 def run_scenarios(boot):

@@ -17,7 +17,10 @@ KERNEL_FLAG = "ct_ingest_guest"
 SPEED_FLAGS = "norandmaps mitigations=off init_on_alloc=0 audit=0 cryptomgr.notests"
 BOOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
 BOOT_SECONDS = 1800
-WARM_UP = "import runtime.settings, storage.scrub, storage.sweep.running, tests.guest.inside"
+WARM_UP = (
+    "import cli.bench, cli.storage, flows.settings, runtime.folder_checks, storage.scrub, "
+    "storage.sweep.running, tests.guest.inside"
+)
 
 INIT = """#!/busybox sh
 set -e

@@ -11,6 +11,7 @@ from planning.waves import Disk
 from report.analysis import project
 from runtime.scratch import scratch_of_map
 from synthetic import workload
+from tests.support.commands import ingest
 from tests.support.logs import NOW, PAST, cert, tangled_bundles, write_log
 
 GB = 10**9
@@ -72,17 +73,17 @@ def test_a_new_private_server_counts(map_, log):
 @pytest.mark.slow
 def test_a_disk_that_does_not_exist_yet(map_, log, tmp_path):
     words = ("run", "--all", "--source", log.parent, "--store", tmp_path / "array", "--dry-run")
-    assert "It fits." in map_.cli(*words, "--assume-free", "8TB", "--strict").stdout
+    assert "It fits." in ingest(map_, *words, "--assume-free", "8TB", "--strict").stdout
     assert not (tmp_path / "array").exists()
-    needed = map_.cli(*words, "--assume-free", "8TB", "--json").json["space"]
+    needed = ingest(map_, *words, "--assume-free", "8TB", "--json").json["space"]
     assert [each["free_bytes"] for each in needed] == [8000 * GB] * 3
     words += ("--assume-free", f"{sum(each['bytes'] for each in needed) - 30_000}B")
     words += ("--wave-bundles", 4)
-    plan = map_.cli(*words, "--json").json
+    plan = ingest(map_, *words, "--json").json
     assert (plan["fits"], plan["verdict"]) == (False, "does not fit")
     assert datetime.fromisoformat(plan["as_of_that_fits"]).timestamp() > NOW
-    map_.cli(*words, "--strict", status=1)
-    map_.cli(*words, "--strict", "--as-of", plan["as_of_that_fits"])
+    ingest(map_, *words, "--strict", status=1)
+    ingest(map_, *words, "--strict", "--as-of", plan["as_of_that_fits"])
 
 
 def test_assume_free_is_a_size_and_only_for_a_dry_run(map_, log):

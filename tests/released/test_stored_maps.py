@@ -164,7 +164,7 @@ def test_finished_map_is_read_without_being_changed(release, released_map):
     assert (proof["present"], proof["valid"], proof["root"]) == (True, True, root)
     assert rejects == [("bundled/0-1.gz", "rejected"), ("bundled/2-3.gz", "unreadable")]
     assert {log["name"]: log["ingested"] for log in servers} == {"flawed": 1, "tiny": 3}
-    plan = map_.cli("run", log_of(map_), "--dry-run", "--json").json
+    plan = ingest(map_, "run", log_of(map_), "--dry-run", "--json").json
     assert [log["status"] for log in plan["servers"]] == ["unchanged"]
     assert everything(map_) == before
 
@@ -174,6 +174,6 @@ def test_open_wave_is_read_without_being_changed(release, released_map):
     before = everything(map_)
     assert "wave 2" in status(map_)["unfinished"]
     assert "unfinished" in map_.problems()
-    plan = map_.cli("run", log_of(map_), "--dry-run", "--json").json
+    plan = ingest(map_, "run", log_of(map_), "--dry-run", "--json").json
     assert [log["bundles"] for log in plan["servers"]] == [2]
     assert everything(map_) == before

@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 from db.connection import Database
-from db.setup import create_missing, table_engines
+from db.setup import create_missing, drop_database, table_engines
 from db.target import target_from_url
 from flows import upkeep
 from flows.prune import prune
@@ -194,11 +194,16 @@ class Maps:
             if engine:
                 with Database(lent.target, select=False) as db:
                     create_missing(db, engine)
-        if engine:
-            self._lent.append((engine, lent.url))
+        self._lent.append((engine, lent.url))
         return lent
 
     def take_back(self):
         while self._lent:
             engine, url = self._lent.pop()
-            self._free[engine].append(url)
+            if engine:
+                self._free[engine].append(url)
+                continue
+            # A run asks for its map's size, and MySQL then looks at every file that it has.
+            with Database(target_from_url(url), select=False) as db:
+                db.rows("SET SESSION lock_wait_timeout = 60")
+                drop_database(db)
