@@ -19,7 +19,7 @@ from db.setup import database_bytes, table_engines, table_sizes
 from db.tree import read_root
 from runtime.folder_checks import source_of
 from runtime.settings import Settings
-from storage.copying import missing_copies
+from storage.copying.copier import missing_copies
 from storage.source import list_logs
 
 _COUNTED = ("certs", "domains", "domain_certs", "domain_payloads", "tree", "policies", "dirty")

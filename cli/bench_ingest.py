@@ -62,7 +62,8 @@ def ingest(
     json: options.Json = False,
 ) -> None:
     """Compare settings on a test set, in databases of its own. Also against the floor and F-PKI."""
-    from flows.benchmark import Plan, benchmark_ingest
+    from flows.benchmark.plan import Plan
+    from flows.benchmark.suite import benchmark_ingest
     from runtime.folder_checks import check_storage
 
     if fpki_schema and not fpki:
@@ -84,7 +85,7 @@ def ingest(
 
 
 def _show(settings: "Settings", result: "Benchmark", json: bool, has_failed: bool = False) -> None:
-    from flows.benchmark import save_benchmark
+    from flows.benchmark.suite import save_benchmark
     from report import terminal
     from report.benchmark import benchmark_tables
 

@@ -32,14 +32,14 @@ def io(
     json: options.Json = False,
 ) -> None:
     """Measure a disk without the page cache. Reports hold later runs against the result."""
-    from flows.settings import load_settings
     from report import terminal
     from report.tables import Table
-    from storage import iobench
+    from storage.iobench.benchmark import benchmark
+    from storage.iobench.rows import COLUMNS, result_caption, result_rows
 
-    settings = load_settings({"source": source, "store": store, "data_dir": data_dir})
+    settings = options.settings_with({"source": source, "store": store, "data_dir": data_dir})
     with err.status(f"Measuring, {seconds:g} s for each test.") as status:
-        result = iobench.benchmark(
+        result = benchmark(
             folder,
             settings.data_folder / "io",
             source=settings.source,
@@ -55,10 +55,9 @@ def io(
     if json:
         print_json(result.model_dump(mode="json"))
         return
-    rows = iobench.result_rows(result)
-    out.print(terminal.table(Table(result.folder, list(rows[0]), [[*r.values()] for r in rows])))
+    out.print(terminal.table(Table(result.folder, COLUMNS, result_rows(result))))
     out.print()
-    for line in iobench.result_caption(result):
+    for line in result_caption(result):
         out.print(line)
 
 
@@ -77,13 +76,12 @@ def copy(
     from statistics import median
 
     from ctmap.logs import read_log
-    from flows.settings import load_settings
     from report import terminal
     from report.tables import Table
     from storage.copying.benchmark import benchmark_copy
     from storage.source import is_remote
 
-    settings = load_settings({"store": store, "copy_streams": copy_streams})
+    settings = options.settings_with({"store": store, "copy_streams": copy_streams})
     if not settings.store:
         raise Refused("There is no store to copy to. Name a folder on the array with --store.")
     if is_remote(str(folder)) and not folder.is_dir():

@@ -3,12 +3,15 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from common.errors import Refused
 from common.text import printable
+
+if TYPE_CHECKING:
+    from runtime.settings import Settings
 
 _PLACES, _WORK = "Places", "Work"
 
@@ -111,23 +114,32 @@ OF_THE_MAP = ("db", "data_dir", "store")
 OF_THE_WORK = (*OF_THE_MAP, "scratch", "workers", "db_workers", "dask", "map_server_stopped")
 
 Command = Callable[..., None]
+Flags = dict[str, Any]
 
 
 def takes(*names: str, **special: object) -> Callable[[Command], Command]:
     """Give a command the options of these settings. It gets them as `settings`, or as `flags`."""
     options = {name: _BY_SETTING[name] for name in names} | special
+    return adding(options, settings=settings_with, flags=dict)
+
+
+def settings_with(flags: Flags) -> "Settings":
+    from flows.settings import load_settings
+
+    return load_settings(flags)
+
+
+def adding(options: Flags, **makers: Callable[[Flags], object]) -> Callable[[Command], Command]:
+    """Typer sees the options in place of the parameters that the `makers` fill from them."""
     kind = inspect.Parameter.KEYWORD_ONLY
 
     def decorate(command: Command) -> Command:
         own = dict(inspect.signature(command).parameters)
-        wanted = [name for name in ("settings", "flags") if own.pop(name, None)]
+        wanted = {name: make for name, make in makers.items() if own.pop(name, None)}
 
         def with_options(**given: object) -> None:
-            from flows.settings import load_settings
-
             flags = {name: given.pop(name) for name in options}
-            made = {"settings": load_settings(flags), "flags": flags}
-            command(**given, **{name: made[name] for name in wanted})
+            command(**given, **{name: make(flags) for name, make in wanted.items()})
 
         added = (inspect.Parameter(n, kind, default=None, annotation=a) for n, a in options.items())
         parameters = [*(each.replace(kind=kind) for each in own.values()), *added]

@@ -38,13 +38,11 @@ def report(
     json: options.Json = False,
 ) -> None:
     """Show a run: each stage's time and rate, what bound it, and what the rest will take."""
-    from flows.settings import load_settings
-
     if list_runs and (run or compare):
         raise Refused("--list shows all runs. Leave out RUN and --compare, or --list.")
     if json + (markdown == _STDOUT) + (html == _STDOUT) > 1:
         raise Refused("Only one format fits on standard output. Give the others a FILE.")
-    folder = load_settings({"store": store, "data_dir": data_dir}).data_folder / "runs"
+    folder = options.settings_with({"store": store, "data_dir": data_dir}).data_folder / "runs"
     view = _view(folder, "latest" if run is None else run, compare, list_runs)
     if markdown:
         _write(markdown, view.markdown())

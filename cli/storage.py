@@ -95,9 +95,8 @@ def scrub(
 ) -> None:
     """Check the array's redundancy, and every copied bundle against its checksum."""
     import storage.scrub
-    from flows.settings import load_settings
 
-    settings = load_settings({"source": source, "store": store})
+    settings = options.settings_with({"source": source, "store": store})
     result = storage.scrub.scrub(
         settings.storage,
         store=settings.store,

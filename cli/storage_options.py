@@ -1,13 +1,11 @@
 """The flags that the commands for disks share, and the layout that they describe."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from cli.options import adding, settings_with
 from common.errors import Refused
 
 if TYPE_CHECKING:
@@ -70,26 +68,7 @@ _LAYOUT_FLAGS: dict[str, Any] = {
 }
 
 
-def takes_layout(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer sees the layout's flags in place of the first parameter, which gets the layout."""
-
-    @functools.wraps(command)
-    def with_flags(**values: Any) -> None:
-        command(_layout({name: values.pop(name) for name in _LAYOUT_FLAGS}), **values)
-
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    flags = [
-        inspect.Parameter(name, kind, default=None, annotation=annotation)
-        for name, annotation in _LAYOUT_FLAGS.items()
-    ]
-    parameters = [*list(inspect.signature(command).parameters.values())[1:], *flags]
-    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_flags
-
-
 def _layout(flags: dict[str, Any]) -> "Layout":
-    from flows.settings import load_settings
     from storage.prepare.layout import parse_layout
 
     given = {
@@ -97,14 +76,16 @@ def _layout(flags: dict[str, Any]) -> "Layout":
         for name, value in flags.items()
         if value not in (None, [])
     }
-    table = {**(load_settings().storage or {}), **given}
+    table = {**(settings_with({}).storage or {}), **given}
     if not table:
         raise Refused("No layout is set. Give DEVICE... --mount DIR, or [storage] in ingest.toml.")
     return parse_layout(table)
 
 
+takes_layout = adding(_LAYOUT_FLAGS, layout=_layout)
+
+
 def protected_folders(source: str | None) -> list[Path]:
-    from flows.settings import load_settings
     from runtime import folder_checks  # late, which keeps --help quick
 
-    return folder_checks.protected_folders(load_settings({"source": source}))
+    return folder_checks.protected_folders(settings_with({"source": source}))

@@ -21,9 +21,9 @@ _AFTER_ALL_IDS = b"\xff" * (ID_SIZE + 1)
 _ADD = "INSERT IGNORE INTO ingest_affected SELECT certs.cert_id FROM"
 
 
-def join_certs(id_: str, name: str = "certs") -> str:
+def join_certs(id_: str) -> str:
     """The table and condition that find a certificate in its own partition."""
-    return f"certs AS {name} ON {name}.cert_id = {id_} AND {name}.shard = ORD({id_}) >> 3"
+    return f"certs ON certs.cert_id = {id_} AND certs.shard = ORD({id_}) >> 3"
 
 
 def parents_in(db: Database, keys: KeyRange) -> list[bytes]:

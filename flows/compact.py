@@ -21,14 +21,13 @@ from stages.compact import missing_room
 from stages.intent import has_open_work
 from storage.source import is_remote
 from tasks.compacting import rebuild
-from tasks.preparing import open_map, prepare_storage
+from tasks.preparing import open_map
 
 _PAUSE_PER_SECOND, _LONGEST_PAUSE = 100, 120  # so looking takes a hundredth of the time
 
 
 def compact(run: Run) -> MapFiles:
     """Rebuild each file that would shrink by a tenth. Gives the files as they are then."""
-    prepare_storage(run)
     open_map(run)
     if has_open_work(run.journal):
         finish_open_work(run)

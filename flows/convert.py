@@ -11,11 +11,10 @@ from stages.map_settings import CONVERSION, conversion_is_due
 from stages.verify.full_check import has_other_writer
 from stages.verify.problems import GONE, LOSSES
 from tasks import upkeep
-from tasks.preparing import open_map, prepare_storage
+from tasks.preparing import open_map
 
 
 def convert(run: Run, link_looked_up: bool) -> None:
-    prepare_storage(run)
     open_map(run)
     if has_open_work(run.journal):
         finish_open_work(run)

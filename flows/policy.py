@@ -14,12 +14,11 @@ from flows.compact import compact_if_due
 from flows.convert import convert_if_due
 from flows.recovery import finish_open_work, finish_tree
 from runtime.run import Run
-from tasks.preparing import open_map, prepare_storage
+from tasks.preparing import open_map
 
 
 def add_policies(run: Run, files: Sequence[Path]) -> None:
     policies = list(map(read_policy, files))
-    prepare_storage(run)
     open_map(run)
     _change(run, PolicyChange(adds=policies))
     for name in (policy.domain.encode() for policy in policies):
@@ -33,7 +32,6 @@ def add_policies(run: Run, files: Sequence[Path]) -> None:
 
 
 def remove_policy(run: Run, id_: str) -> None:
-    prepare_storage(run)
     open_map(run)
     state, change = run.journal.state, PolicyChange(removes=id_)
     has_begun = run.is_writing or state.intent == change or state.removed_policy == id_

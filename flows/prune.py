@@ -10,12 +10,11 @@ from flows.recovery import finish_open_work, finish_tree
 from report.tables import pruned_text
 from runtime.run import Run
 from stages.prune import NeedsConsent, check_cut, is_daily_prune_due
-from tasks.preparing import open_map, prepare_storage
+from tasks.preparing import open_map
 
 
 def prune(run: Run, yes: bool = False) -> None:
     settings, record = run.settings, run.record
-    prepare_storage(run)
     open_map(run)
     record.as_of = record.as_of or settings.as_of or _now()
     if not (yes or run.is_writing):

@@ -4,12 +4,12 @@ from common.errors import Refused
 from db import aside
 from db.intents import Prune, Repair, TreeUpdate, Wave
 from db.journal import Phase
+from db.pieces import has_pieces
 from flows.change import change_map
 from runtime.run import Run
 from stages.copy import Copies
 from stages.intent import tree_lags
 from stages.myisam import end_repair
-from stages.pieces import has_pieces
 from stages.way import BY_SQL
 from tasks.ingesting import choose_way, coalesce, parse
 from tasks.preparing import take_over_map

@@ -11,12 +11,11 @@ from flows.change import change_map
 from flows.compact import compact_if_due
 from flows.recovery import take_over
 from runtime.run import Run
-from tasks.preparing import open_map, prepare_storage
+from tasks.preparing import open_map
 from tasks.removing import forget_fetch_position, read_other_logs
 
 
 def remove(run: Run, server: str, folders: Sequence[Path] = (), accept_loss: bool = False) -> None:
-    prepare_storage(run)
     open_map(run)
     log = log_named(run.db, server)
     take_over(run)  # this finishes a removal that was cut short

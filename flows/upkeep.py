@@ -5,11 +5,10 @@ from flows.compact import compact_if_due
 from flows.recovery import coalesce_only, finish_open_work, finish_tree
 from runtime.run import Run
 from stages.intent import has_open_work
-from tasks.preparing import open_map, prepare_storage
+from tasks.preparing import open_map
 
 
 def coalesce_dirty(run: Run) -> None:
-    prepare_storage(run)
     open_map(run)
     if has_open_work(run.journal):
         finish_open_work(run)
@@ -21,7 +20,6 @@ def coalesce_dirty(run: Run) -> None:
 
 
 def smt(run: Run) -> None:
-    prepare_storage(run)
     open_map(run)
     if has_open_work(run.journal):
         finish_open_work(run)

@@ -16,7 +16,7 @@ from stages.verify.full_check import Checked
 from stages.verify.problems import IN_CERTIFICATES, LOSSES, NEED_BUNDLES, Problems, Verdict
 from stages.verify.reading import Reread
 from tasks import upkeep
-from tasks.preparing import open_map, prepare_storage
+from tasks.preparing import open_map
 
 
 def verify(
@@ -31,7 +31,6 @@ def verify(
         raise Refused("--sample reads no bundles. Give --sample or --bundles, not both.")
     if accept_loss and not repair:
         raise Refused("--accept-loss is a way to repair. Give --repair with it.")
-    prepare_storage(run)
     open_map(run)
     if repair and (myisam_tables(run.db) or has_open_work(run.journal)):
         finish_open_work(run)

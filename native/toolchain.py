@@ -3,18 +3,19 @@
 As a program it runs cargo with them, on this crate: `python native/toolchain.py test`.
 """
 
-import asyncio
-import fcntl
-import multiprocessing
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import platformdirs
+
+from common.conda import installed
+from common.errors import Refused
 
 CRATE = Path(__file__).absolute().parent
 _SERIES = "1.95"
@@ -24,7 +25,7 @@ _OPTIONAL_PARTS = ("fmt", "clippy")
 def use_toolchain(*parts: str) -> None:
     """Put a cargo on PATH that can build the crate, and has these optional parts."""
     if not _is_usable(parts):
-        os.environ["PATH"] = os.pathsep.join([str(_own_toolchain() / "bin"), *os.get_exec_path()])
+        os.environ["PATH"] = os.pathsep.join([str(_own_toolchain()), *os.get_exec_path()])
 
 
 def _is_usable(parts: tuple[str, ...]) -> bool:
@@ -50,37 +51,14 @@ def _numbers(text: str) -> list[int]:
 
 def _own_toolchain() -> Path:
     prefix = platformdirs.user_cache_path("ct-ingest", ensure_exists=True) / f"rust-{_SERIES}"
-    finished = prefix / "installed"
-    with prefix.with_name("install.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not finished.exists():
-            print(f"Installing Rust and a linker from conda-forge into {prefix}.", file=sys.stderr)
-            shutil.rmtree(prefix, ignore_errors=True)
-            # In a process of its own: rattler's threads abort a Python that ends soon after them.
-            installer = multiprocessing.get_context("fork").Process(target=_install, args=[prefix])
-            installer.start()
-            installer.join()
-            if installer.exitcode:
-                sys.exit(
-                    "Could not install Rust from conda-forge. Check the network and the free "
-                    f"space, or put Rust {_SERIES} and a C compiler on PATH."
-                )
-            finished.touch()
-    return prefix
-
-
-def _install(prefix: Path) -> None:
-    import rattler
-
-    async def solve_and_install() -> None:
-        machine, wanted = rattler.VirtualPackage.detect(), [f"rust {_SERIES}.*"]
-        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=machine)
-        await rattler.install(records, prefix, show_progress=False)
-
+    say, way_out = partial(print, file=sys.stderr), f"put Rust {_SERIES} and a C compiler on PATH"
     try:
-        asyncio.run(solve_and_install())
-    except Exception as error:  # rattler's errors share no base class
-        sys.exit(str(error))
+        return installed("rust", _SERIES, prefix, say, way_out, _set_up_linker)
+    except Refused as refusal:
+        sys.exit(str(refusal))
+
+
+def _set_up_linker(prefix: Path) -> None:
     [linker] = prefix.glob("bin/*-conda-linux-gnu-gcc")
     linker.with_name("cc").symlink_to(linker.name)
     # With these, everything that it links would look for its libraries in this folder.

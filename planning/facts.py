@@ -27,7 +27,7 @@ from report.analysis import copy_speed, seconds_per_byte
 from report.progress import Watcher
 from report.record import RemainingLog, RunRecord
 from report.store import load_runs
-from storage.iobench import stored_limits
+from storage.iobench.limits import stored_limits
 from storage.paths import nearest_existing
 from storage.source import is_remote
 

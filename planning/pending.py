@@ -15,7 +15,7 @@ from ctmap.ranges import Range, missing
 from db.ledger import LedgerEntry
 from planning.sample import Sample, sample_of
 from report.progress import Watcher
-from storage.copying import missing_copies
+from storage.copying.copier import missing_copies
 from storage.source import is_remote
 
 

@@ -11,6 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from db.connection import Database
+from db.pieces import has_pieces
 from runtime.settings import Settings
 from stages import pieces
 
@@ -62,7 +63,7 @@ class Scratch:
                 self.folder.parent.rmdir()
 
     def _remove(self, folders: set[Path]) -> None:
-        if not (self._is_guest or pieces.has_pieces(self._db)):
+        if not (self._is_guest or has_pieces(self._db)):
             for folder in folders:
                 shutil.rmtree(folder, ignore_errors=True)
         self.folder.mkdir(parents=True, exist_ok=True)

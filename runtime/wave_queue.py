@@ -31,8 +31,8 @@ from runtime.run import Run
 from runtime.scratch import bytes_in_scratch
 from runtime.sql_or_import import may_import
 from stages.copy import Copies
-from storage.copying import delete_copies
-from storage.iobench import recent_or_measure, stored_limits
+from storage.copying.deletion import delete_copies
+from storage.iobench.limits import recent_or_measure, stored_limits
 
 WORTH_MEASURING, WORTH_TUNING = 100 * 10**6, 10**9
 

@@ -8,7 +8,7 @@ from db import aside, domains, ledger, myisam, policies, tree
 from db.connection import Database
 from db.journal import Journal, Phase
 from db.keys import count_rows, empty, has_rows
-from stages import pieces
+from db.pieces import forget_pieces
 from stages.job import advance
 from stages.map_server import MapServer
 from stages.parse import ParsedWave
@@ -69,7 +69,7 @@ def commit_without_tree(journal: Journal, parsed: ParsedWave) -> None:
 def _write_ledger(db: Database, parsed: ParsedWave | None) -> None:
     """The journal's next change commits it."""
     if parsed:
-        pieces.forget_all(db)
+        forget_pieces(db)
     for place, (log, results) in enumerate(parsed.by_log() if parsed else ()):
         if parsed and (read := {b: each for b, each in results.items() if not each.unreadable}):
             stored, wave = replace(log, bundles=tuple(read)), parsed.wave
@@ -111,7 +111,7 @@ def tidy(stage: Stage, journal: Journal, server: MapServer, way: Way) -> None:
 def take_back_tree_rows(stage: Stage, journal: Journal) -> None:
     """Delete the rows of a root that was never stored."""
     if journal.state.phase == Phase.ADDING_TREE_ROWS:
-        pieces.forget_all(stage.db)  # some pieces stand for these rows
+        forget_pieces(stage.db)  # some pieces stand for these rows
         empty(stage.db, "ingest_obsolete")
         stage.spread_connected(tree.delete_rows_after, [(journal.state.last_tree_id,)])
         journal.take_back_tree_rows()

@@ -9,7 +9,7 @@ from ctmap.bundles import Bundle
 from ctmap.logs import Log
 from report.progress import BYTES
 from stages.meter import Meter
-from storage.copying import copy_bundles, missing_copies
+from storage.copying.copier import copy_bundles, missing_copies
 
 
 class Copies:

@@ -4,6 +4,7 @@ from db import aside, myisam, updates
 from db.intents import Intent
 from db.journal import ForeignWork, Journal, Phase
 from db.keys import empty, has_rows
+from db.pieces import forget_pieces
 from db.tree import last_row_id, read_root
 from stages import pieces
 from stages.myisam import notice_crash, restarted_while_writing
@@ -63,7 +64,7 @@ def record_intent(
     db, state = journal.db, journal.state
     if state.intent != intent:
         if state.intent:
-            pieces.forget_all(db)
+            forget_pieces(db)
             aside.discard(db)
         empty(db, "ingest_affected")
         journal.begin(intent, keeps_aside, has_rows(db, "certs"))

@@ -16,9 +16,9 @@ from db.journal import Journal, MapState
 from db.keys import empty, has_rows
 from db.migration import replace_procedure
 from db.myisam import myisam_tables
+from db.pieces import forget_pieces
 from db.procedures import PROCEDURES
 from db.pruning import distrust_robbed_bundles
-from stages import pieces
 
 CONVERSION = (
     "each certificate is also linked to the names that clients look up, so that none stays "
@@ -103,7 +103,7 @@ def install_procedures(db: Database) -> list[str]:
     if not census.sees_prunes(db):  # so the count, the ledger and a wave's pieces can be wrong
         notes += _read_robbed_bundles_again(db)
         empty(db, "ingest_census")
-        pieces.forget_all(db)
+        forget_pieces(db)
         db.commit()
     try:
         for name in foreign:

@@ -2,7 +2,7 @@
 
 A result is a file in the scratch folder. The map holds the file's path and digest, so a file that
 is damaged, or that somebody else wrote, is never unpickled. Forgetting all pieces is always safe:
-the wave is then done again from its bundles. Only this module changes the record of pieces.
+the wave is then done again from its bundles.
 """
 
 import os
@@ -71,18 +71,8 @@ class Pieces:
         return b""
 
 
-def has_pieces(db: Database, start: str = "") -> bool:
-    """Whether the map records a piece whose name begins so."""
-    return stored.has_pieces(db, start)
-
-
 def has_piece_files(scratch: Path) -> bool:
     return any(scratch.glob("piece-*"))
-
-
-def forget_all(db: Database) -> None:
-    """When their wave is committed, replaced or taken back. The caller commits."""
-    stored.forget_pieces(db)
 
 
 def forget_if_in_doubt(journal: Journal, tables_changed: bool) -> None:
@@ -91,13 +81,13 @@ def forget_if_in_doubt(journal: Journal, tables_changed: bool) -> None:
     `tables_changed` tells of a crash or another writer that may have undone the jobs' writes.
     """
     db = journal.db
-    if not has_pieces(db):
+    if not stored.has_pieces(db):
         return
     is_other_format = any(not each.startswith(FORMAT) for each in stored.read_pieces(db).values())
     # Our prune_expired refuses open work. F-PKI's can delete the jobs' rows unnoticed.
     is_unguarded = not (updates.is_guarded(db) or myisam.myisam_tables(db))
     # Another writer may have marked domains that the tree's finished jobs have not seen.
-    lacks_domains = has_rows(db, "dirty") and has_pieces(db, "tree")
+    lacks_domains = has_rows(db, "dirty") and stored.has_pieces(db, "tree")
     has_written = journal.state.intent is not None  # parsing alone writes no row
     if is_other_format or (has_written and (tables_changed or is_unguarded or lacks_domains)):
         stored.forget_pieces(db)

@@ -8,8 +8,8 @@ from pydantic import BaseModel, computed_field
 
 from common.errors import IngestError, Refused
 from common.text import count_text, printable
-from storage import copying
 from storage.copying.folder import require_store
+from storage.copying.scrub import check_copies, recopy
 from storage.prepare.layout import parse_layout
 from storage.prepare.parity import ArrayCheck, check_array
 from storage.prepare.status import array_below
@@ -96,12 +96,12 @@ def _mounted_array(table: Mapping[str, Any]) -> Node:
 
 def _check_copies(store: Path, source: str | None, say: Callable[[str], None]) -> list[Damage]:
     say(f"Reading every copy in {printable(str(store))}")
-    copies = copying.check_copies(store)
+    copies = check_copies(store)
     problems: dict[str, str] = {}
     if source and copies:
         say(f"Copying {count_text(len(copies), 'bundle')} again")
         try:
-            problems = copying.recopy(source, store, copies)
+            problems = recopy(source, store, copies)
         except IngestError as error:
             # An unplugged source must not lose the findings, which took hours.
             problems = {copy.path: str(error).rstrip(".") for copy in copies}

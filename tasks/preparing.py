@@ -7,6 +7,12 @@ from stages import one_writer
 from tasks.base import task
 
 
+def open_map(run: Run) -> None:
+    """How each flow on a map begins."""
+    prepare_storage(run)
+    take_lock(run)
+
+
 @task("prepare storage")
 def prepare_storage(run: Run) -> None:
     with run.timed("storage"):
@@ -14,7 +20,7 @@ def prepare_storage(run: Run) -> None:
 
 
 @task("open the map")
-def open_map(run: Run) -> None:
+def take_lock(run: Run) -> None:
     run.open()
 
 

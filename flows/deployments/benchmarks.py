@@ -9,7 +9,8 @@ from pydantic import Field
 
 from common.errors import IngestError
 from common.text import printable
-from flows.benchmark import Plan, benchmark_ingest, save_benchmark
+from flows.benchmark.plan import Plan
+from flows.benchmark.suite import benchmark_ingest, save_benchmark
 from flows.deployments.serving import (
     deployed,
     form_settings,
@@ -20,7 +21,8 @@ from report import markdown
 from report.benchmark import benchmark_chart, benchmark_tables
 from report.tables import Table
 from runtime.folder_checks import check_storage
-from storage import iobench
+from storage.iobench.benchmark import benchmark
+from storage.iobench.rows import COLUMNS, result_caption, result_rows
 
 
 @deployed("bench-io", "bench io")
@@ -40,7 +42,7 @@ def bench_io(
     """
     settings = load_settings()
     with watching() as watcher:
-        result = iobench.benchmark(
+        result = benchmark(
             Path(folder) if folder else settings.store or settings.data_folder,
             settings.data_folder / "io",
             source=settings.source,
@@ -50,9 +52,8 @@ def bench_io(
             seconds=seconds,
             say=watcher.say,
         )
-        rows = iobench.result_rows(result)
-        table = markdown.table(Table(result.folder, list(rows[0]), [[*r.values()] for r in rows]))
-        text = f"{table}\n\n{markdown.paragraphs(iobench.result_caption(result))}"
+        table = markdown.table(Table(result.folder, COLUMNS, result_rows(result)))
+        text = f"{table}\n\n{markdown.paragraphs(result_caption(result))}"
         watcher.page.show_markdown("disk-speed", text, "The disk's measured speeds")
     return Completed(message=f"Measured {printable(result.folder)}.")
 

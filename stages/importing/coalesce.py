@@ -14,6 +14,7 @@ from db.certs import lineages
 from db.connection import Database
 from db.domains import payload_columns
 from db.keys import shards_with_rows
+from db.pieces import has_pieces
 from db.setup import analyze_tables
 from stages.coalesce import Leaves, count_waiting, extended, recompute_waiting
 from stages.importing.load import import_links
@@ -22,7 +23,6 @@ from stages.job import advance
 from stages.leaves import leaf_records
 from stages.load import Corrections, Loaded
 from stages.parts import Part
-from stages.pieces import has_pieces
 from stages.stage import Stage
 
 _PIECE = "payloads"

@@ -17,10 +17,6 @@ class Figure(BaseModel):
     streams: int
     bytes_per_second: float
 
-    @property
-    def operations_per_second(self) -> float:
-        return self.bytes_per_second / self.block
-
 
 class SyncLatency(BaseModel):
     """Seconds for an fsync after a 4 KiB write."""

@@ -3,20 +3,22 @@
 from common.text import rate_text, size_text
 from storage.iobench.result import IoResult
 
+COLUMNS = "Test", "Block", "Streams", "Rate", "IOPS"
 
-def result_rows(result: IoResult) -> list[dict[str, str]]:
-    rows = [
-        _row(
+
+def result_rows(result: IoResult) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [
+        (
             f"{figure.pattern} {figure.operation}",
-            figure.bytes_per_second,
-            block=f"{figure.block / 1024:,.0f} KiB",
-            streams=str(figure.streams),
-            requests=f"{figure.operations_per_second:,.0f}",
+            f"{figure.block / 1024:,.0f} KiB",
+            str(figure.streams),
+            rate_text(figure.bytes_per_second),
+            f"{figure.bytes_per_second / figure.block:,.0f}",
         )
         for figure in result.figures
     ]
     return rows + [
-        _row(other.command, other.bytes_per_second)
+        (other.command, "-", "-", rate_text(other.bytes_per_second), "-")
         for other in result.comparisons
         if other.bytes_per_second is not None
     ]
@@ -34,10 +36,3 @@ def result_caption(result: IoResult) -> list[str]:
     lines.append(f"Measured with {method} and {cache}, on {size_text(result.size)} of {data}.")
     lines += [f"No figure from {c.command}: {c.problem}" for c in result.comparisons if c.problem]
     return lines + result.notes
-
-
-def _row(
-    test: str, speed: float, block: str = "-", streams: str = "-", requests: str = "-"
-) -> dict[str, str]:
-    rate = rate_text(speed)
-    return {"Test": test, "Block": block, "Streams": streams, "Rate": rate, "IOPS": requests}

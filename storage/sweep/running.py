@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from common.errors import IngestError, Refused
-from storage.iobench import measure
+from storage.iobench.suite import measure
 from storage.prepare import execution
 from storage.prepare.execution import Say
 from storage.prepare.layout import KIB, STRIPED, Layout

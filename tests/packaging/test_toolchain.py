@@ -54,5 +54,5 @@ def test_failed_install_names_its_cause_and_does_not_count_as_finished(tmp_path)
         text=True,
     )
     assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert "no route to the channel\nCould not install Rust" in done.stderr
+    assert "install rust from conda-forge: no route to the channel." in done.stderr
     assert not list(tmp_path.rglob("installed"))

@@ -12,8 +12,9 @@ from flows.settings import load_settings
 from health.alerts import QUIET_FOR, tell
 from report import views
 from report.store import load_runs
-from storage.copying import check_copies, missing_copies
-from storage.iobench import IoResult
+from storage.copying.copier import missing_copies
+from storage.copying.scrub import check_copies
+from storage.iobench.result import IoResult
 from storage.prepare.host import Host
 from storage.prepare.marks import stack_id_in
 from storage.prepare.persistence import recorded_stacks

@@ -4,7 +4,7 @@ import pytest
 
 from common.errors import Refused
 from ctmap.logs import read_log
-from storage.copying import copy_bundles
+from storage.copying.copier import copy_bundles
 from storage.scrub import scrub
 from tests.storage.copying.sources import FOLDER, contents, make_log
 

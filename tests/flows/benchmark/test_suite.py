@@ -4,7 +4,8 @@ import re
 import pytest
 
 from common.errors import Refused
-from flows.benchmark import Plan, benchmark_ingest, save_benchmark
+from flows.benchmark.plan import Plan
+from flows.benchmark.suite import benchmark_ingest, save_benchmark
 from report.benchmark import benchmark_tables
 from tests.support.accounts import account
 from tests.support.logs import Model, tangled_bundles, write_log

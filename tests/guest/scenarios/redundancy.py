@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ctmap.logs import read_log
-from storage.copying import copy_bundles
+from storage.copying.copier import copy_bundles
 from tests.guest.system import (
     apply,
     ingest,

@@ -11,7 +11,8 @@ import pytest
 
 from common.errors import IngestError
 from ctmap.logs import read_log
-from storage.copying import copy_bundles, local, manifest, syncing
+from storage.copying import local, manifest, syncing
+from storage.copying.copier import copy_bundles
 from storage.source import list_logs
 from tests.storage.copying.sources import FOLDER, contents, make_log
 

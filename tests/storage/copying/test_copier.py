@@ -13,15 +13,9 @@ from common.errors import IngestError, Refused
 from ctmap.bundles import Bundle
 from ctmap.logs import read_log
 from storage import filesystem
-from storage.copying import (
-    check_copies,
-    copy_bundles,
-    default_streams,
-    local,
-    manifest,
-    missing_copies,
-)
-from storage.copying.copier import balanced_groups
+from storage.copying import local, manifest
+from storage.copying.copier import balanced_groups, copy_bundles, default_streams, missing_copies
+from storage.copying.scrub import check_copies
 from storage.source import list_logs
 from tests.storage.copying.sources import FOLDER, MTIME_NS, contents, make_log
 
@@ -146,7 +140,8 @@ def test_a_rerun_after_a_kill_finishes_and_cleans_up(origin, store, point):
     script = f"""
 import os, pathlib, sys
 from ctmap.logs import read_log
-from storage.copying import copy_bundles, folder, manifest
+from storage.copying.copier import copy_bundles
+from storage.copying import folder, manifest
 {point} = lambda *_, **__: os.kill(os.getpid(), 9)
 log = read_log(pathlib.Path(sys.argv[1]))
 copy_bundles(log, log.bundles, pathlib.Path(sys.argv[2]))

@@ -2,7 +2,9 @@ import pytest
 
 from common.errors import Refused
 from ctmap.logs import read_log
-from storage.copying import check_copies, copy_bundles, delete_copies, missing_copies
+from storage.copying.copier import copy_bundles, missing_copies
+from storage.copying.deletion import delete_copies
+from storage.copying.scrub import check_copies
 from tests.storage.copying.sources import FOLDER, contents
 
 

@@ -20,7 +20,10 @@ from ctmap.logs import (
     short_name,
     without_repeats,
 )
-from storage.copying import check_copies, copy_bundles, delete_copies, manifest, missing_copies
+from storage.copying import manifest
+from storage.copying.copier import copy_bundles, missing_copies
+from storage.copying.deletion import delete_copies
+from storage.copying.scrub import check_copies
 from storage.source import is_remote, list_logs
 from tests.storage.copying.sources import FOLDER, contents, make_log, needs_ssh
 

@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from common.errors import IngestError, Refused
-from storage.copying import copy_bundles, delete_copies
+from storage.copying.copier import copy_bundles
+from storage.copying.deletion import delete_copies
 from storage.source import list_logs
 from tests.storage.copying.sources import FOLDER, contents, free_port, make_log, needs_ssh, wait_for
 
@@ -100,7 +101,7 @@ def test_stop_ends_rsync(slow_source, store):
 def test_rsync_does_not_outlive_a_killed_parent(slow_source, store):
     script = """
 import pathlib, sys
-from storage.copying import copy_bundles
+from storage.copying.copier import copy_bundles
 from storage.source import list_logs
 (log,) = list_logs(sys.argv[1])
 copy_bundles(log, log.bundles, pathlib.Path(sys.argv[2]))

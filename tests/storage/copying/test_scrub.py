@@ -4,7 +4,10 @@ import pytest
 
 from common.errors import Refused
 from ctmap.logs import read_log
-from storage.copying import check_copies, copy_bundles, delete_copies, manifest, recopy, scrub
+from storage.copying import manifest, scrub
+from storage.copying.copier import copy_bundles
+from storage.copying.deletion import delete_copies
+from storage.copying.scrub import check_copies, recopy
 from tests.storage.copying.sources import FOLDER, MTIME_NS, contents
 
 

@@ -3,7 +3,9 @@ from pathlib import Path
 import pytest
 
 from common.errors import Refused
-from storage.iobench import benchmark, stored_limits, suite
+from storage.iobench import suite
+from storage.iobench.benchmark import benchmark
+from storage.iobench.limits import stored_limits
 from tests.storage.copying.sources import FOLDER, make_log
 
 SOURCE, STORE = "usb/download/certificates", "array/store"

@@ -3,8 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from storage.filesystem import identity
-from storage.iobench import IoResult, limits, recent_or_measure, store_result, stored_limits
-from storage.iobench.result import Figure
+from storage.iobench import limits
+from storage.iobench.limits import recent_or_measure, store_result, stored_limits
+from storage.iobench.result import Figure, IoResult
 from tests.storage.copying.sources import make_log
 
 

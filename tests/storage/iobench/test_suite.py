@@ -5,7 +5,9 @@ import pytest
 
 from common.errors import IngestError, Refused
 from storage import filesystem
-from storage.iobench import builtin, fio, measure, measure_source, result_caption, suite
+from storage.iobench import builtin, fio, suite
+from storage.iobench.rows import result_caption
+from storage.iobench.suite import measure, measure_source
 from tests.storage.copying.sources import contents, make_log
 
 MIB = 1 << 20
