@@ -17,6 +17,7 @@ from db.lock import lock_holder
 from db.map_server import last_start, redo_log_is_off
 from db.setup import database_bytes, table_engines, table_sizes
 from db.tree import read_root
+from planning.disk_forecast import disks_filling
 from runtime.folder_checks import source_of
 from runtime.settings import Settings
 from storage.copying.copier import missing_copies
@@ -36,6 +37,7 @@ def status(db: Database, source: Sequence[Log] | None = None) -> dict[str, Any]:
         "engine": engines["certs"],
         "root": root.hex() if root else None,
         "bytes": database_bytes(db),
+        "disks": disks_filling(db),
         "tables": {name: _table(db, name, *sizes[name]) for name in _COUNTED if name in sizes},
         "servers": [_log_status(db, folder, source) for folder in known],
         "new_servers": [_log_status(db, folder, source) for folder in new],

@@ -6,10 +6,11 @@ from typing import Any
 from db.connection import Database
 from planning.compactness import FileSize, measure_files
 from planning.disk_forecast import disks_filling
+from planning.settings import PlanSettings
 
 
-def space(db: Database, allowance: int) -> dict[str, Any]:
-    files = measure_files(db, allowance)
+def space(db: Database, settings: PlanSettings) -> dict[str, Any]:
+    files = measure_files(db, settings)
     loose, every = set(files.worth_rebuilding()), files.files.values()
 
     def sums(some: Collection[FileSize]) -> dict[str, int]:

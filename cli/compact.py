@@ -27,7 +27,7 @@ def compact(
         from answers.space import space
 
         with existing_map(settings) as db:
-            found = space(db, int(settings.compact_from))
+            found = space(db, settings.for_planning)
         (print_json if json else _print_space)({"dry_run": True, **found})
         return
     import flows.compact
@@ -37,8 +37,6 @@ def compact(
 
 
 def _print_space(found: dict[str, Any]) -> None:
-    from planning.disk_forecast import filling_text
-
     sizes = "bytes", "full_pages_bytes", "compacted_bytes"
     print_table(
         ("Table", "Size>", "In full pages>", "Compacted>", "Files to rebuild>"),
@@ -54,5 +52,5 @@ def _print_space(found: dict[str, Any]) -> None:
         room = size_text(found["room_needed_bytes"])
         out.print(f"Rebuilding {count_text(count, 'file')} in turn needs up to {room} free.")
     for disk in found["disks"]:
-        out.print(filling_text(disk))
+        out.print(disk["text"])
     out.print("Nothing was changed.")

@@ -117,6 +117,8 @@ def _print_plan(plan: dict[str, Any]) -> None:
         f"\nAs of {plan['as_of']}. {verdict} Estimated time: {total} in "
         f"{count_text(plan['waves'], 'wave')}, at {pace}. Nothing was changed."
     )
+    for disk in plan["disks"]:
+        out.print(disk["text"])
     for note in plan["notes"]:
         err.print(f"Warning: {printable(note)}", style="bold yellow")
     doubts = [each for each in plan["doctor"]["checks"] if each["state"] != "ok"]

@@ -113,6 +113,7 @@ def _lines(found: dict[str, Any]) -> list[str]:
     )
     if "tables" not in found:
         return lines
+    lines += (disk["text"] for disk in found["disks"])
     if found["update_under_way"]:
         lines.append("An update of the map server's own is under way, or was cut short.")
     elif not (running or found["unfinished"]) and found["tables"]["dirty"]["rows"]:

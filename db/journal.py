@@ -79,7 +79,6 @@ class MapState(BaseModel, frozen=True):
     dirty_is_ours: bool = False
     surveyed: bool = False  # `ingest_issuers` and `ingest_watched` reflect `certs`
     adopted: bool = False  # another writer has stored certificates
-    imported_bytes: int = 0  # its size after the last import
 
     # MyISAM: when MySQL started, while its tables are being written, and the committed count.
     myisam_server_start: float | None = None
@@ -250,9 +249,6 @@ class Journal:
 
     def set_as_of_chosen(self, is_chosen: bool) -> None:
         self._update(as_of_is_chosen=is_chosen)
-
-    def set_imported_bytes(self, size: int) -> None:
-        self._update(imported_bytes=size)
 
     def set_myisam_server_start(self, started: float | None) -> None:
         self._update(myisam_server_start=started)

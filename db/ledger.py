@@ -205,13 +205,6 @@ def totals(db: Database, from_wave: int) -> dict[str, dict[str, int]]:
     return {key: dict(counts) for key, counts in found.items()}
 
 
-def share_of_largest_wave(db: Database) -> float:
-    c = _BUNDLES.c
-    waves = select(func.sum(c.row_count - c.expired).label("live")).group_by(c.wave).subquery()
-    largest, total = db.rows(select(func.max(waves.c.live), func.sum(waves.c.live)))[0]
-    return float(largest / total) if total else 0.0
-
-
 def record_log(
     db: Database,
     log: Log,

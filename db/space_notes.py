@@ -35,11 +35,15 @@ def note_rebuild(db: Database, file: str, rebuilt: Rebuilt) -> None:
     db.commit()
 
 
+def is_note_due(db: Database, now: datetime) -> bool:
+    last = db.value(select(func.max(_DISKS.c.noted_at)))
+    return not last or abs(now - last.replace(tzinfo=UTC)) >= _BETWEEN_NOTES
+
+
 def note_disks(db: Database, disks: Mapping[str, DiskUse], now: datetime) -> None:
     """About once a day."""
-    c, now = _DISKS.c, now.replace(tzinfo=None, microsecond=0)
-    last = db.value(select(func.max(c.noted_at)))
-    if disks and (not last or abs(now - last) >= _BETWEEN_NOTES):
+    if disks and is_note_due(db, now):
+        c, now = _DISKS.c, now.replace(tzinfo=None, microsecond=0)
         times = select(c.noted_at).distinct().order_by(c.noted_at.desc())
         kept = [at for (at,) in db.rows(times.where(c.noted_at < now).limit(_NOTES_KEPT - 1))]
         db.write(_DISKS.delete().where(c.noted_at.not_in(kept)))

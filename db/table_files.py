@@ -13,7 +13,6 @@ from db.connection import Database
 from db.schema import tables
 from db.waiting import without_holding_up
 
-SAMPLE = 2000  # rows, which gives a file's content to about 2%
 _LONGEST_COUNTED = 1 << 16  # in a sample, or one popular name would stand for thousands
 _PAGE_OVERHEAD, _RECORD_HEADER, _TRANSACTION = 132, 6, 13  # bytes
 
@@ -46,7 +45,7 @@ def file_sizes(db: Database, table: str | None = None) -> dict[TableFile, int]:
     return {file: on_disk.get(file) or estimate for file, estimate in files.items()}
 
 
-def size_in_full_pages(db: Database, file: TableFile, page_size: int) -> int | None:
+def size_in_full_pages(db: Database, file: TableFile, page_size: int, sample: int) -> int | None:
     """From its first rows. Keys are hashes, so the range that those cover tells their share.
 
     None for a table with more rows than a sample, and no such key.
@@ -60,12 +59,12 @@ def size_in_full_pages(db: Database, file: TableFile, page_size: int) -> int | N
         f"SELECT COUNT(*), MIN(place), MAX(place), (SELECT MAX({key or 'NULL'}) FROM {source}), "
         f"SUM({stored}), SUM(LEAST({stored}, {_LONGEST_COUNTED})), SUM(entry_size) FROM "
         f"(SELECT {key or 'NULL'} AS place, {lengths[0]} AS row_size, {lengths[1]} AS entry_size "
-        f"FROM {source} ORDER BY {key or 'NULL'} LIMIT {SAMPLE}) AS sample"
+        f"FROM {source} ORDER BY {key or 'NULL'} LIMIT {sample}) AS sample"
     )[0]
     if not count:
         return 0
     scale = 1.0
-    if count == SAMPLE:
+    if count == sample:
         if not key:
             return None
         first, last, end = (int.from_bytes(id_.ljust(ID_SIZE, b"\0")) for id_ in (first, last, end))

@@ -11,9 +11,9 @@ from common.text import count_text, size_text
 from db.importing.layouts import LAYOUTS
 from db.keys import has_rows
 from db.setup import database_bytes
-from db.space_notes import note_disks
+from db.space_notes import is_note_due, note_disks
 from flows.recovery import finish_open_work, take_over
-from planning.compactness import FileSize, MapFiles, measure_files
+from planning.compactness import FileSize, MapFiles, may_be_due, measure_files
 from planning.disk_forecast import disk_use
 from runtime.run import Run
 from runtime.sql_or_import import may_import
@@ -54,7 +54,7 @@ def compact_if_due(run: Run, one_only: bool = False) -> None:
     began = monotonic()
     if (one_only and began < run.next_look_at_files) or run.journal.state.unfinished:
         return
-    if database_bytes(run.db) > run.settings.compact_from:
+    if _is_worth_measuring(run):
         files = _measure(run)
         if list(islice(_rebuild_in_turn(run, files), 1 if one_only else None)):
             run.record.idle = False
@@ -67,9 +67,16 @@ def compact_if_due(run: Run, one_only: bool = False) -> None:
     run.next_look_at_files = monotonic() + pause
 
 
+def _is_worth_measuring(run: Run) -> bool:
+    db, settings = run.db, run.settings.for_planning
+    if database_bytes(db) <= settings.compact_from:
+        return False
+    return is_note_due(db, datetime.now(UTC)) or may_be_due(db, settings)
+
+
 def _measure(run: Run) -> MapFiles:
     settings = run.settings
-    files = measure_files(run.db, int(settings.compact_from))
+    files = measure_files(run.db, settings.for_planning)
     source = Path(settings.source) if settings.source and not is_remote(settings.source) else None
     uses = disk_use(run.db, settings.for_planning, files, settings.store or source)
     note_disks(run.db, uses, datetime.now(UTC))

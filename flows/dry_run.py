@@ -13,6 +13,7 @@ from db.server.private import Tuning
 from db.setup import estimated_rows
 from health.doctor import check_plan
 from planning.advice import as_of_that_fits, shortfall
+from planning.disk_forecast import disks_filling
 from planning.facts import backlogs_for, expired_note, open_request_for, pace_for, planner_for
 from planning.import_advice import plan_notes
 from planning.pending import Backlog
@@ -48,6 +49,7 @@ def dry_run(
         backlogs, notes = backlogs_for(db, request, opened, watcher)
         reusable = bytes_in_scratch(settings, db) if db else 0
         planner = planner_for(db, request, settings.for_planning, opened, connected, reusable)
+        disks = disks_filling(db) if db else []
         conversion = _conversion(db, state, settings) if db and request.until != "copy" else None
     if assume_free is not None:
         planner = replace(planner, disks=dict.fromkeys(ROLES, Disk(None, 0, assume_free)))
@@ -93,6 +95,7 @@ def dry_run(
             }
             for role in ROLES
         ],
+        "disks": disks,
         "fits": not (short or unknown),
         "verdict": "does not fit" if short else "unknown" if unknown else "fits",
         "as_of_that_fits": day and time_text(day),

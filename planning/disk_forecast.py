@@ -25,7 +25,7 @@ def mysql_disk(db: Database, mysql_folder: Path | None) -> Path | None:
 def disk_use(
     db: Database, settings: PlanSettings, files: MapFiles, bundles: Path | None
 ) -> dict[str, DiskUse]:
-    """The map counts at its bound, with room to rebuild its largest file.
+    """The map counts at the most that it may take, with room to rebuild its largest file.
 
     Its files stand still while their pages fill, and then leap, so their own size gives no rate.
     """
@@ -35,7 +35,7 @@ def disk_use(
     for role, place in places.items():
         if place and place.is_dir() and (device := place.stat().st_dev) not in devices:
             devices.add(device)
-            claimed = files.bound - files.size + largest if role == "database" else 0
+            claimed = files.due_at - files.size + largest if role == "database" else 0
             disk = shutil.disk_usage(place)
             uses[role] = DiskUse(disk.used + claimed, disk.free - claimed - settings.keep_free)
     return uses
@@ -48,31 +48,30 @@ def disks_filling(db: Database) -> list[dict[str, Any]]:
         (began, first), (ended, last) = notes[0], notes[-1]
         if ended > began:
             rate = (last.taken - first.taken) / ((ended - began) / timedelta(days=1))
+            full_at = _full_at(ended, last.left, rate)
             found.append(
                 {
                     "use": role,
                     "noted": time_text(ended),
                     "room_bytes": last.left,
                     "bytes_a_day": round(rate),
-                    "full_at": _full_at(ended, last.left, rate),
+                    "full_at": full_at and time_text(full_at),
+                    "text": f"The disk of the {role} {_outlook(last.left, rate, full_at)}.",
                 }
             )
     return found
 
 
-def _full_at(now: datetime, left: int, rate: float) -> str | None:
+def _full_at(now: datetime, left: int, rate: float) -> datetime | None:
     if left <= 0:
-        return time_text(now)
-    return time_text(now + timedelta(days=left / rate)) if left < rate * _FARTHEST else None
+        return now
+    return now + timedelta(days=left / rate) if left < rate * _FARTHEST else None
 
 
-def filling_text(disk: dict[str, Any]) -> str:
-    name, room = f"The disk of the {disk['use']}", disk["room_bytes"]
-    if room <= 0:
-        return f"{name} lacks {size_text(-room)} for the map to grow and be compacted."
-    if not disk["full_at"]:
-        return f"{name} has room for {size_text(room)} more, and is not filling."
-    return (
-        f"{name} has room for {size_text(room)} more. At {size_text(disk['bytes_a_day'])} a day "
-        f"it will be full on {disk['full_at'][:10]}."
-    )
+def _outlook(left: int, rate: float, full_at: datetime | None) -> str:
+    if left <= 0:
+        return f"lacks {size_text(-left)} for the map to grow and be compacted"
+    room = f"has room for {size_text(left)} more"
+    if not full_at:
+        return f"{room}, and is not filling"
+    return f"{room}. At {size_text(rate)} a day it will be full on {full_at.date()}"

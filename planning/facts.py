@@ -1,6 +1,5 @@
 """Reading what a plan needs from the request, the ledger and the disks. It changes nothing."""
 
-import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,8 +13,8 @@ from db import ledger
 from db.connection import Database
 from db.journal import MapState, OpenRequest, read_journal
 from db.keys import has_rows
-from db.server.process import data_folder
-from db.setup import database_bytes, table_engines
+from db.setup import database_bytes
+from planning.disk_forecast import mysql_disk
 from planning.import_advice import plain_obstacle
 from planning.pending import Backlog, backlog_of, coverage_notes, rereading_notes
 from planning.per_log_forecast import Pace, forecast
@@ -88,11 +87,7 @@ def planner_for(
     `reusable` counts the scratch bytes of an interrupted run, which are used again or deleted.
     A run gives `load`, as it has looked for obstacles itself.
     """
-    database: Path | None = settings.data_folder
-    if server:
-        # A server in a container can name a folder that is not this machine's.
-        seen = settings.mysql_folder or data_folder(server)
-        database = seen if seen and os.path.isdir(seen) else None  # noqa: PTH112
+    database = mysql_disk(server, settings.mysql_folder) if server else settings.data_folder
     places = zip(ROLES, (settings.store, settings.scratch_folder, database), strict=True)
     disks = {role: disk_at(place) for role, place in places if place}
     for role, disk in disks.items():
@@ -120,11 +115,9 @@ def disk_at(path: Path) -> Disk:
 def _map_size(db: Database) -> MapSize:
     if not has_rows(db, "certs"):
         return MapSize()
-    size, is_ours = database_bytes(db), "ingest_bundles" in table_engines(db)
-    if imported := read_journal(db).imported_bytes:
-        return MapSize.grown_from(imported, size)
-    # The fewer waves made the map, the more of its pages are still full.
-    return MapSize(size, round(size * ledger.share_of_largest_wave(db)) if is_ours else 0)
+    # A map that is kept compact has little room in its pages. F-PKI's are split already.
+    size = database_bytes(db)
+    return MapSize(size, size if read_journal(db).last_wave else 0)
 
 
 def pace_for(

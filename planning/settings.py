@@ -14,6 +14,7 @@ class PlanSettings:
     scratch_folder: Path
     mysql_folder: Path | None
     keep_free: int
+    compact_from: int
     wave_bundles: int | None
     delete_copies: bool
     load: Literal["auto", "sql", "import"]

@@ -33,12 +33,6 @@ class MapSize:
     size: int = 0  # of its files
     in_full_pages: int = 0  # as much of that as one wave made, and no later one has split
 
-    @classmethod
-    def grown_from(cls, compact: int, size: int) -> "MapSize":
-        """A map whose pages were all full at an earlier size. It has grown by splitting them."""
-        split = max(0, size - compact) / _ROOM_IN_OLD
-        return cls(size, max(0, round(min(size, compact) - split)))
-
     def growth(self, packed: int) -> int:
         return _files_for(self._pages + self._new_pages(packed)) - _files_for(self._pages)
 

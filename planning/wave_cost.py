@@ -11,7 +11,9 @@ WayName = Literal["sql", "import"]
 PARTITIONS_AT_ONCE = 8  # that stand on disk twice
 
 # An imported map's files, over the pages that SQL fills with the same rows, and their slack.
-_COMPACT, _SLACK = 0.87, 150_000_000
+_COMPACT, _SLACK = 0.93, 150_000_000
+# What InnoDB claims beyond an index's pages once they split.
+_RESERVE = 1 / 7
 # Shares of a map, and of a wave's sorted runs.
 _CERTS, _LINKS, _PAYLOADS, _TREE, _TREE_RUNS = 0.47, 0.25, 0.15, 0.13, 0.13
 _LINK_RUNS = 0.28
@@ -63,5 +65,8 @@ def by_import(size: MapSize, packed: int, runs: int, work: float, one_disk: bool
         scratch = max(at_start, after * _TREE_RUNS + 2 * link_runs * open_share)
     else:
         scratch = max(runs, after * _TREE_RUNS + link_runs * (1 + open_share))
+    # The reserve is claimed only after the wave, so it can take the place of the scratch files.
+    reserve = max(0, round(after * _RESERVE) - aside)
+    aside, scratch = aside + reserve, max(0, scratch - reserve * one_disk)
     total = _WORK_PER_WAVE + work * _WORK_PER_NEW_BYTE + stored * _WORK_PER_STORED_BYTE
     return Cost("import", total, MapSize(after, after), growth, round(scratch), aside)

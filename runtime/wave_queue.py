@@ -97,7 +97,7 @@ class WaveQueue:
         if planned.way == "import" and not may_import(run):  # the first plan may have had none
             self._load = "sql"
             return self.next_wave()
-        self._portions, self._way = planned.portions, planned.way
+        self._portions = planned.portions
         if self._load == "auto" and planned.way == "sql" and not self._only_copy:
             run.watcher.say(why_sql(planned))
         self._work += planned.work
@@ -136,8 +136,6 @@ class WaveQueue:
             self._update_status(backlog)
         if not self._only_copy:
             run.workspace.scratch.clear()
-        if self._way == "import" and run.record.load == "import":
-            run.journal.set_imported_bytes(database_bytes(run.db))
         run.save()
 
     def close(self) -> None:

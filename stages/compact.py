@@ -13,7 +13,7 @@ from db import importing
 from db.connection import Database
 from db.importing import Staging
 from db.importing.layouts import LAYOUTS
-from db.setup import estimated_rows
+from db.setup import analyze_tables, estimated_rows
 from db.space_notes import Rebuilt, note_rebuild
 from db.table_files import TableFile, file_sizes, rebuild_in_mysql
 from db.tree import last_row_id
@@ -36,9 +36,10 @@ def rebuild(stage: Stage, old: FileSize, folders: Folders | None) -> FileSize:
             stage.spread_mixed([Job.of(_import_again, file, folders)])
     else:
         stage.spread_mixed([Job.of(rebuild_in_mysql, file)])
+        analyze_tables(db, file.table)
     stage.meter.record.rows = stage.meter.done
     rebuilt = Rebuilt(file_sizes(db, file.table)[file], old.in_full_pages)
-    note_rebuild(db, str(file), rebuilt)
+    note_rebuild(db, old.key, rebuilt)
     return replace(old, size=rebuilt.size, last_rebuild=rebuilt)
 
 

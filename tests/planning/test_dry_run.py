@@ -39,7 +39,7 @@ def test_the_servers_disk_counts_before_the_database_exists(new_map, log):
 
 
 def test_an_unknown_is_never_fits(map_, log, monkeypatch):
-    monkeypatch.setattr("planning.facts.data_folder", lambda _: None)
+    monkeypatch.setattr("planning.disk_forecast.data_folder", lambda _: None)
     plan = plan_of(map_, log)
     assert (plan["fits"], plan["verdict"]) == (False, "unknown")
     assert "--assume-free" in plan["notes"][-1]
@@ -120,6 +120,6 @@ def test_the_space_forecast_holds_within_15_percent(new_map, tmp_path, waves):
         for start in range(first, first + rows, 5000):
             log = workload.write_bundle(tmp_path / "source", start, 5000)
         first += rows
-        plan, record = plan_of(map_, log, load="sql"), map_.run(log, load="sql")
+        plan, record = plan_of(map_, log, load="sql"), map_.run(log, load="sql", compact_from="1PB")
         assert need(plan, "database")["bytes"] == pytest.approx(record.database_growth, rel=0.15)
         assert need(plan, "scratch")["bytes"] == pytest.approx(record.scratch_peak, rel=0.15)

@@ -61,5 +61,6 @@ def test_ten_imports_leave_the_map_of_one_and_need_room_for_one_switch():
         return waves[-1].map_after.size, planner.total_need(waves)["database"]
 
     (one, need_of_one), (ten, need_of_ten) = planned(), planned(wave_bundles=1)
-    assert ten == pytest.approx(one, rel=0.01) == need_of_one
+    assert ten == pytest.approx(one, rel=0.01)
+    assert need_of_one == pytest.approx(one * 8 / 7)  # with InnoDB's reserve
     assert 1.2 * ten < need_of_ten < 1.4 * ten
