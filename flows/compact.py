@@ -28,8 +28,10 @@ _PAUSE_PER_SECOND, _LONGEST_PAUSE = 100, 120  # so looking takes a hundredth of 
 
 def compact(run: Run) -> MapFiles:
     """Rebuild each file that would shrink by a tenth. Gives the files as they are then."""
+    run.may_change_root = False  # so a map server that we cannot restart may go on running
     open_map(run)
     if has_open_work(run.journal):
+        run.map_server.check_before_work(run.db, run.journal.state)
         finish_open_work(run)
     files = _measure(run)
     before, count = files.size, sum(1 for _ in _rebuild_in_turn(run, files, all_of_them=True))

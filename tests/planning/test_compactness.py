@@ -12,6 +12,7 @@ from db.table_files import TableFile, size_in_full_pages
 from planning.compactness import SAMPLE, FileSize, MapFiles
 from planning.disk_forecast import disk_use, disks_filling
 from tests.planning.test_space import GB, MB
+from tests.support.commands import ingest
 from tests.support.logs import cert, write_log
 
 CERTS, START = TableFile("certs", "p0"), datetime(2027, 1, 1, tzinfo=UTC)
@@ -82,4 +83,6 @@ def test_commands_say_when_the_disks_will_be_full(map_, tmp_path):
     assert (disks["database"]["bytes_a_day"], disks["bundles"]["full_at"]) == (10 * GB, None)
     assert disks["database"]["full_at"] == "2027-02-10T00:00:00Z"
     for command in ("status",), ("compact", "--dry-run"), ("run", log, "--dry-run"):
-        assert "a day it will be full on 2027-02-10" in " ".join(map_.cli(*command).stdout.split())
+        assert "a day it will be full on 2027-02-10" in " ".join(
+            ingest(map_, *command).stdout.split()
+        )

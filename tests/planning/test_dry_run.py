@@ -120,6 +120,7 @@ def test_the_space_forecast_holds_within_15_percent(new_map, tmp_path, waves):
         for start in range(first, first + rows, 5000):
             log = workload.write_bundle(tmp_path / "source", start, 5000)
         first += rows
+        # The plan is for the size before compacting.
         plan, record = plan_of(map_, log, load="sql"), map_.run(log, load="sql", compact_from="1PB")
         assert need(plan, "database")["bytes"] == pytest.approx(record.database_growth, rel=0.15)
         assert need(plan, "scratch")["bytes"] == pytest.approx(record.scratch_peak, rel=0.15)

@@ -11,11 +11,16 @@ from db.journal import read_journal
 from db.loader import load
 from flows import compact as flow
 from flows.compact import compact, compact_if_due
+from tests.answers.responding import TINY_CACHE, client_of, responder_of
 from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled
+from tests.flows.test_maintenance import as_fpki_left_it
+from tests.flows.test_map_server_signs import start_map_server  # noqa: F401
 from tests.flows.test_recovery import CUT
 from tests.support.clients import Clients
+from tests.support.commands import ingest
 from tests.support.faults import Fault, FaultIn, killed, lost_connection, steps_seen
 from tests.support.logs import Model, write_log
+from tests.support.prefect import eventually
 from tests.support.systemctl import Unit
 
 FIRST, SECOND = tangled(4, bundles=2)
@@ -95,10 +100,33 @@ def test_compact_shrinks_files_while_clients_ask(map_, log, tmp_path, monkeypatc
     assert (map_.fingerprint(), map_.problems()) == (AFTER, {})
 
 
+def test_responder_answers_all_through(map_, log):
+    bloat(map_, "certs", "domain_payloads", "tree")
+    names = [name.decode() for name in NAMES]
+    with (
+        responder_of(map_, TINY_CACHE) as responder,
+        client_of(responder) as client,
+        client.asking_without_pause(names),
+    ):
+        eventually(lambda: client.lookups)
+        before = client.lookups
+        assert rebuilds(compacted(map_)) == 3
+    assert (client.lookups > before, client.errors) == (True, [])
+
+
+def test_map_of_fpki_is_compacted_beside_its_running_server(map_, log, start_map_server):  # noqa: F811
+    bloat(map_, "certs", "tree")
+    as_fpki_left_it(map_)
+    assert "Rebuilding 2 files in turn" in ingest(map_, "compact", "--dry-run").stdout
+    start_map_server()
+    assert ingest(map_, "compact", "--json").json["database_growth"] < -2 * MB
+    assert (map_.fingerprint(), large_files(map_)) == (BEFORE, set())
+
+
 def test_commands_rebuild_as_many_files_as_the_bound_asks_for(map_, log):
     bloat(map_, "certs", "domain_payloads", "tree")
     assert rebuilds(map_.run(log, limit_bundles=1)) == 0
-    plan = map_.cli("compact", "--dry-run", "--json").json
+    plan = ingest(map_, "compact", "--dry-run", "--json").json
     assert (plan["files_to_rebuild"], len(large_files(map_))) == (3, 3)
     assert plan["compacted_bytes"] < plan["bytes"] - 20 * MB
 
