@@ -24,6 +24,7 @@ from tasks.compacting import rebuild
 from tasks.preparing import open_map
 
 _PAUSE_PER_SECOND, _LONGEST_PAUSE = 100, 120  # so looking takes a hundredth of the time
+_IDLE_PAUSE = 600  # seconds more, while no wave goes in
 
 
 def compact(run: Run) -> MapFiles:
@@ -53,8 +54,9 @@ def compact_if_due(run: Run, one_only: bool = False) -> None:
     `one_only` is for the time between two waves. It rebuilds one file at most, and while none is
     due it looks only now and then.
     """
-    began = monotonic()
-    if (one_only and began < run.next_look_at_files) or run.journal.state.unfinished:
+    began, state = monotonic(), run.journal.state
+    next_look = run.next_look_at_files + _IDLE_PAUSE * (state.last_wave == run.wave_at_last_look)
+    if (one_only and began < next_look) or state.unfinished:
         return
     if _is_worth_measuring(run):
         files = _measure(run)
@@ -66,7 +68,7 @@ def compact_if_due(run: Run, one_only: bool = False) -> None:
             run.note(shortage)
     run.db.commit()
     pause = min(_LONGEST_PAUSE, (monotonic() - began) * _PAUSE_PER_SECOND)
-    run.next_look_at_files = monotonic() + pause
+    run.next_look_at_files, run.wave_at_last_look = monotonic() + pause, state.last_wave
 
 
 def _is_worth_measuring(run: Run) -> bool:

@@ -69,4 +69,6 @@ def _ways_to_fit(planner: Planner, backlogs: Sequence[Backlog], reached: int) ->
         yield f"--delete-copies (room for {more:,} bundles)"
     if day := as_of_that_fits(planner, backlogs):
         yield f"a later as-of time (all fits with --as-of {day.date()})"
+    if planner.map_size.size:
+        yield "`ingest compact`, if its --dry-run shows a gain"
     yield "more disk space"

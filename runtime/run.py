@@ -58,7 +58,7 @@ class Run(Recorder):
         self.creates, self.writes = creates, writes
         self.keeps_waiting: Callable[[], bool] = lambda: wait  # asked about once a second
         self.has_waited = False
-        self.next_look_at_files = 0.0  # by `time.monotonic`; see `compact_if_due`
+        self.next_look_at_files, self.wave_at_last_look = 0.0, -1  # see `compact_if_due`
         self.storage_token, self._shares = storage_token, shares
         self.folders = folders
         self.is_writing = False  # other writers are shut out, and accounted for

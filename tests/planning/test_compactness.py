@@ -83,6 +83,5 @@ def test_commands_say_when_the_disks_will_be_full(map_, tmp_path):
     assert (disks["database"]["bytes_a_day"], disks["bundles"]["full_at"]) == (10 * GB, None)
     assert disks["database"]["full_at"] == "2027-02-10T00:00:00Z"
     for command in ("status",), ("compact", "--dry-run"), ("run", log, "--dry-run"):
-        assert "a day it will be full on 2027-02-10" in " ".join(
-            ingest(map_, *command).stdout.split()
-        )
+        said = " ".join(ingest(map_, *command).stdout.split())
+        assert "a day it will be full on 2027-02-10" in said

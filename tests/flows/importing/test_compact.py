@@ -155,7 +155,7 @@ def test_between_waves_it_takes_one_file_and_then_rests(map_, log, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(run.workspace, "db", None)  # it asks MySQL nothing
             compact_if_due(run, one_only=True)
-        run.next_look_at_files = 0
+        run.next_look_at_files = float("-inf")
         compact_if_due(run, one_only=True)
         return [*left, len(large_files(map_))]
 
