@@ -39,6 +39,7 @@ _COMMANDS = {
         "lookup": "lookup.lookup",
         "cert": "lookup.cert",
         "proof": "proof.proof",
+        "history": "history.history",
         "respond": "respond.respond",
     },
     "Check and mend": {

@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_SAVES = 60
 Ranges = list[tuple[int, int]]
 
 
-class _Audited(BaseModel):
+class AuditedBundle(BaseModel):
     size: int
     mtime_ns: int
     same: Ranges = []
@@ -30,7 +30,7 @@ class _Audited(BaseModel):
 
 class _Stored(BaseModel):
     version: Literal[1] = 1
-    bundles: dict[str, _Audited] = {}
+    bundles: dict[str, AuditedBundle] = {}
 
 
 def with_audits(folder: Path, proved: Ranges) -> Ranges:
@@ -40,9 +40,9 @@ def with_audits(folder: Path, proved: Ranges) -> Ranges:
     return without(same, merged([each for bundle in audited for each in bundle.different]))
 
 
-def _still_true(folder: Path) -> dict[str, _Audited]:
+def stored_audits(folder: Path) -> dict[str, AuditedBundle]:
     try:
-        stored = _Stored.model_validate_json((folder / FILE).read_bytes()).bundles
+        return _Stored.model_validate_json((folder / FILE).read_bytes()).bundles
     except FileNotFoundError:
         return {}
     except (OSError, ValidationError):
@@ -50,6 +50,11 @@ def _still_true(folder: Path) -> dict[str, _Audited]:
             f"{folder / FILE} cannot be read, or a newer ct-ingest wrote it. "
             "Without it, only the results of earlier audits are lost."
         ) from None
+
+
+def _still_true(folder: Path) -> dict[str, AuditedBundle]:
+    if not (stored := stored_audits(folder)):
+        return {}
     log = log_in(folder, loose=True)
     present = {each.name: (each.size, each.mtime_ns) for each in (log.bundles if log else ())}
     return {name: it for name, it in stored.items() if present.get(name) == (it.size, it.mtime_ns)}
@@ -68,7 +73,7 @@ class AuditRecord:
         good, bad = _ranges(same), _ranges(different)
         if len(bad) > _MOST_RANGES:
             bad = [(bad[0][0], bad[-1][1])]
-        self._bundles[bundle.name] = _Audited(
+        self._bundles[bundle.name] = AuditedBundle(
             size=bundle.size, mtime_ns=bundle.mtime_ns, same=good[:_MOST_RANGES], different=bad
         )
         if time.monotonic() > self._saved + _SECONDS_BETWEEN_SAVES:
@@ -76,7 +81,7 @@ class AuditRecord:
 
     def add_different(self, bundle: Bundle, different: NDArray[np.int64]) -> None:
         if len(different):
-            new = _Audited(size=bundle.size, mtime_ns=bundle.mtime_ns)
+            new = AuditedBundle(size=bundle.size, mtime_ns=bundle.mtime_ns)
             audited = self._bundles.setdefault(bundle.name, new)
             audited.different = merged([*audited.different, *_ranges(different)])
 

@@ -40,6 +40,7 @@ class State:
     bundles: dict[str, tuple[int, str]] = field(default_factory=dict)  # ours: size, checksum
     unbound: list[int] = field(default_factory=list)  # rejected for what the log did not sign
     publishing: tuple[str, int, str, str | None] | None = None  # as in `bundles`; what it replaces
+    monitoring_url: str | None = None
 
     @property
     def fetched(self) -> list[Range]:
@@ -104,6 +105,7 @@ class Store:
         if head.size > state.head.size:
             state.earlier = [state.head, *state.earlier][:_EARLIER_HEADS]
         state.head = max(state.head, head, key=lambda each: (each.size, each.timestamp))
+        state.monitoring_url = log.monitoring_url or state.monitoring_url
         state.checked = time_text(datetime.now(UTC))
         self.save()
         return state.head

@@ -70,6 +70,8 @@ class MapState(BaseModel, frozen=True):
 
     holder: str = ""  # who took the lock last
     last_wave: int = 0
+    last_head: int = 0
+    head_has_ledger: bool = False  # since that head, only the open wave has changed the ledger
     requests: list[OpenRequest] = []
     stopped_unit: str | None = None  # the map server's, which ran before we stopped it
 
@@ -143,12 +145,13 @@ class Journal:
             keeps_aside=keeps_aside and (state.keeps_aside or not state.intent),
             damage=state.damage or ("tree" if isinstance(intent, Repair) else None),
             dirty_is_ours=True,
+            head_has_ledger=state.head_has_ledger and not isinstance(intent, Repair),
             surveyed=state.surveyed or not has_certs,
             last_wave=intent.number if isinstance(intent, Wave) else state.last_wave,
         )
 
     def end_before_tree(self, myisam_certs: int) -> None:
-        self._move(Phase.IDLE, intent=None, myisam_certs=myisam_certs)
+        self._move(Phase.IDLE, intent=None, head_has_ledger=False, myisam_certs=myisam_certs)
 
     def begin_adding_tree_rows(self, last_tree_id: int) -> None:
         self._move(Phase.ADDING_TREE_ROWS, last_tree_id=last_tree_id)
@@ -156,12 +159,16 @@ class Journal:
     def take_back_tree_rows(self) -> None:
         self._move(Phase.CHANGING_TABLES)
 
-    def decide_switch(self, root: str | None, unit_to_stop: str | None, myisam_certs: int) -> None:
+    def decide_switch(
+        self, root: str | None, head: int, unit_to_stop: str | None, myisam_certs: int
+    ) -> None:
         """The commit point. What the intent deletes at last must outlive the intent."""
         intent = self.state.intent
         self._move(
             Phase.SWITCHING,
             next_root=root,
+            last_head=head,
+            head_has_ledger=True,
             cut=intent.cut if isinstance(intent, Prune) else None,
             removed_policy=intent.removes if isinstance(intent, PolicyChange) else None,
             stopped_unit=unit_to_stop or self.state.stopped_unit,
@@ -199,6 +206,7 @@ class Journal:
             "damage": state.damage or ("tree" if found.tree_is_doubtful else None),
             "surveyed": state.surveyed and not found.changed_certs,
             "dirty_is_ours": found.has_dirty,
+            "head_has_ledger": state.head_has_ledger and not found.changed_certs,
         }
         if found.changed_tree:
             facts |= {"root": found.root, "last_tree_id": found.last_tree_id, "keeps_aside": False}
@@ -214,14 +222,14 @@ class Journal:
         self._update(surveyed=True, adopted=True)
 
     def mark_damaged(self, part: Literal["tree", "tables"]) -> None:
-        self._update(damage=part)
+        self._update(damage=part, head_has_ledger=False)
 
     def mark_repaired(self) -> None:
         self._update(damage=None)
 
     def mark_robbery_noted(self) -> None:
         """The ledger now says which bundles must be read again."""
-        self._update(may_be_robbed=False)
+        self._update(may_be_robbed=False, head_has_ledger=False)
 
     def mark_prune_redone(self) -> None:
         self._update(prune_to_redo=None)
@@ -231,6 +239,10 @@ class Journal:
         self._update(last_prune=cut, as_of_is_chosen=False)
 
     # Single facts.
+
+    def note_head(self, number: int) -> None:
+        """For a head that no switch has made."""
+        self._update(last_head=number, head_has_ledger=True)
 
     def set_holder(self, holder: str) -> None:
         self._update(holder=holder)

@@ -369,6 +369,15 @@ def latest_past_cut(db: Database) -> datetime | None:
     return cut and cut.replace(tzinfo=UTC)
 
 
+def complete_as_of(db: Database) -> datetime | None:
+    """The earliest time for which no trusted bundle lacks a row. It scans the ledger."""
+    c = _BUNDLES.c
+    skipped = func.max(func.if_(c.expired > 0, c.as_of, None))
+    pruned = func.max(func.if_(c.pruned_at < DISTRUSTED, c.pruned_at, None))
+    times = db.rows(select(func.min(c.as_of), skipped, pruned))[0]
+    return max((each.replace(tzinfo=UTC) for each in times if each), default=None)
+
+
 def distrust_all(db: Database) -> int:
     """Have every bundle read again. Gives their number."""
     db.write(update(_BUNDLES).values(pruned_at=DISTRUSTED))

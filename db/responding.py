@@ -34,6 +34,7 @@ class Served(NamedTuple):
     root: bytes | None
     trees: tuple[str, ...] = ("tree",)
     payloads: tuple[str, ...] = ("domain_payloads",)
+    head: int = 0  # the latest one's number. Another program's root has no head
 
 
 def connect(target: Target) -> Database:
@@ -99,14 +100,16 @@ class RootReader:
             trees = {aside.NEXT_TREE} & waiting
             payloads = {aside.NEXT_PAYLOADS, aside.CHANGED_PAYLOADS} & waiting
             root = bytes.fromhex(state.next_root or "") or None
-            return Served(root, ("tree", *trees), ("domain_payloads", *sorted(payloads)))
+            return Served(
+                root, ("tree", *trees), ("domain_payloads", *sorted(payloads)), state.last_head
+            )
         if root and len(root) != ID_SIZE:
             raise Unprovable("the map's root is damaged")
         # With no root, every name is proven absent. So the map must really be empty, or new.
         is_first_change = state.intent and not state.root
         if not root and not is_first_change and db.rows("SELECT 1 FROM domain_payloads LIMIT 1"):
             raise Unprovable("the map has domains and no root")
-        return Served(root or None)
+        return Served(root or None, head=state.last_head)
 
     def _look(self, db: Database) -> tuple[bytes | None, int | None]:
         """The root and the journal's checksum, of one moment."""

@@ -228,6 +228,25 @@ def own_tables() -> list[Table]:
     )
     _plain(
         metadata,
+        "ingest_heads",
+        _column("number", BigInteger, primary_key=True),
+        _column("hash", _ID),
+        *(_column(name, BigInteger) for name in ("time", "since", "as_of")),  # Unix seconds
+        _optional("root", _ID),
+        _column("link_looked_up", Boolean),
+        _column("logs_hash", _ID),
+        Index("time", "time"),
+    )
+    _plain(
+        metadata,
+        "ingest_head_logs",
+        _column("slot", BigInteger, primary_key=True),
+        _column("number", BigInteger, primary_key=True),
+        _column("base", BigInteger),  # the number of the row that has the whole text
+        _column("text", LONGBLOB),
+    )
+    _plain(
+        metadata,
         "ingest_state",
         _column("id", TINYINT, primary_key=True),
         _column("version", BigInteger),

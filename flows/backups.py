@@ -4,10 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from common.errors import IngestError, Refused
+from db.journal import MapState
 from db.server.install import find_client
 from flows.compact import compact_if_due
 from runtime.run import Run
 from stages.backup import Backup, back_up, holds_a_map, load_tables
+from stages.heads import record_restore
 from stages.map_settings import settle
 from stages.one_writer import shut_out_updates
 from stages.verify.full_check import gives_root
@@ -34,7 +36,8 @@ def restore(run: Run, folder: Path, backup: Backup, may_replace: Callable[[], bo
         load_tables(journal, folder, program, meter)
     with run.stage("check root") as stage:
         is_sound = gives_root(stage, bytes.fromhex(backup.root) if backup.root else None)
-    journal.end_restore(backup.journal, is_sound)
+    head = record_restore(run.db, MapState.model_validate(backup.journal))
+    journal.end_restore(backup.journal | {"last_head": head}, is_sound)
     run.db.make_durable()
     for text in settle(journal, None, run.settings.sole_writer):
         run.note(text)

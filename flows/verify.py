@@ -42,6 +42,11 @@ def verify(
         found = _check(run, read)
         problems = _repair(run, found, read, accept_loss) if repair else found.problems
         verdict = Verdict(problems, found.problems.without(problems.counts))
+    if damaged := upkeep.check_heads(run, sample and not repair):
+        if accept_loss:
+            take_over(run)
+            upkeep.begin_new_history(run)
+        (verdict.repaired if accept_loss else problems).add_all([damaged])
     if problems:
         listed = (f"{each['description']}: {each['count']:,}" for each in problems.listed())
         run.record.error = f"The map is not sound. Found {'; '.join(listed)}."

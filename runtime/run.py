@@ -24,6 +24,7 @@ from runtime.recorder import Recorder
 from runtime.scratch import new_scratch_name
 from runtime.settings import Settings
 from runtime.workspace import Workspace
+from stages.heads import Places
 from stages.map_server import MapServer
 from stages.myisam import restarted_while_writing
 from stages.pieces import Pieces
@@ -98,6 +99,10 @@ class Run(Recorder):
     @property
     def journal(self) -> Journal:
         return self.workspace.journal
+
+    @property
+    def places(self) -> Places:
+        return Places(self.settings.source, self.folders)
 
     def take(self, request: Request) -> None:
         self.request, self.folders = request, request.folders

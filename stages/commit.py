@@ -9,6 +9,7 @@ from db.connection import Database
 from db.journal import Journal, Phase
 from db.keys import count_rows, empty, has_rows
 from db.pieces import forget_pieces
+from stages import heads
 from stages.job import advance
 from stages.map_server import MapServer
 from stages.parse import ParsedWave
@@ -18,7 +19,12 @@ from stages.way import Way
 
 
 def switch(
-    stage: Stage, journal: Journal, server: MapServer, root: bytes | None, parsed: ParsedWave | None
+    stage: Stage,
+    journal: Journal,
+    server: MapServer,
+    root: bytes | None,
+    parsed: ParsedWave | None,
+    places: heads.Places,
 ) -> None:
     """Go from the old root to the new one. It can be entered again after a crash at any point."""
     db, before = stage.db, journal.state
@@ -31,10 +37,11 @@ def switch(
             server.refuse_if_one_has_started(journal)
         aside.outwait_readers(db, replacements)  # now, while the wait costs no outage
         # A crash before this commit leaves the old map. After it, the next run only rolls forward.
-        # It holds the ledger, so that the rest needs neither bundles nor scratch.
+        # It holds the ledger and the head, so that the rest needs neither bundles nor scratch.
         _write_ledger(db, parsed)
+        head = heads.record_switch(journal, root, parsed, places)
         unit = server.unit if is_news and server.is_active else None
-        journal.decide_switch(next_root, unit, _myisam_certs(db))
+        journal.decide_switch(next_root, head, unit, _myisam_certs(db))
 
     if journal.state.is_switching:
         # Once this is on disk, `ingest db ready` keeps the unit from starting, also after a reboot.

@@ -3,7 +3,7 @@
 from runtime.folder_checks import check_storage
 from runtime.run import Run
 from runtime.wave_queue import WaveQueue
-from stages import one_writer
+from stages import heads, one_writer
 from tasks.base import task
 
 
@@ -40,6 +40,7 @@ def measure_disks(run: Run, waves: WaveQueue) -> None:
 def take_over_map(run: Run) -> None:
     with run.stage("stop map server"):
         one_writer.take_over(run.journal, run.map_server)
+        heads.catch_up(run.journal, run.places)
         run.workspace.scratch.clear_dead_runs()  # their pieces may have been forgotten just now
         run.is_writing = True
 
@@ -47,4 +48,6 @@ def take_over_map(run: Run) -> None:
 @task("wind up")
 def wind_up(run: Run) -> None:
     with run.stage("wind up"):
+        if run.writes:
+            heads.catch_up(run.journal, run.places)
         run.wind_up(run.journal)

@@ -44,7 +44,7 @@ def switch(
 ) -> None:
     with run.stage("commit", wave) as stage:
         _start_over_if_crossed(run)
-        stages.commit.switch(stage, run.journal, run.map_server, root, parsed)
+        stages.commit.switch(stage, run.journal, run.map_server, root, parsed, run.places)
 
 
 @task("ledger")

@@ -9,8 +9,8 @@ from db import census, policies
 from db.intents import PolicyChange
 from runtime.run import Run
 from runtime.sql_or_import import choose_way
-from stages import descendants, myisam
-from stages.verify import full_check, reading, rows, sample, tables
+from stages import descendants, heads, myisam
+from stages.verify import full_check, history, reading, rows, sample, tables
 from stages.verify.full_check import Checked
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
@@ -55,6 +55,18 @@ def check_sample(run: Run) -> Problems:
 def check_tables(run: Run) -> Problems:
     with run.stage("check tables") as stage:
         return tables.check_tables(stage, run.journal.state)
+
+
+@task("check heads")
+def check_heads(run: Run, sample: bool) -> Problems:
+    with run.stage("check heads") as stage:
+        return history.check_history(stage.db, run.journal.state, sample)
+
+
+@task("begin a new history")
+def begin_new_history(run: Run) -> None:
+    with run.step():
+        heads.begin_anew(run.journal, run.places)
 
 
 @task("check certificates")

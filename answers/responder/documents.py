@@ -8,9 +8,9 @@ from pybase64 import b64encode
 from pymysql import MySQLError
 
 from answers.responder.batching import Batcher
-from answers.responder.heads import NO_DATABASE, Heads
 from answers.responder.proofs import TRIES
 from answers.responder.replies import FOR_GOOD, FRESH, LongReply, Reply, Request, refusal
+from answers.responder.roots import NO_DATABASE, Roots
 from ctmap.ids import ID_SIZE, digest
 from db.async_pool import AsyncPool
 from db.certs import CERTS, POLICIES, Kind
@@ -25,8 +25,8 @@ _DAMAGED = b""
 
 
 class Documents:
-    def __init__(self, heads: Heads, pool: AsyncPool, at_once: int) -> None:
-        self._heads, self._pool = heads, pool
+    def __init__(self, roots: Roots, pool: AsyncPool, at_once: int) -> None:
+        self._roots, self._pool = roots, pool
         self._rows = {k.table: Batcher(partial(self._read, k), at_once) for k in (CERTS, POLICIES)}
 
     async def reply(self, kinds: Sequence[Kind], request: Request) -> Reply | LongReply:
@@ -83,8 +83,8 @@ class Documents:
     async def _read(self, kind: Kind, ids: set[bytes]) -> dict[bytes, bytes]:
         """Each stored one as a JSON string."""
         for _ in range(TRIES):
-            if not self._heads.trusted:  # half a backup would give null for what the map has
-                await self._heads.read()
+            if not self._roots.trusted:  # half a backup would give null for what the map has
+                await self._roots.read()
             try:
                 result = await self._pool.query(document_rows(kind, list(ids)), 2)
             except MySQLError:

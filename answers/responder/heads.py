@@ -1,88 +1,99 @@
-"""Following the map's root, and signing it."""
+"""`/gethead` and `/getheadpath`. Each head is checked against its hash before it is signed."""
 
-import asyncio
-import logging
-from contextlib import suppress
-from time import monotonic
-from typing import NamedTuple
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from pymysql import MySQLError
 
 from answers.responder.batching import Batcher
-from answers.responder.keys import sign_root
-from common.errors import Refused
-from db.errors import explain
-from db.responding import RootReader, Served, Unprovable
-from db.target import Target
+from answers.responder.keys import sign
+from answers.responder.replies import JSON, Reply, Request, refusal
+from answers.responder.roots import NO_DATABASE, Roots
+from ctmap.map_head import MapHead, Statement, head_reply, path_numbers, path_reply
+from db import heads
+from db.async_pool import AsyncPool
+from db.connection import Row
+from db.responding import Served, Unprovable
 
-_SECONDS_BETWEEN_LOOKS = 0.2
-_SECONDS_TRUSTED = 0.9  # so no root is served a second after the switch from it
-_NO_MAP = {1049, 1146}  # no such database, no such table
-NO_DATABASE = "the map's database does not answer"
-
-log = logging.getLogger("ingest")
-
-
-class Head(NamedTuple):
-    served: Served
-    signature: bytes
+_SIGNATURE_LASTS = timedelta(seconds=9)
+_NO_HEADS = refusal(404, b"this map has no heads")
+_NO_SUCH_HEAD = refusal(404, b"there is no such head")
+_NO_NUMBER = refusal(400, b"a head's number has 1 to 15 digits")
+_FOREIGN_ROOT = refusal(409, b"the served root has no head, since another program made it")
+_NUMBER = re.compile(rb"\d{1,15}")
 
 
 class Heads:
-    def __init__(self, target: Target, key: RSAPrivateKey, tells: bool) -> None:
-        """`tells`: this worker logs when the map goes and comes back."""
-        self._reader, self._key, self._tells = RootReader(target), key, tells
-        self._looks = Batcher(self._look, at_once=1)
-        self._head: Head | None = None
-        self._trusted_until = self._failed_until = 0.0
-        self._refusal = self._trouble = ""
+    def __init__(self, roots: Roots, pool: AsyncPool, key: RSAPrivateKey) -> None:
+        self._roots, self._pool, self._key = roots, pool, key
+        self._present = Batcher(self._read_present, at_once=1)
+        self._kept: tuple[Statement, Reply] | None = None
 
-    @property
-    def trusted(self) -> Head | None:
-        """The head, if it was read a moment ago."""
-        return self._head if monotonic() < self._trusted_until else None
+    async def reply(self, request: Request) -> Reply:
+        if not (asked := request.parameter(b"number")):
+            return await self._present.fetch(())
+        if not _NUMBER.fullmatch(asked):
+            return _NO_NUMBER
+        now, served = _now(), await self._served()
+        if not 1 <= int(asked) <= served.head:
+            return _NO_SUCH_HEAD
+        found = await self._heads([served.head, int(asked)])
+        serving = served.head if found[0].root == served.root else None
+        return await self._signed(found[-1], Statement(found[-1].hash, serving, now))
 
-    async def read(self) -> Head:
-        """The head as of now. Raises Unprovable."""
-        if monotonic() < self._failed_until:  # a crowd of requests must not hammer MySQL
-            raise Unprovable(self._refusal)
-        return await self._looks.fetch(())
+    async def path(self, request: Request) -> Reply:
+        ends = request.parameter(b"from"), request.parameter(b"to")
+        if not all(map(_NUMBER.fullmatch, ends)):
+            return _NO_NUMBER
+        older, newer = map(int, ends)
+        if not 1 <= older <= newer <= (await self._served()).head:
+            return _NO_SUCH_HEAD
+        numbers = path_numbers(older, newer)
+        return Reply(path_reply(await self._heads(numbers) if numbers else []), 200, JSON)
 
-    async def follow(self) -> None:
-        while True:
-            with suppress(Unprovable):
-                await self._looks.fetch(())
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+    async def _served(self) -> Served:
+        """Read afresh, or a client could get an older head from one worker than from another."""
+        return (await self._roots.read()).served
 
-    async def _look(self, _: object) -> Head:
-        began = monotonic()
+    async def _read_present(self, _: object) -> Reply:
+        now, served = _now(), await self._served()
+        if not served.head:
+            return _NO_HEADS
+        (head,) = await self._heads([served.head])
+        if head.root != served.root:
+            return _FOREIGN_ROOT
+        if self._kept:
+            stated, reply = self._kept
+            if stated.head_hash == head.hash and now - _SIGNATURE_LASTS < stated.time <= now:
+                return reply
+        statement = Statement(head.hash, head.number, now)
+        self._kept = statement, await self._signed(head, statement)
+        return self._kept[1]
+
+    async def _signed(self, head: MapHead, statement: Statement) -> Reply:
+        ((slots,),) = await self._rows(heads.SLOTS_QUERY, 1)
+        rows = await self._rows(heads.logs_query(head.number, int(slots)), heads.LOG_COLUMNS)
         try:
-            served = await asyncio.to_thread(self._reader.read)
-        except Unprovable as error:
-            raise self._failure(str(error), f"{error}. See `ingest status`.") from None
-        except MySQLError as error:
-            if error.args and error.args[0] in _NO_MAP:
-                advice = "there is no map yet. `ingest run` makes one."
-                raise self._failure("there is no map yet", advice) from None
-            raise self._failure(NO_DATABASE, explain(error)) from None
-        except (Refused, ValueError) as error:
-            raise self._failure("the map cannot be read", str(error)) from None
-        if self._head and self._head.served.root == served.root:
-            self._head = Head(served, self._head.signature)
-        else:
-            self._head = Head(served, sign_root(self._key, served.root))
-        self._trusted_until, self._failed_until = began + _SECONDS_TRUSTED, 0
-        self._tell("")
-        return self._head
+            logs = heads.text_of(heads.logs_in(rows, head))
+        except heads.DamagedHead:
+            raise Unprovable("a stored head is damaged") from None
+        return Reply(head_reply(head, logs, statement, sign(self._key, statement.text)), 200, JSON)
 
-    def _failure(self, refusal: str, trouble: str) -> Unprovable:
-        self._trusted_until, self._failed_until = 0, monotonic() + _SECONDS_BETWEEN_LOOKS
-        self._refusal = refusal
-        self._tell(trouble)
-        return Unprovable(refusal)
+    async def _heads(self, numbers: Sequence[int]) -> list[MapHead]:
+        rows = await self._rows(heads.heads_query(numbers), heads.HEAD_COLUMNS)
+        try:
+            return heads.heads_in(rows, numbers)
+        except heads.DamagedHead:
+            raise Unprovable("a stored head is damaged") from None
 
-    def _tell(self, trouble: str) -> None:
-        if self._tells and trouble != self._trouble:
-            log.warning(f"Clients get 503: {trouble}" if trouble else "Clients are answered now.")
-        self._trouble = trouble
+    async def _rows(self, sql: str, columns: int) -> list[Row]:
+        try:
+            return list(zip(*(await self._pool.query(sql, columns)).take(), strict=True))
+        except MySQLError:
+            raise Unprovable(NO_DATABASE) from None
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

@@ -1,4 +1,4 @@
-"""The key that signs roots."""
+"""The key that signs roots and heads."""
 
 from base64 import b64decode, b64encode
 from pathlib import Path
@@ -69,7 +69,11 @@ def pinned_form(key: rsa.RSAPrivateKey) -> str:
 
 
 def sign_root(key: rsa.RSAPrivateKey, root: bytes | None) -> bytes:
-    return key.sign(root or b"", padding.PKCS1v15(), SHA256())
+    return sign(key, root or b"")
+
+
+def sign(key: rsa.RSAPrivateKey, message: bytes) -> bytes:
+    return key.sign(message, padding.PKCS1v15(), SHA256())
 
 
 def check_signature(pinned: str, root: bytes | None, signature: bytes) -> None:

@@ -11,10 +11,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from answers.responder.heads import Head
+from answers.responder.roots import SignedRoot
 
 ENDPOINTS = ("proof", "payloads", "other")
-STATUSES = (200, 307, 400, 404, 413, 431, 500, 503)
+STATUSES = (200, 307, 400, 404, 409, 413, 431, 500, 503)
 _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
 _DROPS = ("timeout", "connections", "memory", "pipelining")
 _PLACES = {
@@ -56,13 +56,13 @@ class Counters:
     def total(self, *name: str | int) -> float:
         return sum(self._all[_PLACES[name] :: len(_PLACES)].tolist())
 
-    def text(self, head: Head | None) -> bytes:
-        return generate_latest(_Report(self, head))
+    def text(self, signed: SignedRoot | None) -> bytes:
+        return generate_latest(_Report(self, signed))
 
 
 class _Report(Collector):
-    def __init__(self, counters: Counters, head: Head | None) -> None:
-        self._total, self._head = counters.total, head
+    def __init__(self, counters: Counters, signed: SignedRoot | None) -> None:
+        self._total, self._signed = counters.total, signed
 
     def collect(self) -> Iterator[Metric]:
         name, total = "ingest_responder_{}".format, self._total
@@ -82,7 +82,7 @@ class _Report(Collector):
         for reason in _DROPS:
             dropped.add_metric([reason], total("dropped", reason))
         root = GaugeMetricFamily(name("root"), "The served root, as a label.", labels=["root"])
-        if self._head:
-            root.add_metric([(self._head.served.root or b"").hex()], 1)
-        ready = GaugeMetricFamily(name("ready"), "1 while a root is served.", bool(self._head))
+        if self._signed:
+            root.add_metric([(self._signed.served.root or b"").hex()], 1)
+        ready = GaugeMetricFamily(name("ready"), "1 while a root is served.", bool(self._signed))
         yield from (replies, latency, dropped, root, ready)

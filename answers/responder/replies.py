@@ -12,6 +12,7 @@ Headers = Sequence[tuple[bytes, bytes]]
 TEXT = (b"content-type", b"text/plain; charset=utf-8")
 NOT_STORED = (b"cache-control", b"no-store")
 FRESH: Headers = (TEXT, NOT_STORED)
+JSON: Headers = ((b"content-type", b"application/json"), NOT_STORED)
 FOR_GOOD: Headers = (TEXT, (b"cache-control", b"public, max-age=31536000, immutable"))
 REFUSAL: Headers = (*FRESH, (b"x-content-type-options", b"nosniff"))
 

@@ -19,7 +19,16 @@ from answers.responder.documents import Documents
 from answers.responder.heads import Heads
 from answers.responder.metrics import Counters
 from answers.responder.proofs import Proofs
-from answers.responder.replies import NOT_STORED, LongReply, Reply, Request, in_pieces, refusal
+from answers.responder.replies import (
+    JSON,
+    NOT_STORED,
+    LongReply,
+    Reply,
+    Request,
+    in_pieces,
+    refusal,
+)
+from answers.responder.roots import Roots
 from db.certs import CERTS, POLICIES
 from db.responding import Unprovable
 
@@ -33,15 +42,17 @@ log = logging.getLogger("ingest")
 
 class Routes:
     def __init__(
-        self, heads: Heads, proofs: Proofs, documents: Documents, counters: Counters
+        self, roots: Roots, proofs: Proofs, documents: Documents, heads: Heads, counters: Counters
     ) -> None:
-        self._heads, self._proofs, self._counters = heads, proofs, counters
+        self._roots, self._proofs, self._counters = roots, proofs, counters
         # Each address, with the endpoint under which the metrics count it.
         self._routes: dict[str, tuple[str, Route]] = {
             "/getproof": ("proof", proofs.reply),
             "/getpayloads": ("payloads", partial(documents.reply, (CERTS, POLICIES))),
             "/getcertpayloads": ("payloads", partial(documents.reply, (CERTS,))),
             "/getpolicypayloads": ("payloads", partial(documents.reply, (POLICIES,))),
+            "/gethead": ("other", heads.reply),
+            "/getheadpath": ("other", heads.path),
             "/health": ("other", self._health),
             "/metrics": ("other", self._metrics),
         }
@@ -65,17 +76,15 @@ class Routes:
             connection.task = None  # the next request's task has not begun yet
 
     async def _health(self, request: Request) -> Reply:
-        head = await self._heads.read()
+        signed = await self._roots.read()
         await self._proofs.reply(request._replace(query=b"domain=example.com"))
-        root = head.served.root
+        root = signed.served.root
         body = json.dumps({"status": "ok", "root": root.hex() if root else None})
-        return Reply(
-            f"{body}\n".encode(), 200, [(b"content-type", b"application/json"), NOT_STORED]
-        )
+        return Reply(f"{body}\n".encode(), 200, JSON)
 
     async def _metrics(self, _: Request) -> Reply:
         headers = [(b"content-type", CONTENT_TYPE_LATEST.encode()), NOT_STORED]
-        return Reply(self._counters.text(self._heads.trusted), 200, headers)
+        return Reply(self._counters.text(self._roots.trusted), 200, headers)
 
     async def _elsewhere(self, path: str, request: Request) -> Reply:
         """A client whose address for us ends in a slash asks for `//getproof`."""

@@ -22,6 +22,7 @@ from answers.responder.heads import Heads
 from answers.responder.large_payloads import LargePayloads
 from answers.responder.metrics import Counters
 from answers.responder.proofs import Proofs
+from answers.responder.roots import Roots
 from answers.responder.routes import Routes
 from answers.responder.tls import Tls
 from ctmap.query import chain_of
@@ -37,17 +38,20 @@ async def work(config: WorkerConfig, ready: socket.socket) -> None:
         return AsyncPool(partial(connect, config.target), size, PATIENCE)
 
     at_once = config.queries_at_once
-    heads = Heads(config.target, keys.from_pem(config.signing_key), tells=config.number == 0)
+    key = keys.from_pem(config.signing_key)
+    roots = Roots(config.target, key, tells=config.number == 0)
     # Large payloads and certificates have their own connections, so no proof waits behind them.
     bulk = pool(at_once + 1)
     large = LargePayloads(bulk, config.largest_payload, config.large_payloads_size)
-    proofs = Proofs(heads, pool(at_once), large, config.cache_size, at_once)
+    proofs = Proofs(roots, pool(at_once), large, config.cache_size, at_once)
     counters = Counters(config.counters, config.number)
     crowd = Crowd(_within_open_files(config.connections), config.buffers_size, counters)
     tls = Tls(config.tls) if config.tls else None
     server = uvicorn.Server(
         uvicorn.Config(
-            Routes(heads, proofs, Documents(heads, bulk, at_once), counters),
+            Routes(
+                roots, proofs, Documents(roots, bulk, at_once), Heads(roots, bulk, key), counters
+            ),
             http="httptools",
             interface="asgi3",
             ws="none",
@@ -66,7 +70,7 @@ async def work(config: WorkerConfig, ready: socket.socket) -> None:
     gc.freeze()
     gc.set_threshold(20_000)
     async with asyncio.TaskGroup() as tasks:
-        chores = [tasks.create_task(each) for each in (heads.follow(), crowd.drop_the_late())]
+        chores = [tasks.create_task(each) for each in (roots.follow(), crowd.drop_the_late())]
         chores += [tasks.create_task(tls.follow_renewals())] if tls else []
         await server.on_tick(0)  # makes the header with the date
         listener = socket.socket(fileno=config.listener)

@@ -24,6 +24,10 @@ KINDS = {
         "procedures that the map server's update needs and that are gone",
         "Run `ingest db init`. A mysqldump without --routines leaves them out.",
     ),
+    "damaged_head": (
+        "heads that are lost, or do not match their hash",
+        "Run `ingest db restore`. Or `ingest verify --repair --accept-loss` begins a new history.",
+    ),
     "distrusted_bundle": (
         "bundles that may have lost certificates in a crash or an earlier release's prune",
         "Read their logs again with `ingest run`.",

@@ -36,6 +36,7 @@ class Watch:
         self.owed, self.waits = set(), []  # owed: ids from proofs that may still be asked for
 
     def ask(self):
+        self.client.head()
         for name in QUERIES:
             self.owed.update(*self.client.prove(name).values())
         self.client.fetch(self.owed)
@@ -180,6 +181,7 @@ def test_kill_at_each_step_of_the_switch(map_, tmp_path, change):
                 state = read_journal(db)
             phases.add(str(state.phase))
             assert watch.client.roots[-1].hex() == (state.next_root or state.root)
+            assert watch.client.head()["root"] == (state.next_root or state.root)
             with watch.asking():
                 map_.smt()
             assert map_.fingerprint() == right.fingerprint()

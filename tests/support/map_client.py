@@ -26,6 +26,10 @@ def _ids(text):
     return [joined[at : at + 32] for at in range(0, len(joined), 32)]
 
 
+def lines_of(text):
+    return dict(line.split(" ", 1) for line in text.splitlines())
+
+
 class MapClient:
     """It keeps one connection, and never tries again."""
 
@@ -80,6 +84,15 @@ class MapClient:
             node = _hash(sibling, node) if bit == "1" else _hash(node, sibling)
         assert node == (root or b"\0")
         return entry["DomainName"], ids
+
+    def head(self, query=""):
+        """The lines of a checked head, with those of its statement and of its last log."""
+        reply = self._json(f"/gethead{query}")
+        signed = reply["statement"].encode()
+        self._key.verify(_bytes(reply["signature"]), signed, PKCS1v15(), SHA256())
+        found = lines_of(reply["logs"] + reply["statement"] + reply["head"])
+        assert all(found[part] == _hash(reply[part].encode()).hex() for part in ("head", "logs"))
+        return found
 
     def fetch(self, ids):
         if ids := list(ids):

@@ -3,6 +3,7 @@
 import shutil
 
 from ctmap.tree.proof import leads_to, prove
+from db import heads
 from db.journal import read_journal
 from db.setup import table_engines
 from db.tree import Batches, read_root
@@ -41,6 +42,9 @@ def snapshot(map_):
 def assert_root_has_its_tree(map_):
     with map_.connect() as db:
         root, batches, state = read_root(db), Batches(db), read_journal(db)
+        assert heads.last_number(db) == state.last_head
+        for head in heads.read_heads(db, [state.last_head]) if state.last_head else ():
+            assert (head.root or b"").hex() == (state.next_root or state.root or "")
         # An import's switch renames the tree before it writes the root. The map server is down.
         if state.is_switching and "ingest_old_tree" in table_engines(db):
             root = bytes.fromhex(state.next_root)

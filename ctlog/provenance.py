@@ -1,0 +1,69 @@
+"""What a log's folder says about bundles that were read from it: whose entries they are."""
+
+from base64 import b64decode
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from common.errors import IngestError
+from ctlog.audit_record import AuditedBundle, stored_audits
+from ctlog.keys import usual_form
+from ctlog.store import State, Store
+from ctmap.bundles import Bundle, bundle_named
+from ctmap.grown import begins_with
+from ctmap.map_head import CoveredLog, TreeHead
+from ctmap.ranges import Range, without
+
+
+class Provenance:
+    """A record that cannot be read proves nothing, and stops no run. `ingest status` reports it."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder, self._state = folder, None
+        with suppress(IngestError, OSError, ValueError):
+            if folder and (state := Store(folder).state):
+                self._key, self._state = usual_form(b64decode(state.key)), state
+
+    def identified(self, log: CoveredLog) -> CoveredLog:
+        """With its URLs, key and signed head. What was proved under another key no longer is."""
+        if not (state := self._state):
+            return log
+        return replace(
+            log,
+            url=state.url,
+            tiles=state.monitoring_url,
+            key=self._key,
+            proved=log.proved if log.key == self._key else (),
+            signed=TreeHead(**vars(state.head)),
+        )
+
+    def proved(self, bundle: Bundle, checksum: str, rows: list[Range]) -> list[Range]:
+        """Those of the bundle's rows that are the log's own entries."""
+        if not self._state:
+            return []
+        if self._was_fetched(self._state, bundle, checksum):
+            return rows
+        audit = self._audits.get(bundle.name)
+        if not audit or (audit.size, audit.mtime_ns) != (bundle.size, bundle.mtime_ns):
+            return []
+        return without(rows, [*without(rows, audit.same), *audit.different])
+
+    def _was_fetched(self, state: State, bundle: Bundle, checksum: str) -> bool:
+        if bundle.name in state.bundles:
+            return state.bundles[bundle.name] == (bundle.size, checksum)
+        grown = self._fetched_by_first.get(bundle.first)
+        return bool(
+            self._folder and grown and begins_with(self._folder / grown, bundle.size, checksum)
+        )
+
+    @cached_property
+    def _fetched_by_first(self) -> dict[int, str]:
+        named = (bundle_named(name, 0, 0) for name in (self._state.bundles if self._state else ()))
+        return {bundle.first: bundle.name for bundle in sorted(filter(None, named))}
+
+    @cached_property
+    def _audits(self) -> dict[str, AuditedBundle]:
+        with suppress(IngestError):
+            return stored_audits(self._folder) if self._folder else {}
+        return {}
