@@ -42,7 +42,13 @@ log = logging.getLogger("ingest")
 
 class Routes:
     def __init__(
-        self, roots: Roots, proofs: Proofs, documents: Documents, heads: Heads, counters: Counters
+        self,
+        roots: Roots,
+        proofs: Proofs,
+        documents: Documents,
+        heads: Heads,
+        counters: Counters,
+        files: dict[str, Reply],
     ) -> None:
         self._roots, self._proofs, self._counters = roots, proofs, counters
         # Each address, with the endpoint under which the metrics count it.
@@ -55,6 +61,7 @@ class Routes:
             "/getheadpath": ("other", heads.path),
             "/health": ("other", self._health),
             "/metrics": ("other", self._metrics),
+            **{path: ("other", partial(_as_it_is, reply)) for path, reply in files.items()},
         }
 
     async def __call__(self, scope: Any, _: object, send: Send) -> None:
@@ -96,6 +103,10 @@ class Routes:
         link = f'<a href="{escape(location)}">Temporary Redirect</a>.\n\n'
         headers = [(b"content-type", b"text/html; charset=utf-8"), (b"location", location.encode())]
         return Reply(link.encode(), 307, headers)
+
+
+async def _as_it_is(reply: Reply, _: Request) -> Reply:
+    return reply
 
 
 async def _reply_of(route: Route, request: Request) -> Reply | LongReply:

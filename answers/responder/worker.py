@@ -21,6 +21,7 @@ from answers.responder.documents import Documents
 from answers.responder.heads import Heads
 from answers.responder.large_payloads import LargePayloads
 from answers.responder.metrics import Counters
+from answers.responder.page import page_replies
 from answers.responder.proofs import Proofs
 from answers.responder.roots import Roots
 from answers.responder.routes import Routes
@@ -44,14 +45,13 @@ async def work(config: WorkerConfig, ready: socket.socket) -> None:
     bulk = pool(at_once + 1)
     large = LargePayloads(bulk, config.largest_payload, config.large_payloads_size)
     proofs = Proofs(roots, pool(at_once), large, config.cache_size, at_once)
+    documents, heads = Documents(roots, bulk, at_once), Heads(roots, bulk, key)
     counters = Counters(config.counters, config.number)
     crowd = Crowd(_within_open_files(config.connections), config.buffers_size, counters)
     tls = Tls(config.tls) if config.tls else None
     server = uvicorn.Server(
         uvicorn.Config(
-            Routes(
-                roots, proofs, Documents(roots, bulk, at_once), Heads(roots, bulk, key), counters
-            ),
+            Routes(roots, proofs, documents, heads, counters, page_replies(keys.pinned_form(key))),
             http="httptools",
             interface="asgi3",
             ws="none",

@@ -1,26 +1,20 @@
 """Prefect's UI in a real browser."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from report.html import run_page
 from synthetic.workload import write_bundle
 from tests.flows.running import Command, Serve, load_held_up
 from tests.report.records import whole_run
+from tests.support.browser import chromium
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("Chromium is missing: install chromium")
-    expect.set_options(timeout=40_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+    with chromium() as browser:
         yield browser.new_page(viewport={"width": 1400, "height": 1500})
 
 
