@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from answers.domain_view import described_certificates
 from answers.proof import entry_of
 from common.text import printable
-from ctmap.description import describe, pem
 from ctmap.ids import SHARDS, digest
 from ctmap.names import as_asked
 from ctmap.query import chain_of
@@ -54,24 +54,15 @@ def _domain(
 ) -> dict[str, Any]:
     entry = entry_of(served, key)
     ders, linked = stored_ders(db, entry.certs), linked_certs(db, key)
-    leaves, issuers = list[dict[str, Any]](), list[dict[str, Any]]()
-    for id_, der in ders.items():
-        described = describe(der) | {"id": id_.hex()} | ({"pem": pem(der)} if with_pem else {})
-        (leaves if id_ in linked else issuers).append(described)
     return {
         "name": printable(name),
         "domain_id": key.hex(),
         "present": entry.present,
         "valid": entry.valid and len(ders) == len(entry.certs),
         "root": entry.root.hex() if entry.root else None,
-        "certificates": sorted(leaves, key=_expiry, reverse=True),
-        "issuers": sorted(issuers, key=_expiry),
+        **described_certificates(ders, linked, with_pem),
         "policies": [id_.hex() for id_ in entry.policies],
     }
-
-
-def _expiry(described: dict[str, Any]) -> tuple[str, str]:
-    return described["not_after"] or "", described["id"]
 
 
 def _left_out(db: Database, name: bytes, domains: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -50,7 +50,7 @@ def lookup(
         listed = (c for kind in ("certificates", "issuers") for d in domains for c in d[kind])
         print("".join(dict.fromkeys(each["pem"] for each in listed)), end="")
     else:
-        _print_lookup(found)
+        print_lookup(found)
     for each in found["not_in_answer"]:
         count = count_text(len(each["certificates"]), "certificate")
         watcher().warn(f"A client does not get {count} of {each['name']}. {WAY_TO_BE_FOUND}")
@@ -83,7 +83,7 @@ def _list_sightings(settings: "Settings", name: str, since: str, pem: bool, json
         watcher().warn(f"The setting watch does not cover {found['name']}, so some may be missing.")
 
 
-def _print_lookup(found: dict[str, Any]) -> None:
+def print_lookup(found: dict[str, Any]) -> None:
     names = ", ".join(each["name"] for each in found["domains"])
     out.print(f"The map server answers a query for {found['name']} with: {names}")
     for domain in found["domains"]:

@@ -45,6 +45,7 @@ _COMMANDS = {
     "Check and mend": {
         "verify": "upkeep.verify",
         "audit": "audit.audit",
+        "check": "check.check",
         "coalesce": "upkeep.coalesce",
         "smt": "upkeep.smt",
     },

@@ -4,7 +4,6 @@ import json
 import struct
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from hashlib import sha256
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -139,7 +138,7 @@ def read_tile(
 
     If it has not seen a chain yet, it gives the fingerprints of the `issuers` that it needs.
     """
-    hashes, entries = _split_tile(plain(body, LARGEST_TILE), *place)
+    leaves, entries = _split_tile(plain(body, LARGEST_TILE), *place)
     entries = entries[wanted[0] - place[0] : wanted[1] - place[0] + 1]
     known, named = _chains_of(context), {entry[3] for entry in entries}
     found = {name: known.get(name) if context.has_issuers else _UNKNOWN_CHAIN for name in named}
@@ -157,15 +156,20 @@ def read_tile(
         ders.append(der)
         chains.append(chain)
     piece = piece_of(context.url, wanted[0], ders, chains, faults)
-    piece.nodes = [(place, root_of(hashes))]
+    piece.nodes = [(place, root_of([*map(leaf_hash, leaves)]))]
     return piece
+
+
+def leaf_in_tile(body: bytes, first: int, index: int) -> bytes:
+    """`first` is the index at which the tile begins."""
+    return _split_tile(plain(body, LARGEST_TILE), first, index + 1)[0][-1]
 
 
 def _split_tile(
     tile: bytes, first: int, end: int
 ) -> tuple[list[bytes], list[tuple[bytes, bytes, bytes, bytes]]]:
-    """The leaf hashes, and for each leaf: its DER, its TBS, its issuer's key hash, its chain."""
-    hashes, entries, at = [], [], 0
+    """The leaves, and for each: its DER, its TBS, its issuer's key hash, its chain."""
+    leaves, entries, at = [], [], 0
     try:
         for index in range(first, end):
             start, key_hash = at, b""
@@ -180,7 +184,7 @@ def _split_tile(
             at = stop + 2 + (tile[stop] << 8) + tile[stop + 1]
             if at != stop + 10 or _INDEX_EXTENSION(tile, stop + 2) != (0, 5, 0, index):
                 _check_index(tile[stop + 2 : at], index)
-            hashes.append(sha256(b"\0\0\0" + tile[start:at]).digest())
+            leaves.append(b"\0\0" + tile[start:at])
             if kind:
                 high, low = _LENGTH(tile, at)
                 stop = at + 3 + (high << 16) + low
@@ -192,7 +196,7 @@ def _split_tile(
             entries.append((der, logged, key_hash, tile[at - size : at]))
     except (IndexError, struct.error):
         raise BadReply(f"the tile is cut or malformed at entry {first + len(entries)}") from None
-    return hashes, entries
+    return leaves, entries
 
 
 def _check_index(extensions: bytes, index: int) -> None:

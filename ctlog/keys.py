@@ -40,7 +40,7 @@ def read_key(path: Path) -> bytes:
     blocks = _BLOCK.findall(content)
     keys = [text for label, text in blocks if label.endswith(b"PUBLIC KEY")]
     if blocks and not keys:
-        raise Refused(f"{path} holds a {blocks[-1][0].decode()}. Give the log's public key.")
+        raise Refused(f"{path} holds a {blocks[-1][0].decode()}. Give the public key.")
     try:
         is_der = not keys and content.startswith(b"\x30")
         return usual_form(content if is_der else b64decode(keys[0] if keys else content))

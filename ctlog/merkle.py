@@ -27,14 +27,23 @@ def root_of(hashes: Sequence[bytes]) -> bytes:
 
 def root_from(size: int, known: Callable[[Place], bytes | None]) -> bytes:
     """The root of the first `size` leaves, from known nodes that cover them all."""
+    return node_from((0, size), known) if size else EMPTY_ROOT
 
-    def hash_of(start: int, end: int) -> bytes:
-        if found := known((start, end)):
-            return found
-        middle = _middle(start, end)
-        return node_hash(hash_of(start, middle), hash_of(middle, end))
 
-    return hash_of(0, size) if size else EMPTY_ROOT
+def node_from(place: Place, known: Callable[[Place], bytes | None]) -> bytes:
+    if found := known(place):
+        return found
+    start, middle, end = place[0], _middle(*place), place[1]
+    return node_hash(node_from((start, middle), known), node_from((middle, end), known))
+
+
+def is_included(leaf: bytes, index: int, path: Sequence[bytes], size: int, root: bytes) -> bool:
+    """Whether the audit path leads from the leaf at this index to the root."""
+    places = audit_places(index, size)
+    if not 0 <= index < size or [len(each) for each in path] != [32] * len(places):
+        return False
+    known = dict(zip(places, path, strict=True)) | {(index, index + 1): leaf_hash(leaf)}
+    return root_from(size, known.get) == root
 
 
 def nodes_over(first: int, hashes: Sequence[bytes]) -> Iterator[Node]:

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 from ctlog.chains import Doubt
 from ctlog.entries import Context
-from ctlog.errors import Conflict, LogError, NotProved
+from ctlog.errors import Conflict, LogError, Mismatch, NotProved
 from ctlog.heads import Head
 from ctlog.loglist import LogInfo
-from ctlog.merkle import Place
+from ctlog.merkle import Place, is_included
 from ctlog.rows import Fault, Piece, Row
 from ctlog.web import Web
 
@@ -78,6 +78,25 @@ class LogReader(ABC):
     @abstractmethod
     def _prove(self, head: Head, span: Span) -> None:
         """Raises NotProved unless the span's leaves lead to the head's root."""
+
+    @abstractmethod
+    def _leaf(self, head: Head, index: int) -> bytes:
+        """One try for the bytes that the tree hashes at this index."""
+
+    @abstractmethod
+    def _audit_path(self, head: Head, index: int, leaf: bytes) -> list[bytes]:
+        """From the bottom up."""
+
+    def inclusion(self, head: Head, index: int) -> tuple[bytes, list[bytes]]:
+        """An entry's leaf, and the audit path that shows others that the head covers it."""
+
+        def attempt() -> tuple[bytes, list[bytes]]:
+            path = self._audit_path(head, index, leaf := self._leaf(head, index))
+            if not is_included(leaf, index, path, head.size, head.root):
+                raise Mismatch("it does not lead to the signed root")
+            return leaf, path
+
+        return self._web.patiently(f"Cannot prove entry {index:,}", attempt)
 
     def check_consistent(self, older: Head, newer: Head) -> None:
         """Raises Conflict, or NotProved if the log shows neither that nor the opposite."""

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from ctlog.entries import LARGEST_PAGE, read_page
 from ctlog.errors import BadReply, LogError, Mismatch, Missing, NotProved, Throttled, TooMuch
 from ctlog.heads import Head, head_in_sth
-from ctlog.merkle import Place, audit_places, consistency_places, root_from
+from ctlog.merkle import Place, audit_places, consistency_places, leaf_hash, node_from, root_from
 from ctlog.reader import SMALL_REPLY, LogReader, Span
 from ctlog.rows import Piece
 
@@ -99,6 +99,17 @@ class Rfc6962Reader(LogReader):
             raise
         if root_from(head.size, known.get) != head.root:
             raise NotProved(f"{failure}.")
+
+    def _leaf(self, head: Head, index: int) -> bytes:
+        url = f"{self.log.url}/ct/v1/get-entries?start={index}&end={index}"
+        try:
+            return b64decode(_json(self._web.get(url, LARGEST_PAGE))["entries"][0]["leaf_input"])
+        except (ValueError, TypeError, LookupError):
+            raise BadReply("the reply is no page of entries") from None
+
+    def _audit_path(self, head: Head, index: int, leaf: bytes) -> list[bytes]:
+        before, after = (self._beyond(head, index, leaf_hash(leaf), way) for way in (-1, 1))
+        return [node_from(at, (before | after).get) for at in audit_places(index, head.size)]
 
     def _beyond(self, head: Head, index: int, leaf: bytes, way: int) -> dict[Place, bytes]:
         """Nodes that cover all before this leaf (`way` is -1), or all after it (1).

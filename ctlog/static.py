@@ -9,11 +9,11 @@ from hashlib import sha256
 from typing import TypeVar
 
 from ctlog.archive import Archive
-from ctlog.entries import LARGEST_CHAIN, LARGEST_TILE, read_tile
+from ctlog.entries import LARGEST_CHAIN, LARGEST_TILE, leaf_in_tile, read_tile
 from ctlog.errors import BadReply, LogError, Mismatch, Missing, TooMuch, Withheld
 from ctlog.heads import Head, head_in_checkpoint
 from ctlog.loglist import LogInfo
-from ctlog.merkle import Place, root_from, root_of
+from ctlog.merkle import Place, audit_places, node_from, root_from, root_of
 from ctlog.reader import SMALL_REPLY, LogReader, Span
 from ctlog.rows import Piece
 from ctlog.web import Web
@@ -84,6 +84,17 @@ class StaticReader(LogReader):
 
     def _prove(self, head: Head, span: Span) -> None:
         """Each piece was proved when it came."""
+
+    def _leaf(self, head: Head, index: int) -> bytes:
+        first = index - index % TILE
+        return leaf_in_tile(
+            self._tile("data", index // TILE, min(TILE, head.size - first)), first, index
+        )
+
+    def _audit_path(self, head: Head, index: int, leaf: bytes) -> list[bytes]:
+        known = partial(_node, partial(self._hashes, head))
+        with self._tree_lock:
+            return [node_from(at, known) for at in audit_places(index, head.size)]
 
     def _hashes(self, head: Head, level: int, number: int) -> list[bytes]:
         """A tile of hashes that leads to the head's root."""

@@ -19,7 +19,7 @@ from ctmap.names import without_prefixes
 from ctmap.query import chain_of
 
 LARGEST_REPLY = 96 << 20  # holds the two million ids that the responder gives for a name at most
-LARGEST_DOCUMENTS = 1 << 30  # of one answer, together
+LARGEST_DOCUMENTS = 512 << 20  # of one answer, together
 _MOST_VALUES = 200_000  # parsed, a reply of tiny values would take thirty times its size
 _IDS_AT_ONCE = 256
 
@@ -60,17 +60,19 @@ class MapClient:
         self._web.close()
 
     def look_up(self, name: bytes) -> Answer:
-        domains = self.prove(name)
+        return self.completed(self.prove(name))
+
+    def completed(self, domains: list[Domain]) -> Answer:
         documents = self.documents(id_ for each in domains for id_ in each.ids)
         # A proof covers a name's ids as one list, so it does not say which are policies.
         if any(documents[id_][0] == SEQUENCE for each in domains for id_ in each.policies):
-            raise BadAnswer(f"passes a certificate of {name.decode()} off as a policy")
+            raise BadAnswer(f"passes a certificate off as a policy of {domains[-1].name.decode()}")
         return Answer(domains, documents)
 
     def prove(self, name: bytes) -> list[Domain]:
         """The name's domain comes last, after its parents. All have one signed root."""
         expected, labels = chain_of(name), without_prefixes(name).split(b".")
-        elements = self.get(f"getproof?domain={name.decode()}")
+        elements = self._json(f"getproof?domain={name.decode()}")
         with reading_reply():
             if not 0 < len(elements) <= len(labels):
                 raise ValueError("no chain of names")
@@ -95,7 +97,7 @@ class MapClient:
         wanted, found, size = list(dict.fromkeys(ids)), dict[bytes, bytes](), 0
         for start in range(0, len(wanted), _IDS_AT_ONCE):
             some = wanted[start : start + _IDS_AT_ONCE]
-            payloads = self.get(f"getpayloads?ids={b''.join(some).hex()}")
+            payloads = self._json(f"getpayloads?ids={b''.join(some).hex()}")
             with reading_reply():
                 for id_, document in zip(some, map(decoded, payloads), strict=True):
                     if not document:  # it may have expired since the proof
@@ -107,14 +109,18 @@ class MapClient:
                 raise NoAnswer(f"has over {size_text(LARGEST_DOCUMENTS)} for one name")
         return found
 
-    def get(self, target: str, limit: int = LARGEST_REPLY) -> Any:
-        """A reply's JSON, which nothing has verified."""
+    def body(self, target: str, limit: int) -> bytes:
+        """Nothing has verified it."""
         try:
             status, body = self._web.status_and_body(f"{self.url}/{target}", limit)
         except (BadReply, LogError) as error:
             raise NoAnswer(f"does not answer: {printable(str(error)).rstrip('.')}") from None
         if status != 200:
             raise Declined(f"gives {status}: {printable(body[:200].strip())}", status)
+        return body
+
+    def _json(self, target: str) -> Any:
+        body = self.body(target, LARGEST_REPLY)
         with reading_reply():
             if sum(map(body.count, b",[{")) > _MOST_VALUES:
                 raise ValueError("too many values")

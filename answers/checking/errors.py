@@ -4,14 +4,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from common.errors import IngestError
+from ctmap.map_head import BadHead
+
+UNCHECKED = "unchecked"  # the one kind of problem that says nothing against the map
 
 
 class ServerError(IngestError):
-    pass
+    kind = UNCHECKED  # in the list of problems
 
 
 class BadAnswer(ServerError):
     """No honest map server gives this reply."""
+
+    kind = "bad_answer"
+
+
+class OldRoot(BadAnswer):
+    kind = "old_root"
+
+
+class ChangedHistory(BadAnswer):
+    kind = "changed_history"
 
 
 class NoAnswer(ServerError):
@@ -34,5 +47,7 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, 
 def reading_reply() -> Iterator[None]:
     try:
         yield
+    except BadHead as error:
+        raise BadAnswer(f"gives a wrong head: {str(error).rstrip('.')}") from None
     except MALFORMED:
         raise BadAnswer("gives a reply that is not a map server's") from None

@@ -28,6 +28,18 @@ class Domain:
     def ids(self) -> list[bytes]:
         return self.certificates + self.policies
 
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether the path ends at a node that could as well have its one child on the other side.
+
+        `00 ‖ hash` and `hash ‖ 00` are the same bytes if they begin and end with 00. Anybody can
+        turn such a node round, so it does not show a third party that the name is absent.
+        """
+        if self.proof.key or not (siblings := self.proof.siblings):
+            return False
+        is_right = int.from_bytes(digest(self.name)) >> _DEEPEST - len(siblings) & 1
+        return siblings[0][0 if is_right else -1] == 0
+
 
 def proved_domain(element: Any) -> Domain:
     """Raises BadAnswer, or one of MALFORMED. The root's signature is left to the caller."""
