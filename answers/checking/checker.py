@@ -134,7 +134,7 @@ class Check:
             self._note(UNCHECKED, f"Cannot write the evidence {path}: {error.strerror}")
 
     def _prove(self, name: bytes) -> list[Domain]:
-        domains = self._client.prove(name)
+        domains = self._client.prove(name, with_parent=self._has_head)
         if self._has_head:
             self._history.head_of(domains[-1])
         self._found["root"] = root.hex() if (root := domains[-1].root) else None

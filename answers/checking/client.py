@@ -69,9 +69,12 @@ class MapClient:
             raise BadAnswer(f"passes a certificate off as a policy of {domains[-1].name.decode()}")
         return Answer(domains, documents)
 
-    def prove(self, name: bytes) -> list[Domain]:
-        """The name's domain comes last, after its parents. All have one signed root."""
-        expected, labels = chain_of(name), without_prefixes(name).split(b".")
+    def prove(self, name: bytes, with_parent: bool = False) -> list[Domain]:
+        """The name's domain comes last, after its parents. All have one signed root.
+
+        `with_parent` insists on the parent that our responder adds to F-PKI's chain of names.
+        """
+        expected, labels = chain_of(name, with_parent), without_prefixes(name).split(b".")
         elements = self._json(f"getproof?domain={name.decode()}")
         with reading_reply():
             if not 0 < len(elements) <= len(labels):
@@ -79,7 +82,6 @@ class MapClient:
             domains = [proved_domain(each) for each in elements]
             for each in domains:
                 self._check_signature(each.root, decoded(each.element["TreeHeadSig"]))
-        # Our responder adds a parent to F-PKI's chain.
         names = [b".".join(labels[-count:]) for count in range(1, len(labels) + 1)]
         if [each.name for each in domains] != names[-len(domains) :]:
             raise BadAnswer(f"answers for other names than {name.decode()}")

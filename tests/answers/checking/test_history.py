@@ -158,6 +158,12 @@ def test_switches_between_a_proof_and_its_head_are_no_fault(check, map_server, g
     assert check(name_at(0))["names"] and map_server.asked("gethead.number")
 
 
+def test_server_with_heads_owes_the_parent_that_fpki_leaves_out(check, map_server, grow):
+    check("a.me.github.io")
+    map_server.fail("getproof", faults.edit_json(lambda reply: reply.pop(0)), None)
+    assert "leaves me.github.io out" in said(check("a.me.github.io", status=1))
+
+
 def test_fpkis_server_gives_names_and_no_sample(check, lab, tmp_path):
     lab.log("static", 1)
     (tmp_path / "key").write_text(f"\ufeff {KEY}\r\n")
