@@ -6,7 +6,8 @@ from tests.support.commands import ingest
 from tests.support.log_entries import entry_for, name_at
 
 
-def test_our_own_map_passes_until_it_loses_an_entry(check, lab, map_, tmp_path):
+def test_our_own_map_passes_until_it_loses_an_entry(check, lab, map_, tmp_path, monkeypatch):
+    monkeypatch.setattr("stages.map_server.GRACE_SECONDS", 0)
     soon = {9: entry_for([b"soon.example.net"], not_after=b"280101000000Z")}
     fetched = lab.log("static", 20, special=ODD | soon)
     lab.run(fetched.url)
