@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from hashlib import sha256
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -51,11 +50,6 @@ def id_bytes(ids: Ids) -> NDArray[np.uint8]:
     return np.ascontiguousarray(ids).view(np.uint8).reshape(-1, ids.itemsize)
 
 
-def prefixes(ids: Ids, bits: int) -> Indexes:
-    """The number that each id's first bits make, for up to 16 bits."""
-    return np.ascontiguousarray(ids).view(">u2")[:: ID_SIZE // 2].astype(np.intp) >> (16 - bits)
-
-
 def heads(ids: Ids) -> NDArray[np.uint64]:
     """Each id's first eight bytes as a number: far quicker to compare, and nearly unique."""
     return np.ascontiguousarray(ids).view(">u8")[:: ids.itemsize // 8].astype(np.uint64)
@@ -85,11 +79,6 @@ def pairs(first: Ids, second: Ids) -> Ids:
     """Two ids side by side, as one value that sorts by the first and then the second."""
     joined: Ids = np.hstack([id_bytes(first), id_bytes(second)]).view("S64").ravel()
     return joined
-
-
-def split(data: bytes, sizes: NDArray[Any]) -> list[bytes]:
-    """Cut data into consecutive pieces of these sizes."""
-    return list(map(BytesIO(data).read, sizes.tolist()))
 
 
 def pick(items: Sequence[bytes], indexes: Indexes) -> list[bytes]:

@@ -36,8 +36,3 @@ def is_host_name(name: bytes) -> bool:
 def linked_names(names: Set[bytes], link_looked_up: bool) -> set[bytes]:
     """The domains that a map links a certificate with these names to."""
     return {*names, *(map(looked_up_form, names) if link_looked_up else ())}
-
-
-def is_findable(linked: Set[bytes]) -> bool:
-    """Whether a browser's query for one of these names is answered with one of them."""
-    return any(looked_up_form(name) in linked and is_host_name(as_asked(name)) for name in linked)

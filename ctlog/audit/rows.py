@@ -1,7 +1,7 @@
 """Rows as an audit compares them: an index, and a digest each of the leaf and the chain."""
 
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -12,15 +12,14 @@ from numpy.typing import NDArray
 from ctmap.bundle_file import UnreadableBundle
 from ctmap.findings import Finding
 from ctmap.limits import limits_for
-from ctmap.reading import Reading
-from ctmap.rows import Row, SevenColumns
+from ctmap.reading import BundleRows, index_of
+from ctmap.rows import SevenColumns
 
 Digests = NDArray[np.void]
 DIGESTS = np.dtype([("index", "<i8"), ("line", "<i8"), ("leaf", "S16"), ("chain", "S16")])
 EMPTY = sha256().digest()[:16]
 _PACKED = struct.Struct("<qq16s16s")
 _HIGHEST_INDEX = 2**63 - 2
-_END_OF_TIME = 2**62  # every row has expired by then, so no names are read
 _USUAL_CHAIN = 16 << 10
 
 
@@ -45,29 +44,17 @@ class Held:
 
 
 def read_held(path: Path) -> Held:
-    reading = _Digesting(path, _END_OF_TIME, limits_for(path))
+    reading, digests = BundleRows(path, limits_for(path)), bytearray()
     try:
-        list(reading.entries())
+        for row, _ in reading:
+            if row.log_index:
+                has_no_chain = isinstance(row, SevenColumns) and not row.chain.startswith(b"MI")
+                chain = b"" if has_no_chain else row.chain
+                digests += packed(min(index_of(row), _HIGHEST_INDEX), row.line, row.leaf, chain)
     except UnreadableBundle as error:
         return Held(np.empty(0, DIGESTS), [], str(error))
-    rows = np.frombuffer(reading.digests, DIGESTS)
+    rows = np.frombuffer(digests, DIGESTS)
     return Held(rows[np.argsort(rows["index"], kind="stable")], reading.findings)
-
-
-@dataclass
-class _Digesting(Reading):
-    """Reads as a run does, with the same limits."""
-
-    digests: bytearray = field(default_factory=bytearray)
-
-    def _take(self, row: Row) -> None:
-        super()._take(row)
-        self.indexes.clear()
-        if row.log_index:
-            index = min(int(row.log_index.lstrip(b"0")[:20] or b"0"), _HIGHEST_INDEX)
-            has_names_for_chain = isinstance(row, SevenColumns) and not row.chain.startswith(b"MI")
-            chain = b"" if has_names_for_chain else row.chain
-            self.digests += packed(index, row.line, row.leaf, chain)
 
 
 def counterparts(rows: Digests, others: Digests) -> tuple[NDArray[np.bool_], Digests]:

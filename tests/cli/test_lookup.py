@@ -5,10 +5,10 @@ from cryptography import x509
 
 from ctmap.description import describe, pem
 from ctmap.limits import Limits
-from ctmap.reading import Reading
 from synthetic import der as make
 from tests.support.commands import ingest
 from tests.support.logs import FUTURE, PAST, Cert, ca, cert, write_log
+from tests.support.naive_reader import Reading
 
 ROOT, ISSUER = ca("Root"), ca("Issuer")
 APEX, DEEP = cert("example.com"), cert("a.b.example.com", b"\x1b[31m[red]\n.example.com")

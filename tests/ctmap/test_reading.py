@@ -13,11 +13,11 @@ from ctmap.ids import NO_ID, SHARDS
 from ctmap.limits import Limits
 from ctmap.not_after import FIRST_SECOND, GENERALIZED_TIME, UTC_TIME
 from ctmap.parse import CERTIFICATE, LINK, read_findings
-from ctmap.reading import Reading
 from ctmap.rows import MAX_ROW
 from ctmap.sorted_runs import merge
 from synthetic import der as make
 from tests.support.logs import NOW, cert, row_text, sha, tangled_bundles
+from tests.support.naive_reader import Reading
 from tests.support.parsing import parse_bundle
 
 FACTS = "rows", "ingested", "expired", "rejected", "warnings", "covered", "checksum"
