@@ -112,6 +112,7 @@ class _Draft:
         self.is_from_ledger = not (is_ours and state.head_has_ledger)
         if self.is_from_ledger:
             self._read_ledger()
+            self.reach(state.last_prune)
 
     @property
     def has_news(self) -> bool:

@@ -44,7 +44,8 @@ def assert_root_has_its_tree(map_):
         root, batches, state = read_root(db), Batches(db), read_journal(db)
         assert heads.last_number(db) == state.last_head
         for head in heads.read_heads(db, [state.last_head]) if state.last_head else ():
-            assert (head.root or b"").hex() == (state.next_root or state.root or "")
+            served = state.next_root if state.is_switching else state.root
+            assert (head.root and head.root.hex()) == served
         # An import's switch renames the tree before it writes the root. The map server is down.
         if state.is_switching and "ingest_old_tree" in table_engines(db):
             root = bytes.fromhex(state.next_root)
