@@ -74,6 +74,16 @@ def _made(folder: Path) -> Path:
     return folder
 
 
+def store_for(log: LogInfo, source: Path) -> Store:
+    store = Store(folder := _made(folder_for(log, source)))
+    if log.names_itself and not store.state and bundle_folders(folder):
+        raise LogError(
+            f"It calls itself {log.url}, and {folder} holds bundles of that log. To add to them, "
+            "name it in a --log-list, with both of its URLs."
+        )
+    return store
+
+
 def fetch_log(
     reader: LogReader,
     source: Path,
@@ -84,23 +94,20 @@ def fetch_log(
 ) -> None:
     """`need_room` is called before each bundle, and raises if the disk is too full."""
     log = reader.log
-    store = Store(folder := _made(folder_for(log, source)))
-    result.folder = folder.name
-    if log.names_itself and not store.state and bundle_folders(folder):
-        raise LogError(
-            f"It calls itself {log.url}, and {folder} holds bundles of that log. To add to them, "
-            "name it in a --log-list, with both of its URLs."
-        )
+    store = store_for(log, source)
+    result.folder = store.server_folder.name
     with store.locked(log):
-        note_liveness(folder, log)
+        note_liveness(store.server_folder, log)
         # What a crash left is put in order even if the log is away.
         publisher = Publisher(store, need_room) if store.state else None
         result.head = head_summary(head := store.advance(reader))
         publisher = publisher or Publisher(store, need_room)
-        _Fetch(reader, store, publisher, head, result, watcher).take(wish)
+        LogFetch(reader, store, publisher, head, result, watcher).take(wish)
 
 
-class _Fetch:
+class LogFetch:
+    """One fetch up to one head. The store is locked."""
+
     def __init__(
         self,
         reader: LogReader,
@@ -118,7 +125,8 @@ class _Fetch:
 
     def take(self, wish: Wish) -> None:
         try:
-            self._ask_again(self._state.unbound[0 if wish.gaps else -_ASKED_AGAIN :])
+            if wish.reached is None:
+                self._ask_again(self._state.unbound[0 if wish.gaps else -_ASKED_AGAIN :])
             if ranges := self._lacking(wish):
                 if not self._reader.has_chains:
                     self._warn("The archive has no issuer/ folder, so its rows have no chains.")
@@ -136,6 +144,8 @@ class _Fetch:
             )
 
     def _lacking(self, wish: Wish) -> list[Range]:
+        if wish.reached is not None:
+            return merged([(wish.reached, self._head.size - 1)])
         folder = self._store.server_folder
         log = log_in(folder, loose=False)
         if wish.first is not None and wish.first >= self._head.size:
@@ -159,7 +169,7 @@ class _Fetch:
             show(before + piece.last)
 
         def begin(index: int) -> Callable[[Piece], None]:
-            self._publisher.begin(index)
+            self._publisher.begin(index, expected=last - index + 1)
             return take
 
         every = publishing.BUNDLE_ENTRIES
@@ -171,7 +181,7 @@ class _Fetch:
         """An entry that can be bound now gets a bundle of its own."""
 
         def begin(index: int) -> Callable[[Piece], None]:
-            self._publisher.begin(index, may_grow=False)
+            self._publisher.begin(index)
             return lambda piece: self._publisher.write(piece.packed)
 
         # After a crash, one can be listed whose bundle never appeared. It comes in its turn.
@@ -194,8 +204,7 @@ class _Fetch:
             )
         # Stored with the bundle. Until that is in place, those that have passed stay listed too.
         state.unbound = sorted({*state.unbound, *unbound})
-        old_size = sum(size for size, _ in state.bundles.values())
-        name, replaced = self._publisher.publish(span.last)
+        name, replaced, added = self._publisher.publish(span.last)
         if passed := {n for n in state.unbound if span.first <= n <= span.last} - unbound.keys():
             state.unbound = [n for n in state.unbound if n not in passed]
             self._store.save()
@@ -203,7 +212,7 @@ class _Fetch:
         result.status, result.entries = "done", result.entries + span.last - span.first + 1
         result.ranges = merged([*result.ranges, (span.first, span.last)])
         result.bundles = [*(each for each in result.bundles if each != replaced), name]
-        result.bytes += max(0, sum(size for size, _ in state.bundles.values()) - old_size)
+        result.bytes += added
         result.rejected += len(span.faults)
         for index, fault in list(span.faults.items())[: _LISTED - len(result.rejected_entries)]:
             result.rejected_entries.append({"index": index, "reason": fault.reason})

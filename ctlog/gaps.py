@@ -23,6 +23,7 @@ class Wish:
     last: int | None = None
     gaps: bool = False
     in_map: tuple[Range, ...] = ()  # these count as held, though the folder lacks them
+    reached: int | None = None  # where the caller's last fetch ended, so the folder is not read
 
 
 def indexes_in(path: Path) -> list[Range]:

@@ -1,7 +1,8 @@
 """Writing a bundle, so that it appears whole and only once it is proved.
 
 A last bundle that is not full grows: the new file begins with the old one's bytes, and takes its
-place under a new name. The map knows those bytes, and reads only what follows.
+place under a new name. The map knows those bytes, and reads only what follows. Growing copies the
+file, so a bundle that is far larger than its addition is left as it is.
 """
 
 import os
@@ -19,6 +20,7 @@ from ctmap.bundles import BUNDLE_FOLDER, Bundle, bundle_named
 from ctmap.logs import bundle_folders
 
 BUNDLE_ENTRIES = 102_400  # 400 tiles
+_ALWAYS_GROWS, _COPIED_FOR_AN_ENTRY = 4096, 32  # entries
 
 
 class Publisher:
@@ -34,28 +36,30 @@ class Publisher:
         self._file: IO[bytes] | None = None
         self._finish()
 
-    def begin(self, first: int, may_grow: bool = True) -> None:
-        """Start a bundle, and drop any that was begun."""
+    def begin(self, first: int, expected: int = 0) -> None:
+        """Start a bundle, and drop any that was begun. With no `expected` entries, none grows."""
         self.discard()
         self._need_room(self._draft.parent)
         self._file, self._checksum = self._draft.open("xb"), xxh3_128()
-        self._first, self._replaces = first, None
-        if may_grow and (before := self._bundle_before(first)):
+        self._first, self._replaces, self._copied = first, None, 0
+        before = self._bundle_before(first) if expected else None
+        if before and before.entries < max(_ALWAYS_GROWS, _COPIED_FOR_AN_ENTRY * expected):
             with suppress(FileNotFoundError), (self._folder / before.name).open("rb") as old:
                 while block := old.read(1 << 20):
                     self.write(block)
             if self._checksum.hexdigest() == self._state.bundles[before.name][1]:
                 self._first, self._replaces = before.first, before.name
+                self._copied = self._file.tell()
             else:  # somebody moved or changed it
-                self.begin(first, may_grow=False)
+                self.begin(first)
 
     def write(self, packed: bytes) -> None:
         assert self._file
         self._file.write(packed)
         self._checksum.update(packed)
 
-    def publish(self, last: int) -> tuple[str, str | None]:
-        """Gives the bundle's name, and that of the one which it replaces."""
+    def publish(self, last: int) -> tuple[str, str | None, int]:
+        """Gives the bundle's name, that of the one which it replaces, and its new bytes."""
         assert self._file
         name, size = self._free_name(last), self._file.tell()
         self._file.close()
@@ -65,7 +69,7 @@ class Publisher:
         self._state.publishing = name, size, self._checksum.hexdigest(), self._replaces
         self._store.save()
         self._finish()
-        return name, self._replaces
+        return name, self._replaces, size - self._copied
 
     def discard(self) -> None:
         if self._file:
@@ -92,9 +96,9 @@ class Publisher:
         self.discard()
 
     def _bundle_before(self, index: int) -> Bundle | None:
-        ours = (name for name in self._state.bundles if f"-{index - 1}." in name)
-        named = filter(None, (bundle_named(name, 0, 0) for name in ours))
-        return min(named, default=None) if index % BUNDLE_ENTRIES else None
+        end = f"-{index - 1}."
+        latest = next((name for name in reversed(self._state.bundles) if end in name), "")
+        return bundle_named(latest, 0, 0) if index % BUNDLE_ENTRIES else None
 
     def _free_name(self, last: int) -> str:
         """No file is ever overwritten, not even an unreadable one."""

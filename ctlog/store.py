@@ -6,7 +6,8 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,9 +26,14 @@ if TYPE_CHECKING:  # `ingest status` needs no HTTP client
     from ctlog.loglist import LogInfo
     from ctlog.reader import LogReader
 
-VERSION = 1
+VERSION, _EVIDENCE_VERSION = 2, 1
 FOLDER = "proofs"
 _EARLIER_HEADS = 16
+_RECENT_BUNDLES = 200  # the older ones have a file of their own, which is seldom written
+
+Bundles = dict[str, tuple[int, str]]  # by name: size, checksum
+# `ingest follow` reads each log's state several times a wave.
+_last_read: dict[Path, tuple[object, Bundles]] = {}
 
 
 @dataclass
@@ -37,7 +43,7 @@ class State:
     head: Head  # the largest that was verified
     checked: str = ""  # when the log last answered
     earlier: list[Head] = field(default_factory=list)  # a frontend that lags may serve these
-    bundles: dict[str, tuple[int, str]] = field(default_factory=dict)  # ours: size, checksum
+    bundles: Bundles = field(default_factory=dict)  # ours, in the order of their making
     unbound: list[int] = field(default_factory=list)  # rejected for what the log did not sign
     publishing: tuple[str, int, str, str | None] | None = None  # as in `bundles`; what it replaces
     monitoring_url: str | None = None
@@ -58,14 +64,15 @@ class State:
         return False
 
     def in_bundles(self, indexes: Iterable[int]) -> list[int]:
-        fetched = self.fetched
-        return [n for n in indexes if not without([(n, n)], fetched)]
+        fetched = cache(lambda: self.fetched)
+        return [n for n in indexes if not without([(n, n)], fetched())]
 
 
 class Store:
     def __init__(self, server_folder: Path) -> None:
         self.server_folder, self.folder = server_folder, server_folder / FOLDER
-        self._file = self.folder / "state.json"
+        self._file, self._older_file = self.folder / "state.json", self.folder / "bundles.json"
+        self._older: Bundles = {}
         self.state = self._read()
 
     @property
@@ -91,8 +98,11 @@ class Store:
                 )
             yield
 
-    def advance(self, reader: "LogReader") -> Head:
-        """The largest head so far, once the log's present one is proved consistent with it."""
+    def advance(self, reader: "LogReader", saves_after: timedelta = timedelta()) -> Head:
+        """The largest head so far, once the log's present one is proved consistent with it.
+
+        A head that is no larger is saved only if the last one was saved so long ago.
+        """
         if self.conflicts:
             raise Conflict(
                 f"The log has signed two histories, as {self.conflicts[0]} shows. It is not "
@@ -104,6 +114,8 @@ class Store:
             self._check(reader, state, head)
         if head.size > state.head.size:
             state.earlier = [state.head, *state.earlier][:_EARLIER_HEADS]
+        elif time_text((now := datetime.now(UTC)) - saves_after) < state.checked <= time_text(now):
+            return state.head
         state.head = max(state.head, head, key=lambda each: (each.size, each.timestamp))
         state.monitoring_url = log.monitoring_url or state.monitoring_url
         state.checked = time_text(datetime.now(UTC))
@@ -113,7 +125,15 @@ class Store:
     def save(self) -> None:
         assert self.state
         head, earlier = self.state.head.as_json(), [each.as_json() for each in self.state.earlier]
-        fields = vars(self.state) | {"head": head, "earlier": earlier}
+        bundles = self.state.bundles
+        is_long = len(bundles) - len(self._older) > 2 * _RECENT_BUNDLES
+        if is_long or not self._older.items() <= bundles.items():
+            self._older = dict(list(bundles.items())[:-_RECENT_BUNDLES])
+            older = {"version": VERSION, "bundles": self._older}
+            write_whole(self._older_file, json.dumps(older).encode())
+        recent = {name: each for name, each in bundles.items() if name not in self._older}
+        fields = vars(self.state) | {"head": head, "earlier": earlier, "bundles": recent}
+        fields["has_older"] = bool(self._older)
         write_whole(self._file, json.dumps({"version": VERSION, **fields}).encode())
 
     def _check(self, reader: "LogReader", state: State, head: Head) -> None:
@@ -134,19 +154,22 @@ class Store:
 
     def _keep(self, name: str, state: State, other: Head) -> Path:
         heads = [state.head.as_json(), other.as_json()]
-        evidence = {"version": VERSION, "url": state.url, "key": state.key, "heads": heads}
+        evidence = {"version": _EVIDENCE_VERSION, "url": state.url, "key": state.key}
         if not (file := self.folder / name).exists():
-            write_whole(file, json.dumps(evidence, indent=2).encode())
+            write_whole(file, json.dumps(evidence | {"heads": heads}, indent=2).encode())
         return file
 
     def _read(self) -> State | None:
+        self._older = {}
         try:
             fields = json.loads(self._file.read_bytes())
-            if (version := fields.pop("version")) != VERSION:
+            if (version := fields.pop("version")) not in (1, VERSION):
                 raise LogError(f"{self._file} has version {version}. Use a newer ct-ingest.")
+            if fields.pop("has_older", False):
+                self._older = _older_bundles(self._older_file)
             state = State(**fields | {"head": Head.from_json(fields["head"])})
             state.earlier = [Head.from_json(each) for each in fields["earlier"]]
-            state.bundles = {name: (size, sum_) for name, (size, sum_) in state.bundles.items()}
+            state.bundles = self._older | _bundles(state.bundles)
             state.unbound = [int(index) for index in state.unbound]
             if state.publishing:
                 name, size, checksum, old = state.publishing
@@ -161,6 +184,24 @@ class Store:
                 "and count as not proved."
             ) from None
         return state
+
+
+def _bundles(stored: dict[str, Any]) -> Bundles:
+    return {name: (size, checksum) for name, (size, checksum) in stored.items()}
+
+
+def _older_bundles(file: Path) -> Bundles:
+    try:
+        status = file.stat()
+        identity = status.st_ino, status.st_mtime_ns, status.st_size
+        if (read := _last_read.get(file)) is None or read[0] != identity:
+            read = _last_read[file] = identity, _bundles(json.loads(file.read_bytes())["bundles"])
+    except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
+        raise LogError(
+            f"{file} is damaged or gone. Restore it, or move state.json away: then the bundles "
+            "stay, and count as not proved."
+        ) from None
+    return read[1]
 
 
 class FolderBusy(LogError):

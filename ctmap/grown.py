@@ -24,18 +24,17 @@ def may_outgrow(new: Bundle, old: Bundle) -> bool:
 
 
 def begins_with(path: Path, size: int, checksum: str) -> bool:
-    with suppress(OSError), path.open("rb") as file:
+    """Of the bundle at `path`, or of a longer one that has taken its place."""
+    with suppress(OSError), _open_holder(path, size) as file:
         return _sum(xxh3_128(), _blocks(file, size)).hexdigest() == checksum
     return False
 
 
 def is_as_read(path: Path, bundle: Bundle, checksum: str) -> bool:
     """Whether the bundle is at `path`, or inside one that has taken its place."""
-    if (holder := holder_of(path, bundle)) != path:
-        return begins_with(holder, bundle.size, checksum)
     with suppress(OSError):
         return checksum_of(path) == checksum
-    return False
+    return begins_with(path, bundle.size, checksum)
 
 
 def outgrown_copies(
@@ -56,11 +55,18 @@ def parse_new_parts(
 ) -> ParsedBundles:
     """Have `parse` read each bundle, but not a beginning that the map has. Checksums are whole."""
     folder = stem.with_name(f"{stem.name}.parts")
-    try:
-        parts = [_new_part(*each, folder / str(number)) for number, each in enumerate(files)]
-        found = parse([path for path, _ in parts])
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    while True:
+        try:
+            parts = [_new_part(*each, folder / str(number)) for number, each in enumerate(files)]
+            found = parse([path for path, _ in parts])
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        # A fetch can put a longer bundle in the place of one that was about to be read.
+        if not any(
+            parsed.unreadable and part == path and _was_outgrown(path, bundle)
+            for parsed, (part, _), (path, bundle) in zip(found.bundles, parts, files, strict=True)
+        ):
+            break
     for parsed, (_, checksum) in zip(found.bundles, parts, strict=True):
         if checksum and not parsed.unreadable:
             parsed.checksum = checksum
@@ -69,32 +75,55 @@ def parse_new_parts(
 
 def _new_part(path: Path, bundle: Bundle, folder: Path) -> tuple[Path, str | None]:
     """The file to read. If that is a part, also the checksum of the whole bundle."""
-    holder, old = holder_of(path, bundle), bundle.grown_from
-    is_skipped = old and old.is_finished and begins_with(holder, old.size, old.checksum)
-    skipped = old.size if old and is_skipped else 0
-    if not skipped and holder == path:
-        return path, None
     try:
-        file = holder.open("rb")
+        file = _open_holder(path, bundle.size)
     except OSError:
         return path, None  # its reader says why
-    folder.mkdir(parents=True, exist_ok=True)
-    with file, (part := folder / path.name).open("wb") as rest:
-        checksum = _sum(xxh3_128(), _blocks(file, skipped))
-        for block in _blocks(file, bundle.size - skipped):
-            checksum.update(block)
-            rest.write(block)
+    with file:
+        old, checksum = bundle.grown_from, xxh3_128()
+        skipped = old.size if old and old.is_finished else 0
+        if old and skipped and _sum(checksum, _blocks(file, skipped)).hexdigest() != old.checksum:
+            skipped, checksum = file.seek(0), xxh3_128()
+        if not skipped and Path(file.name) == path:
+            return path, None
+        folder.mkdir(parents=True, exist_ok=True)
+        with (part := folder / path.name).open("wb") as rest:
+            for block in _blocks(file, bundle.size - skipped):
+                checksum.update(block)
+                rest.write(block)
     return part, checksum.hexdigest()
 
 
-def holder_of(path: Path, bundle: Bundle) -> Path:
-    """`path`, or if that is gone, a longer bundle beside it that may begin with its bytes."""
-    with suppress(OSError):
-        for other in () if path.exists() else sorted(path.parent.glob(f"{bundle.first}-*")):
+def _was_outgrown(path: Path, bundle: Bundle) -> bool:
+    with suppress(OSError), _open_holder(path, bundle.size) as file:
+        return Path(file.name) != path
+    return False
+
+
+def _open_holder(path: Path, size: int) -> IO[bytes]:
+    """The open file keeps its bytes, also when the bundle grows again."""
+    holder = path
+    while True:
+        try:
+            return holder.open("rb")
+        except FileNotFoundError:
+            tried, holder = holder, _longer_than(path, size) or holder
+            if holder == tried:
+                raise
+
+
+def _longer_than(path: Path, size: int) -> Path | None:
+    """A bundle beside it that may begin with these bytes."""
+    if bundle := bundle_named(f"{BUNDLE_FOLDER}/{path.name}", size, 0):
+        for other in sorted(path.parent.glob(f"{bundle.first}-*")):
             named = bundle_named(f"{BUNDLE_FOLDER}/{other.name}", 0, 0)
-            if named and may_outgrow(named, bundle) and other.stat().st_size > bundle.size:
-                return other
-    return path
+            if named and may_outgrow(named, bundle):
+                try:
+                    if other.stat().st_size > size:
+                        return other
+                except FileNotFoundError:
+                    return other  # it has just grown too, so the caller looks again
+    return None
 
 
 def _blocks(file: IO[bytes], size: int) -> Iterator[bytes]:
