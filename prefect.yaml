@@ -19,6 +19,9 @@ deployments:
     schedules:
       - cron: "0 3 * * *"
         active: false # switch it on here or in the UI
+  - name: follow
+    entrypoint: flows.deployments.follow
+    work_pool: *pool
   - name: fetch
     entrypoint: flows.deployments.fetch
     work_pool: *pool

@@ -23,6 +23,7 @@ _COMMANDS = {
     "Build the map and keep it current": {
         "fetch": "fetch.fetch",
         "run": "run.run",
+        "follow": "follow.follow",
         "serve": "serve.serve",
         "prune": "upkeep.prune",
         "compact": "compact.compact",

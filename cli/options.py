@@ -85,6 +85,12 @@ LogList = Annotated[
 Contact = Annotated[
     str | None, _option(_WORK, "ADDRESS", "Your e-mail address, which is sent to the logs.")
 ]
+MetricsPort = Annotated[
+    int | None,
+    typer.Option(
+        min=0, max=65535, metavar="N", help="Serve Prometheus metrics on this port of loopback."
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 

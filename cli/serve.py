@@ -7,6 +7,7 @@ import typer
 from cli import options
 from cli.output import watcher
 from cli.respond import SigningKey
+from common.errors import Refused
 
 if TYPE_CHECKING:
     from runtime.settings import Settings
@@ -35,16 +36,17 @@ def serve(
         str | None,
         typer.Option(metavar="LINE", help="Pick up new bundles at these times (cron, in UTC)."),
     ] = None,
-    metrics_port: Annotated[
-        int | None,
-        typer.Option(
-            min=0, max=65535, metavar="N", help="Serve Prometheus metrics on this port of loopback."
-        ),
-    ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Keep `ingest follow` running. --every is its period.")
+    ] = False,
+    metrics_port: options.MetricsPort = None,
 ) -> None:
     """Keep Prefect's server and UI up, and run what is started there or on a schedule."""
     import flows.serve
     from runtime.prefect.schedule import read_schedule
 
-    schedule = read_schedule(every, cron)
-    flows.serve.serve(settings, flags, port, schedule, watcher(), metrics_port)
+    if follow and cron is not None:
+        raise Refused("--follow picks up new bundles by itself. Leave --cron out.")
+    schedule = None if follow else read_schedule(every, cron)
+    following = {"every": every or ""} if follow else None
+    flows.serve.serve(settings, flags, port, schedule, watcher(), metrics_port, following)

@@ -24,6 +24,13 @@ def print_status(found: dict[str, Any]) -> None:
         _print_map(found)
         _print_logs([*found["servers"], *found["new_servers"]])
         out.print()
+    if (following := found.get("following")) and following["logs"]:
+        lags = (
+            (log["name"], log["lag_entries"], duration_text(log["lag_seconds"]), log["error"])
+            for log in following["logs"]
+        )
+        print_table(("Following", "Entries behind>", "Time behind>", "Trouble"), lags)
+        out.print()
     for line in _lines(found):
         out.print(printable(line))
     for problem in found["problems"]:
@@ -94,7 +101,10 @@ def _lines(found: dict[str, Any]) -> list[str]:
     success, change, failure = (found[f"last_{name}"] for name in ("success", "change", "failure"))
     server, running = found["map_server"], found.get("running")
     lines = [f"Last success: {run_text(success) if success else 'none'}"]
-    if change and change != success:
+    if following := found.get("following"):
+        waves, rate = count_text(following["waves"], "wave"), following["rows_per_second"]
+        lines = [f"Following: {waves} so far, and lately {rate:,.1f} rows a second"]
+    elif change and change != success:
         lines.append(f"Last new bundles: {run_text(change)}")
     lines.append(f"Last failure: {run_text(failure) if failure else 'none'}")
     state = f"{server['unit']} is {server['state']}" if server else "no map_server_unit is set"

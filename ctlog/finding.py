@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
 
 from common.errors import IngestError, Refused, suggestion
@@ -56,6 +57,13 @@ class Finder:
         if isinstance(found := self._found[name], IngestError):
             raise found
         return found
+
+    def matching(self, pattern: str) -> list[LogInfo]:
+        """The listed logs whose short names fit. A * stands for any text."""
+        fitting = [log for log in self.listed() if fnmatch(log.name.lower(), pattern.lower())]
+        if not fitting and pattern != "*":
+            raise Refused(f"The log list has no log whose name fits {printable(pattern)}.")
+        return fitting
 
     def refuse_unless_any(self, names: Sequence[str]) -> None:
         """A name that is refused stops the command only if all are."""

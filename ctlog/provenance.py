@@ -10,7 +10,7 @@ from common.errors import IngestError
 from ctlog.audit_record import AuditedBundle, stored_audits
 from ctlog.keys import usual_form
 from ctlog.store import State, Store
-from ctmap.bundles import Bundle, bundle_named
+from ctmap.bundles import Bundle
 from ctmap.grown import begins_with
 from ctmap.map_head import CoveredLog, TreeHead
 from ctmap.ranges import Range, without
@@ -50,17 +50,15 @@ class Provenance:
         return without(rows, [*without(rows, audit.same), *audit.different])
 
     def _was_fetched(self, state: State, bundle: Bundle, checksum: str) -> bool:
+        if state.publishing and state.publishing[0] == bundle.name:  # it has appeared just now
+            return state.publishing[1:3] == (bundle.size, checksum)
         if bundle.name in state.bundles:
             return state.bundles[bundle.name] == (bundle.size, checksum)
-        grown = self._fetched_by_first.get(bundle.first)
+        start = f"{bundle.name.partition('-')[0]}-"
+        grown = next((name for name in reversed(state.bundles) if name.startswith(start)), None)
         return bool(
             self._folder and grown and begins_with(self._folder / grown, bundle.size, checksum)
         )
-
-    @cached_property
-    def _fetched_by_first(self) -> dict[int, str]:
-        named = (bundle_named(name, 0, 0) for name in (self._state.bundles if self._state else ()))
-        return {bundle.first: bundle.name for bundle in sorted(filter(None, named))}
 
     @cached_property
     def _audits(self) -> dict[str, AuditedBundle]:

@@ -26,7 +26,12 @@ class Tail:
         self._near, self._far, self._source, self._need_room = near, far, source, need_room
         self._left: tuple[int, str | None] | None = None  # the store after our last whole fetch
 
-    def fetch(self, watcher: Watcher, in_map: Callable[[], tuple[Range, ...]]) -> Fetched:
+    @property
+    def is_whole(self) -> bool:
+        """Whether the last fetch has reached its head."""
+        return self._left is not None
+
+    def fetch(self, watcher: Watcher, in_map: Callable[[], tuple[Range, ...]]) -> None:
         """Up to the log's present head. `in_map` is asked where to begin in an empty folder."""
         left, self._left = self._left, None
         if not left:
@@ -53,7 +58,6 @@ class Tail:
                 finally:
                     self.is_catching_up = False
             self._left = _position(store.state)
-        return result
 
 
 def _position(state: State) -> tuple[int, str | None]:

@@ -16,6 +16,7 @@ from db.myisam import myisam_tables
 from db.schema import tables
 
 _CENSUS = tables.ingest_census
+_MOST_ROWS = 200
 
 
 def add(db: Database, certs: int) -> None:
@@ -38,6 +39,15 @@ def settle(db: Database) -> None:
         stored = stored_parents(db, sorted(expected))
         add(db, sum(certs for id_, certs in expected.items() if (id_ in stored) == (certs > 0)))
         db.write(_CENSUS.delete().where(c.witness.is_not(None)))
+
+
+def sum_up(db: Database) -> None:
+    """Make many rows one, so that the table does not grow with the waves. The caller commits."""
+    counted = "FROM ingest_census WHERE witness IS NULL"
+    count, total, last = db.rows(f"SELECT COUNT(*), SUM(certs), MAX(number) {counted}")[0]
+    if count > _MOST_ROWS:
+        db.write(f"DELETE {counted} AND number <= %s", last)
+        add(db, int(total))
 
 
 def counts_wave(db: Database, checksums: Sequence[str]) -> bool:

@@ -39,6 +39,7 @@ class Database:
     def __init__(self, target: Target, *, select: bool = True) -> None:
         self.target = target
         self.bytes_loaded = 0
+        self.is_migrated = False  # our tables are known to have this release's columns and keys
         # The server may ask for LOAD DATA packets, but PyMySQL's own `local_infile` stays off:
         # it would open any file that the server names.
         options = {"charset": "utf8mb4", "client_flag": CLIENT.LOCAL_FILES, "autocommit": None}

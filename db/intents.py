@@ -25,11 +25,14 @@ class Wave(BaseModel, frozen=True):
     lacks_room_aside: bool = False  # so it writes over the payloads that the map server reads
     map_bytes: int | None = None  # the map's size before it, for the run that finishes it
     checksums: list[str] = []  # known once it is parsed; empty for an unreadable bundle
+    expires: bool = False  # it also unlinks what has expired by `as_of`
+    # A follower's, of rows that the ledger lacks. A bundle that grew keeps one row there.
+    is_small_news: bool = False
 
     @property
     def title(self) -> str:
         names = [log.name for log in self.logs]
-        return ", ".join(names) if len(names) <= 3 else f"{len(names)} logs"
+        return f"{len(names)} logs" if len(names) > 3 else ", ".join(names) or "expiries"
 
     @property
     def size(self) -> int:

@@ -65,6 +65,10 @@ class MapState(BaseModel, frozen=True):
     as_of_is_chosen: bool | None = None  # so nothing is pruned unasked
 
     last_prune: datetime | None = None  # when the map was last pruned to the present
+    # `ingest_expiring` lists each new certificate that expires before the first time, and each
+    # stored one that expires before the second.
+    expiry_listing_until: datetime | None = None
+    expiry_listed_until: datetime | None = None
     may_be_robbed: bool = False  # a prune may have taken live certificates below expired issuers
     prune_to_redo: datetime | None = None  # the cut of such a prune that was left open
 
@@ -146,6 +150,7 @@ class Journal:
             damage=state.damage or ("tree" if isinstance(intent, Repair) else None),
             dirty_is_ours=True,
             head_has_ledger=state.head_has_ledger and not isinstance(intent, Repair),
+            expiry_listed_until=None if isinstance(intent, Repair) else state.expiry_listed_until,
             surveyed=state.surveyed or not has_certs,
             last_wave=intent.number if isinstance(intent, Wave) else state.last_wave,
         )
@@ -164,12 +169,14 @@ class Journal:
     ) -> None:
         """The commit point. What the intent deletes at last must outlive the intent."""
         intent = self.state.intent
+        expired_at = intent.as_of if isinstance(intent, Wave) and intent.expires else None
         self._move(
             Phase.SWITCHING,
             next_root=root,
             last_head=head,
             head_has_ledger=True,
             cut=intent.cut if isinstance(intent, Prune) else None,
+            last_prune=expired_at or self.state.last_prune,
             removed_policy=intent.removes if isinstance(intent, PolicyChange) else None,
             stopped_unit=unit_to_stop or self.state.stopped_unit,
             myisam_certs=myisam_certs,
@@ -207,6 +214,7 @@ class Journal:
             "surveyed": state.surveyed and not found.changed_certs,
             "dirty_is_ours": found.has_dirty,
             "head_has_ledger": state.head_has_ledger and not found.changed_certs,
+            "expiry_listed_until": None if found.changed_certs else state.expiry_listed_until,
         }
         if found.changed_tree:
             facts |= {"root": found.root, "last_tree_id": found.last_tree_id, "keeps_aside": False}
@@ -237,6 +245,12 @@ class Journal:
     def mark_pruned_to_present(self, cut: datetime) -> None:
         """Whatever time the map was built as of, it follows the clock from here on."""
         self._update(last_prune=cut, as_of_is_chosen=False)
+
+    def begin_expiry_scan(self, until: datetime) -> None:
+        self._update(expiry_listing_until=max(until, self.state.expiry_listing_until or until))
+
+    def end_expiry_scan(self) -> None:
+        self._update(expiry_listed_until=self.state.expiry_listing_until)
 
     # Single facts.
 

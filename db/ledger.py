@@ -12,14 +12,27 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import BigInteger, Table, cast, delete, func, null, or_, select, text, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Table,
+    cast,
+    delete,
+    false,
+    func,
+    null,
+    or_,
+    select,
+    text,
+    update,
+)
 from sqlalchemy.dialects.mysql import insert
 
 from ctmap.bundles import Beginning, Bundle, bundle_named
 from ctmap.logs import Log, log_key
 from ctmap.parse import Parsed, read_findings
 from ctmap.ranges import Range, merged, unbroken_size
-from db import coverage
+from db import coverage, stamps
 from db.catalog import stored_columns
 from db.connection import Database, Row
 from db.loader import load
@@ -116,26 +129,41 @@ def stored_logs(db: Database, table: Table) -> dict[bytes, str]:
 
 def _spellings(db: Database, table: Table, folders: Iterable[str]) -> list[bytes]:
     keys = set(map(log_key, folders))
+    if db.is_migrated:
+        return sorted(map(os.fsencode, keys))
     return [stored for stored, key in stored_logs(db, table).items() if key in keys]
 
 
 def _column_or_null(db: Database, name: str) -> Any:
-    return _BUNDLES.c[name] if name in stored_columns(db, _BUNDLES.name) else null()
+    is_there = db.is_migrated or name in stored_columns(db, _BUNDLES.name)
+    return _BUNDLES.c[name] if is_there else null()
 
 
 def entries(db: Database, log: str, names: Sequence[str] | None = None) -> dict[str, LedgerEntry]:
     """The log's bundles in the map, each under its latest name. Or the rows of these names."""
+    if names is not None:
+        return {e.bundle.name: e for e in _rows_of(db, log, _BUNDLES.c.bundle.in_(names))}
+    return {entry.bundle.name: entry for entry in _joined(_rows_of(db, log))}
+
+
+def entries_beginning_like(
+    db: Database, log: str, bundles: Iterable[Bundle]
+) -> dict[str, LedgerEntry]:
+    """Those that these bundles may be, or may have grown from."""
+    starts = {bundle.name.partition("-")[0] for bundle in bundles}
+    alike = (_BUNDLES.c.bundle.between(f"{start}-", f"{start}.") for start in starts)
+    return {e.bundle.name: e for e in _joined(_rows_of(db, log, or_(false(), *alike)))}
+
+
+def _rows_of(db: Database, log: str, *conditions: ColumnElement[bool]) -> list[LedgerEntry]:
     if not (spellings := _spellings(db, _BUNDLES, [log])):
-        return {}
-    c = _BUNDLES.c
+        return []
+    c, pruned_at = _BUNDLES.c, stamps.pruned_at(db)
     query = select(
         *(c.bundle, c.size, c.mtime_ns, c.checksum, c.wave, c.row_count, c.expired, c.rejected),
-        *(c.as_of, c.pruned_at, _column_or_null(db, "covered"), _column_or_null(db, "place")),
-    ).where(c.log.in_(spellings))
-    if names is not None:
-        query = query.where(c.bundle.in_(names))
-    found = sorted(map(_entry, db.rows(query)), key=lambda entry: entry.wave)
-    return {entry.bundle.name: entry for entry in (_joined(found) if names is None else found)}
+        *(c.as_of, pruned_at, _column_or_null(db, "covered"), _column_or_null(db, "place")),
+    ).where(c.log.in_(spellings), *conditions)
+    return sorted(map(_entry, db.rows(query)), key=lambda entry: entry.wave)
 
 
 def _joined(found: Sequence[LedgerEntry]) -> Iterator[LedgerEntry]:
@@ -237,6 +265,27 @@ def record_log(
     else:
         added = [each for b, parsed in read for each in _counted(b, parsed.rows, parsed.covered)]
         coverage.write_coverage(db, log.key, before + added)
+
+
+def join_parts(db: Database, log: Log) -> None:
+    """Make one row of each grown bundle's new part and the part before it."""
+    counts = ("row_count", "expired", "rejected", "warnings", "ingested", "unfindable")
+    sums = "".join(f"new.{name} = new.{name} + old.{name}, " for name in counts)
+    key = os.fsencode(log.key)
+    for bundle, before in ((b, b.grown_from.name) for b in log.bundles if b.grown_from):
+        rows = entries(db, log.key, [before, bundle.name])
+        if len(rows) == 2 and _goes_on(bundle, rows[bundle.name].covered):
+            db.write(
+                "UPDATE ingest_bundles AS new JOIN ingest_bundles AS old USING (log) "
+                f"SET {sums} new.wave = old.wave, new.place = old.place, new.covered = %s, "
+                "new.pruned_at = old.pruned_at, new.earliest_expiry = LEAST("
+                "IFNULL(new.earliest_expiry, old.earliest_expiry), "
+                "IFNULL(old.earliest_expiry, new.earliest_expiry)) "
+                "WHERE log = %s AND new.bundle = %s AND old.bundle = %s",
+                coverage.packed(merged(each for row in rows.values() for each in row.ranges)),
+                *(key, bundle.name, before),
+            )
+            db.write("DELETE FROM ingest_bundles WHERE log = %s AND bundle = %s", key, before)
 
 
 def _is_a_part(bundle: Bundle, parsed: Parsed) -> bool:
@@ -348,23 +397,8 @@ def record_new_mtime(db: Database, log: str, bundle: Bundle) -> None:
     db.write(update(_BUNDLES).where(*entry).values(mtime_ns=bundle.mtime_ns))
 
 
-def record_prune(db: Database, latest_expiry: datetime) -> None:
-    """Stamp the bundles that can hold a pruned certificate, none of which expires later.
-
-    The stamp is the earliest as-of time at which a run would keep none of those certificates.
-    """
-    c, stamp = _BUNDLES.c, latest_expiry + timedelta(seconds=1)
-    db.write(
-        update(_BUNDLES)
-        .where(or_(c.pruned_at.is_(None), c.pruned_at < stamp))
-        .where(c.row_count > c.expired + c.rejected)
-        .where(or_(c.earliest_expiry.is_(None), c.earliest_expiry <= latest_expiry))
-        .values(pruned_at=stamp)
-    )
-
-
 def latest_past_cut(db: Database) -> datetime | None:
-    stamp = _BUNDLES.c.pruned_at
+    stamp = stamps.pruned_at(db)
     cut: datetime | None = db.value(select(func.max(stamp)).where(stamp <= func.utc_timestamp()))
     return cut and cut.replace(tzinfo=UTC)
 
@@ -373,7 +407,7 @@ def complete_as_of(db: Database) -> datetime | None:
     """The earliest time for which no trusted bundle lacks a row. It scans the ledger."""
     c = _BUNDLES.c
     skipped = func.max(func.if_(c.expired > 0, c.as_of, None))
-    pruned = func.max(func.if_(c.pruned_at < DISTRUSTED, c.pruned_at, None))
+    pruned = func.max(func.nullif(stamps.pruned_at(db), DISTRUSTED))
     times = db.rows(select(func.min(c.as_of), skipped, pruned))[0]
     return max((each.replace(tzinfo=UTC) for each in times if each), default=None)
 

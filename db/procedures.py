@@ -151,7 +151,7 @@ BEGIN
   FROM certs LEFT JOIN ingest_ancestors AS ancestor USING (cert_id) WHERE certs.expiration < cut;
 
   -- In this order, a call that is cut short is finished by the next one.
-  -- The ledger is stamped as by `record_prune` in db/ledger.py.
+  -- The ledger is stamped as by `stamp_bundles` in db/stamps.py.
   SELECT MAX(expiration) INTO latest_expiry FROM ingest_expired AS expired WHERE NOT is_kept
     OR EXISTS (SELECT 1 FROM domain_certs AS link WHERE link.cert_id = expired.cert_id);
   UPDATE ingest_bundles SET pruned_at = latest_expiry + INTERVAL 1 SECOND

@@ -162,6 +162,24 @@ def own_tables() -> list[Table]:
     _plain(metadata, "ingest_affected", _column("cert_id", _ID, primary_key=True))
     _plain(
         metadata,
+        "ingest_expiring",
+        _column("expiration", DateTime, primary_key=True),
+        _column("cert_id", _ID, primary_key=True),
+    )
+    _plain(
+        metadata,
+        "ingest_unlinked",
+        _column("cert_id", _ID, primary_key=True),
+        _column("wave", BigInteger),
+    )
+    _plain(
+        metadata,
+        "ingest_stamp",
+        _column("id", TINYINT, primary_key=True),
+        _column("pruned_at", DateTime),
+    )
+    _plain(
+        metadata,
         "ingest_overwritten",
         _column("cert_id", _ID, primary_key=True),
         _column("wave", BigInteger),

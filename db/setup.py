@@ -108,6 +108,7 @@ def create_missing(db: Database, engine: str | None) -> None:
         if table.name not in present:
             db.write(_definition(table))
     migrate(db)
+    db.is_migrated = True
     stored = stored_procedures(db)
     for name, definition in PROCEDURES.items():
         if name not in stored and engine == "innodb":

@@ -4,11 +4,12 @@ from db.intents import Intent, PolicyChange, Prune, Repair, Wave
 from db.keys import has_rows
 from runtime.run import Run
 from stages.coalesce import Leaves
+from stages.expiry import brings_short_lived
 from stages.parse import ParsedWave
 from stages.verify.problems import Problems
 from stages.verify.reading import Reread
 from stages.way import BY_SQL, Way
-from tasks.ingesting import choose_way, coalesce, load, store_sightings, update_tree
+from tasks.ingesting import choose_way, coalesce, expire, load, store_sightings, update_tree
 from tasks.removing import withdraw
 from tasks.switching import claim_dirty, commit_without_tree, record_intent, switch, tidy
 from tasks.upkeep import check_certificates, check_domains, link_policies, prune, survey
@@ -36,6 +37,10 @@ def change_map(
     # A crash here leaves some sightings stored. The wave is done again, and that adds the rest.
     if parsed and parsed.sightings:
         store_sightings(run, parsed.wave, parsed)
+
+    # A crash here leaves some expired certificates unlinked. The stored root still has them.
+    if parsed and (parsed.wave.expires or brings_short_lived(run.journal.state, parsed)):
+        expire(run, parsed.wave, parsed)
 
     # A crash here leaves certificates and links partly changed. No proof depends on links, and
     # the stored root keeps its certificates, its payloads and its tree until the switch.

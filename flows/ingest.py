@@ -12,6 +12,7 @@ from flows.prune import prune_if_due
 from flows.recovery import coalesce_only, finish_open_work, finish_tree, take_over
 from runtime.bundle_faults import report_findings
 from runtime.run import Run
+from runtime.wave_queue import WaveQueue
 from stages.copy import Copies
 from stages.intent import has_foreign_root, has_open_work
 from stages.parse import ParsedWave
@@ -28,18 +29,7 @@ def ingest(run: Run) -> None:
         convert_if_due(run, may_wait=True)
     waves = plan(run)
     measure_disks(run, waves)
-    if waves.has_news or (until != "copy" and has_foreign_root(run.journal)):
-        take_over(run)
-    while planned := waves.next_wave():
-        wave, copies = planned
-        if until == "copy":
-            copy(run, wave, copies)
-        elif any((parsed := _copy_and_parse(run, wave, copies)).wave.checksums):
-            take_over(run)
-            change_map(run, parsed.wave, parsed)  # load, coalesce, tree and commit
-        else:
-            report_findings(run, parsed)
-        waves.close_wave(copies)
+    ingest_waves(run, waves)
     # Also with no new bundle, the run does what `dirty` asks for.
     if until == "coalesce" and has_rows(run.db, "dirty", "NOT coalesced"):
         coalesce_only(run)
@@ -52,6 +42,22 @@ def ingest(run: Run) -> None:
     waves.close()
     if not until:
         convert_if_due(run)
+
+
+def ingest_waves(run: Run, waves: WaveQueue) -> None:
+    is_only_copy = run.request.until == "copy"
+    if waves.has_news or (not is_only_copy and has_foreign_root(run.journal)):
+        take_over(run)
+    while planned := waves.next_wave():
+        wave, copies = planned
+        if is_only_copy:
+            copy(run, wave, copies)
+        elif any((parsed := _copy_and_parse(run, wave, copies)).wave.checksums):
+            take_over(run)
+            change_map(run, parsed.wave, parsed)  # load, coalesce, tree and commit
+        else:
+            report_findings(run, parsed)
+        waves.close_wave(copies)
 
 
 def _copy_and_parse(run: Run, wave: Wave, copies: Copies) -> ParsedWave:

@@ -49,10 +49,14 @@ def serve(
     schedule: Schedule | None,
     watcher: Watcher,
     metrics_port: int | None = None,
+    following: Mapping[str, str] | None = None,
 ) -> None:
-    """`flags` are the settings from the command line. The runs get them as variables."""
+    """`flags` are the settings from the command line. The runs get them as variables.
+
+    With the parameters for `following`, a run of that deployment is kept going.
+    """
     folder = settings.data_folder
-    _check(settings, schedule)
+    _check(settings, schedule, following)
     api, own_server = configured_server(watcher.warn), None
     monitor = Monitor(settings, lambda: load_settings(flags), watcher.warn)
     with explained(), ExitStack() as stack:
@@ -78,8 +82,10 @@ def serve(
             own_server.wait()
             if reason := api.why_unusable():
                 raise api.refusal(reason)
-        dispatcher = _deploy(api, deployments, _variables(flags) | api.variables, folder, watcher)
-        stack.callback(dispatcher.stop)
+        variables = _variables(flags) | api.variables
+        dispatchers = _deploy(api, deployments, variables, folder, watcher, following)
+        for each in dispatchers:
+            stack.callback(each.stop)
         if own_server:
             stack.enter_context(announced(folder, api))
             watcher.say(f"The UI asks for a login. It is the line in {folder / LOGIN_FILE}.")
@@ -93,10 +99,17 @@ def serve(
             watcher.say(f"New bundles are picked up now, and then {schedule}.")
         monitor.start()
         watcher.say(f"Serving at {without_password(api.url).removesuffix('/api')} until Ctrl-C.")
-        _keep_serving(dispatcher, own_server, mysql, responder, monitor, watcher)
+        _keep_serving(dispatchers, own_server, mysql, responder, monitor, watcher)
 
 
-def _check(settings: Settings, schedule: Schedule | None) -> None:
+def _check(
+    settings: Settings, schedule: Schedule | None, following: Mapping[str, str] | None
+) -> None:
+    if following is not None:
+        from runtime.following.follower import Follower, read_period
+
+        with Follower(settings, (), read_period(following["every"] or None)):
+            pass  # it refuses what is wrong
     if schedule and not settings.source:
         raise Refused("A schedule needs a source to look in. Give --source DIR.")
     refuse_writing_into([settings.source] if settings.source else [], settings)
@@ -156,28 +169,39 @@ def _deploy(
     variables: dict[str, str],
     folder: Path,
     watcher: Watcher,
-) -> "Dispatcher":
+    following: Mapping[str, str] | None,
+) -> list["Dispatcher"]:
+    """A follower never ends, so it has a dispatcher of its own."""
     import httpx
     from prefect.client.orchestration import get_client
 
+    from flows.deployments.serving import FOLLOWING
     from runtime.prefect.dispatch import Dispatcher
 
     try:
         client = get_client(sync_client=True)
+        place_of_follower = [each.name for each in deployments].index(FOLLOWING)
         if not api.home and (first := _first_to_serve(client, us := _our_name(folder))) != us:
             watcher.say(f"{first} serves there too, so our deployments' names end in {us}.")
             for each in deployments:
                 each.name += f"-{us}"
         names = {UUID(str(each.apply())): each.name for each in deployments}
-        log = folder / "last-served-run.log"
-        dispatcher = Dispatcher(client, names, variables, log, watcher)
-        dispatcher.close_abandoned()
-        for id_, each in zip(names, deployments, strict=True):
+        ids = list(names)
+        follower = {(kept := ids[place_of_follower]): names.pop(kept)}
+        dispatchers = [
+            Dispatcher(client, names, variables, folder / "last-served-run.log", watcher),
+            Dispatcher(client, follower, variables, folder / "last-follower.log", watcher),
+        ]
+        for dispatcher in dispatchers:
+            dispatcher.close_abandoned()
+        for id_, each in zip(ids, deployments, strict=True):
             if each.schedules:
-                dispatcher.start_soon(id_)
+                dispatchers[0].start_soon(id_)
+        if following is not None:
+            dispatchers[1].keep_going(kept, following)
     except (httpx.HTTPError, RuntimeError) as error:
         raise api.refusal(first_line(error)) from None
-    return dispatcher
+    return dispatchers
 
 
 def _our_name(folder: Path) -> str:
@@ -201,7 +225,7 @@ def _first_to_serve(client: "SyncPrefectClient", us: str) -> str:
 
 
 def _keep_serving(
-    dispatcher: "Dispatcher",
+    dispatchers: list["Dispatcher"],
     own_server: PrefectServer | None,
     mysql: Server,
     responder: Responder | None,
@@ -234,8 +258,9 @@ def _keep_serving(
                 watcher.warn(str(error))
                 mysql_due = time.monotonic() + 60
         try:
-            if dispatcher.step():
-                monitor.look_soon()  # a run that was killed has told nobody
+            for dispatcher in dispatchers:
+                if dispatcher.step():
+                    monitor.look_soon()  # a run that was killed has told nobody
             is_away = False
         except (httpx.HTTPError, PrefectException):
             if not is_away:

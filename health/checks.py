@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from common.errors import IngestError
-from health import responders, setup_checks, status_checks
+from health import following, responders, setup_checks, status_checks
 from health.facts import Facts, Result, failed
 from runtime.database import explained
 
@@ -55,6 +55,7 @@ CHECKS = (
     Check("runs", partial(status_checks.last_failed, "fetch"), "fetch_failed"),
     Check("runs", partial(status_checks.last_failed, "prune"), "prune_failed"),
     Check("runs", partial(status_checks.last_failed, "verify"), "verify_failed"),
+    Check("runs", following.follower_failed, "follow_failed"),
     Check("runs", status_checks.stale_map, "stale"),
     Check("MySQL", status_checks.database, "database"),
     Check("MySQL", status_checks.redo_log, "redo_log"),
@@ -64,6 +65,7 @@ CHECKS = (
     Check("responder", responders.answers_rightly, "responder"),
     Check("logs", status_checks.proofs, "proofs"),
     Check("logs", status_checks.old_heads, "old_head"),
+    Check("logs", following.failing_logs, "log_behind"),
 )
 
 

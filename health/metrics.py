@@ -38,6 +38,13 @@ _MEANINGS = {
     "log_unfetched_entries": "The entries of that head beyond the source's last.",
     "log_proved_entries": "The source's entries that are proved against it.",
     "log_head_checked_timestamp_seconds": "When the log last answered.",
+    "follow_waves": "The waves that `ingest follow` has committed since its start.",
+    "follow_rows_per_second": "The rows that its latest waves took in.",
+    "follow_wave_seconds": "The mean time of those waves.",
+    "follow_stage_seconds": "The mean time of each of their stages.",
+    "follow_lag_entries": "The entries of a log's latest head beyond the map's last.",
+    "follow_lag_seconds": "How long ago the log showed the latest head that the map has whole.",
+    "follow_log_up": "1 if the log's last fetch succeeded.",
 }
 
 Sample = tuple[str, dict[str, str], float]
@@ -69,6 +76,8 @@ def _samples(status: dict[str, Any]) -> Iterator[Sample]:
             yield f"last_change_{name}", {}, run[name]
         for stage, seconds in run["stages"].items():
             yield "last_change_stage_seconds", {"stage": stage}, seconds
+    if following := status.get("following"):
+        yield from _of_follower(following)
     if server := status["map_server"]:
         yield "map_server_up", {}, server["state"] == "active"
     for responder in status.get("responders", ()):
@@ -80,6 +89,18 @@ def _samples(status: dict[str, Any]) -> Iterator[Sample]:
         for log in (*status["servers"], *status["new_servers"]):
             labels = {"log": log["name"], "folder": log["folder"]}  # short names can collide
             yield from ((f"log_{name}", labels, value) for name, value in _of_log(log).items())
+
+
+def _of_follower(following: dict[str, Any]) -> Iterator[Sample]:
+    for name in ("waves", "rows_per_second", "wave_seconds"):
+        yield f"follow_{name}", {}, following[name]
+    for stage, seconds in following["stage_seconds"].items():
+        yield "follow_stage_seconds", {"stage": stage}, seconds
+    for log in following["logs"]:
+        labels = {"log": log["name"], "folder": log["folder"] or ""}
+        yield "follow_lag_entries", labels, log["lag_entries"]
+        yield "follow_lag_seconds", labels, log["lag_seconds"]
+        yield "follow_log_up", labels, not log["error"]
 
 
 def _of_log(log: dict[str, Any]) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Passing the map's health on to people and to Prometheus: after each run, and during `serve`."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -13,7 +14,9 @@ from db.connection import Database
 from db.lock import lock_holder
 from db.server.private import PrivateServer, Tuning
 from db.target import target_from_url
+from health.following import following_status
 from health.status import health, map_status
+from report.history import live_runs
 from report.progress import Watcher
 from report.record import RunRecord
 from runtime.database import explained, no_map, select_map
@@ -21,7 +24,7 @@ from runtime.settings import Settings
 
 Warn = Callable[[str], None]
 
-SECONDS_BETWEEN_LOOKS = 300
+SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LAGS = 300, 5
 _CANNOT_TELL = "Cannot tell of new certificates"
 
 
@@ -145,12 +148,25 @@ class Monitor:
         if notifies:  # a run that is under way gives one summary at its end
             _tell_sightings(settings, self._warn, leaves_them_to_a_run=True)
 
+    def _renew_lag(self) -> None:
+        """A lag of seconds cannot wait for the next look."""
+        if status := self._metrics.status:
+            following = following_status(live_runs(self._settings.data_folder / "runs"))
+            if following or status.get("following"):
+                self._metrics.status = status | {"following": following}
+                publish(self._settings, self._metrics.status, self._warn, notifies=False)
+
     def _keep_looking(self) -> None:
         notifies = False  # the first pick-up gets its chance to mend things
         while True:
             with _only_warning("Cannot check the map's health", self._warn):
                 self.look(notifies)
-            self._wake.wait(SECONDS_BETWEEN_LOOKS)
+            next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
+            while (left := next_look - time.monotonic()) > 0:
+                if self._wake.wait(min(left, _SECONDS_BETWEEN_LAGS)):
+                    break
+                with _only_warning("Cannot read the follower's lag", self._warn):
+                    self._renew_lag()
             self._wake.clear()
             notifies = True
 

@@ -12,6 +12,7 @@ from ctmap.logs import Log
 from db.connection import Database
 from health.checks import problems
 from health.facts import Facts
+from health.following import following_status
 from health.responders import ask_responders
 from health.status_checks import brought_the_map_up_to_date
 from report.history import latest_runs
@@ -80,6 +81,7 @@ def status_facts(settings: Settings, map_: dict[str, Any], own: RunRecord | None
         "last_change": _about(next((each for each in successes if each.work), None)),
         "last_failure": _about(next((each for each in runs if each.status == "failed"), None)),
         "runs_error": runs_error,
+        "following": following_status(runs),
         "map_server": _map_server(settings.map_server_unit),
     }
     return Facts(settings, status=status, runs=runs)

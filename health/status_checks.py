@@ -40,11 +40,13 @@ def stale_map(facts: Facts) -> Iterator[Result]:
         yield failed(f"No run is recorded in {settings.data_folder}. Is that the data folder?")
         return
     success = next(filter(brought_the_map_up_to_date, runs), None)
-    since = success.ended if success else min(run.started for run in runs)
+    times = [run.following.current_at for run in runs if run.following]
+    times += [success.ended] if success else []
+    since = max(filter(None, times), default=min(run.started for run in runs))
     if (age := datetime.now(UTC) - since) > settings.stale_after:
         busy = " A command is still at work." if facts.status["active_runs"] else ""
         yield failed(
-            f"The map is stale: no `ingest run` has succeeded since {time_text(since)}, "
+            f"The map is stale: no run has brought it up to date since {time_text(since)}, "
             f"{duration_text(age.total_seconds())} ago.{busy}"
         )
 

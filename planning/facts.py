@@ -40,13 +40,13 @@ def open_request_for(
         if earlier.signature == signature:
             # An as-of time before a prune's cut would bring back what that prune deleted.
             cut = ledger.latest_past_cut(db) if db and not settings.as_of else None
-            as_of = max(earlier.as_of, cut or earlier.as_of)
+            as_of = request.now or max(earlier.as_of, cut or earlier.as_of)
             first_wave = earlier.first_wave or state.last_wave + 1
             return earlier.model_copy(update={"as_of": as_of, "first_wave": first_wave})
     return OpenRequest(
         signature=signature,
         first_wave=state.last_wave + 1,
-        as_of=settings.as_of or datetime.now(UTC).replace(microsecond=0),
+        as_of=request.now or settings.as_of or datetime.now(UTC).replace(microsecond=0),
         logs=[log.key for log, _ in request.logs],
         force=request.force,
     )

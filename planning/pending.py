@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from common.text import count_text, time_text
@@ -28,9 +29,13 @@ class Backlog:
     pending: list[Bundle] = field(default_factory=list)
     touched: list[Bundle] = field(default_factory=list)  # another time, the same content
     uncopied: set[Bundle] = field(default_factory=set)
-    sample: Sample = field(default_factory=Sample)
+    sampled: list[Path] = field(default_factory=list)  # what was pending at first
     pruned: list[Bundle] = field(default_factory=list)  # pending only because of a prune
     regrown: set[Bundle] = field(default_factory=set)  # read from their start only because of one
+
+    @cached_property
+    def sample(self) -> Sample:
+        return sample_of(self.sampled)
 
     @property
     def folder(self) -> Path:
@@ -108,7 +113,7 @@ def backlog_of(
         missing = missing_copies(log, backlog.pending, store) if store.is_dir() else backlog.pending
         backlog.uncopied = set(missing)
     readable = backlog.folder if is_remote(log.location) else Path(log.location)
-    backlog.sample = sample_of([readable / bundle.name for bundle in backlog.pending])
+    backlog.sampled = [readable / bundle.name for bundle in backlog.pending]
     return backlog
 
 

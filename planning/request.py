@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,8 @@ class Request:
     force: bool = False
     is_scheduled: bool = False  # so it prunes once a day, and brings nothing pruned back
     choices: Sequence[object] = ()  # the values of the settings that decide which rows go in
+    now: datetime | None = None  # a follower's as-of time
+    expires: bool = False  # each wave also takes out what has expired
 
     @property
     def folders(self) -> list[Path]:

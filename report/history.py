@@ -31,6 +31,12 @@ def latest_runs(*folders: Path) -> list[RunRecord]:
     return sorted(records, key=lambda record: record.ended, reverse=True)
 
 
+def live_runs(folder: Path) -> list[RunRecord]:
+    """Those that are running, without a look at the others."""
+    files = (lock.with_suffix(".json") for lock in folder.glob("*.lock"))
+    return [run for file in files if file.exists() and not (run := read_run(file)).killed]
+
+
 def _latest_in(folder: Path) -> list[RunRecord]:
     records = []
     for file in run_files(folder)[-RUNS_LOOKED_AT:]:

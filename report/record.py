@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from report.following import Following
 from report.outage import Outage
 
 RECORD_VERSION = 2
@@ -100,6 +101,7 @@ class RunRecord(Counts):
     notes: list[str] = []  # what the operator should know: gaps, unreadable bundles, advice
     outcome: str | None = None  # one sentence, where the counts do not say it
     outage: Outage | None = None  # if it stopped or started the map server
+    following: Following | None = None
     killed: bool = False  # its status stays `running`. Whoever reads the record finds that out
     idle: bool = False  # it found nothing to do
     refused_at_terminal: bool = False  # nothing was changed, and a person has seen why

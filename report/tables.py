@@ -129,7 +129,29 @@ def run_tables(record: RunRecord) -> list[Table]:
     """The full report. Empty tables are left out."""
     totals = analysis.by_log_and_stage(record)
     tables = (_logs(record), _speeds(record, totals), _costs(totals), _remaining(record))
-    return [table for table in tables if table.rows]
+    return [table for table in (*_following(record), *tables) if table.rows]
+
+
+def _following(record: RunRecord) -> list[Table]:
+    if not (following := record.following):
+        return []
+    lags = [
+        (
+            log.name,
+            _number(log.lag_entries) if log.lag_entries else "0",
+            duration_text(log.lag_seconds(record.ended, record.started)),
+            log.error or "",
+        )
+        for log in following.logs
+    ]
+    times = [(name, f"{each * 1000:,.0f} ms") for name, each in following.stage_seconds.items()]
+    pace = f"{count_text(following.waves, 'wave')} so far. The latest ones took in "
+    pace += f"{following.rows_per_second:,.1f} rows a second, and took "
+    pace += f"{following.wave_seconds * 1000:,.0f} ms each."
+    return [
+        Table("Behind the logs", ("Log", "Entries", "Time", "Trouble"), lags, words=(0, 3)),
+        Table("A wave's stages", ("Stage", "Mean time"), times, note=pace),
+    ]
 
 
 def stage_table(record: RunRecord) -> Table:

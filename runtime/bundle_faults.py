@@ -14,7 +14,8 @@ def report_findings(run: Run, parsed: ParsedWave) -> None:
             if each.unreadable and not has_begun:
                 report_unreadable(run, log.folder, bundle.name, each.unreadable)
         readable = {bundle: each for bundle, each in results.items() if not each.unreadable}
-        for note in bundle_notes(log, readable, ledger.entries(run.db, log.folder)):
+        known = ledger.entries(run.db, log.folder, [bundle.name for bundle in readable])
+        for note in bundle_notes(log, readable, known):
             run.note(note)
         run.tally.add_parsed(log.folder, readable)
 

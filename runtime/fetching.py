@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from contextvars import copy_context
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ from ctlog.store import FolderBusy
 from ctlog.web import Web
 from ctmap.ranges import Range, merged
 from db import ledger
+from db.connection import Database
 from report.progress import Watcher
 from runtime.database import map_if_any
 from runtime.folder_checks import source_of
@@ -49,8 +51,8 @@ class Fetch:
     def __init__(self, settings: Settings, order: Order, watcher: Watcher) -> None:
         """Refuses what is wrong before any log is asked."""
         self._settings, self._order, self.watcher = settings, order, watcher
-        self._names, self._all_logs = _names_in(order, settings)
-        self.source = _folder_to_fill(settings, order)
+        self._names, self._patterns = names_in(order, settings)
+        self.source = folder_to_fill(settings, order)
         self.results: list[Fetched] = []
         self._logs: dict[str, tuple[LogInfo, Fetched]] = {}
         self._in_map: dict[str, tuple[Range, ...]] = {}
@@ -70,7 +72,7 @@ class Fetch:
     def choose_logs(self) -> None:
         settings = self._settings
         finder = Finder(self._web, settings.log_list, self._order.key, self.watcher.warn)
-        if not self._order.is_scheduled:
+        if not (self._order.is_scheduled or self._patterns):
             finder.refuse_unless_any(self._names)
         for name in self._names:
             try:
@@ -78,8 +80,8 @@ class Fetch:
             except IngestError as error:
                 self.results.append(result := Fetched(printable(name)))
                 self._fail(result, str(error))
-        for log in finder.listed() if self._all_logs else ():
-            if reason := _why_left_out(log, settings.as_of or datetime.now(UTC)):
+        for log in (log for pattern in self._patterns for log in finder.matching(pattern)):
+            if reason := why_left_out(log, settings.as_of or datetime.now(UTC)):
                 self.results.append(Fetched(log.name, log.url, status="skipped", error=reason))
                 with suppress(OSError):  # a log that we fetched earlier may have been retired
                     note_liveness(folder_for(log, self.source), log)
@@ -121,7 +123,8 @@ class Fetch:
         try:
             reader = open_log(log, self._web, self._pool)
             wish = replace(self._order.wish, in_map=self._in_map.get(url, ()))
-            fetch_log(reader, self.source, wish, result, self.watcher, self._need_room)
+            check = partial(need_room, self._settings)
+            fetch_log(reader, self.source, wish, result, self.watcher, check)
         except FolderBusy as busy:
             if not self._order.is_scheduled:
                 raise
@@ -184,9 +187,8 @@ class Fetch:
         try:
             with map_if_any(self._settings, self.watcher) as db:
                 for log in new:
-                    entries = ledger.entries(db, log.folder).values() if db else ()
-                    if held := merged(r for each in entries if each.trusted for r in each.ranges):
-                        self._in_map[log.url] = tuple(held)
+                    if db and (held := held_in_map(db, log)):
+                        self._in_map[log.url] = held
                         self._say(
                             f"{log.name}: the map has it up to entry {held[-1][1]:,}, so the fetch "
                             "goes on from there. --gaps also fetches what the source lacks."
@@ -201,18 +203,25 @@ class Fetch:
         if len(self.results) > 1 and not self._web.is_closed:  # the others may take days
             self.watcher.warn(f"{result.name} failed: {error}")
 
-    def _need_room(self, folder: Path) -> None:
-        if (free := shutil.disk_usage(folder).free) < self._settings.keep_free:
-            raise LogError(
-                f"Stopped before the disk of {folder} fills: {size_text(free)} are left, and "
-                f"keep_free is {size_text(self._settings.keep_free)}. Make room, and fetch again."
-            )
-
     def _say(self, text: str) -> None:
         self.watcher.say(text)
 
 
-def _names_in(order: Order, settings: Settings) -> tuple[Sequence[str], bool]:
+def need_room(settings: Settings, folder: Path) -> None:
+    if (free := shutil.disk_usage(folder).free) < settings.keep_free:
+        raise LogError(
+            f"Stopped before the disk of {folder} fills: {size_text(free)} are left, and "
+            f"keep_free is {size_text(settings.keep_free)}. Make room, and fetch again."
+        )
+
+
+def held_in_map(db: Database, log: LogInfo) -> tuple[Range, ...]:
+    entries = ledger.entries(db, log.folder).values()
+    return tuple(merged(each for entry in entries if entry.trusted for each in entry.ranges))
+
+
+def names_in(order: Order, settings: Settings) -> tuple[list[str], list[str]]:
+    """The names of single logs, and the patterns that stand for several of the list."""
     first, last = order.wish.first, order.wish.last
     if order.names and order.all_logs:
         raise Refused("Name logs or give --all, not both.")
@@ -220,14 +229,13 @@ def _names_in(order: Order, settings: Settings) -> tuple[Sequence[str], bool]:
         raise Refused(f"--first is {first:,}, which is after --last.")
     if order.key and len(order.names) != 1:
         raise Refused("--key is one log's key. Name that log alone, by its URL or its archive.")
-    if order.names or order.all_logs:
-        return order.names, order.all_logs
-    if not settings.fetch:
+    if not (given := [ALL] if order.all_logs else order.names or settings.fetch):
         raise Refused("Name a log, or give --all, or put the logs' names in the setting fetch.")
-    return [name for name in settings.fetch if name != ALL], ALL in settings.fetch
+    names = ["*" if name == ALL else name for name in given]
+    return [name for name in names if "*" not in name], [name for name in names if "*" in name]
 
 
-def _folder_to_fill(settings: Settings, order: Order) -> Path:
+def folder_to_fill(settings: Settings, order: Order) -> Path:
     if is_remote(place := source_of(settings)):
         raise Refused("A fetch writes into the source, so that must be on this machine.")
     source = Path(place).absolute()
@@ -241,7 +249,7 @@ def _folder_to_fill(settings: Settings, order: Order) -> Path:
     return source
 
 
-def _why_left_out(log: LogInfo, as_of: datetime) -> str | None:
+def why_left_out(log: LogInfo, as_of: datetime) -> str | None:
     if log.ends and log.ends <= as_of:
         return f"Its certificates expired before {time_text(as_of)}."
     if log.is_test:

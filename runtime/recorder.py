@@ -40,6 +40,7 @@ class Recorder:
         self.milestones: set[tuple[str, int]] = set()  # each step, and how many jobs it got through
         self._next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
         self._alive: ExitStack | None = None
+        self._is_quiet = False
 
     def say(self, text: str) -> None:
         """To the watcher of the moment: a flow run puts its own in place."""
@@ -52,6 +53,15 @@ class Recorder:
             self.watcher.warn(text)
 
     @contextmanager
+    def quietly(self) -> Iterator[None]:
+        """The stages in this block show no progress, since they come every few seconds."""
+        self._is_quiet = True
+        try:
+            yield
+        finally:
+            self._is_quiet = False
+
+    @contextmanager
     def timed(
         self, name: str, wave: Wave | None = None, mysql: psutil.Process | None = None
     ) -> Iterator[Meter]:
@@ -61,7 +71,7 @@ class Recorder:
             line.server, line.wave = wave.title, wave.number
         label = step_label(name, wave)
         quiet = nullcontext(lambda *_: None)
-        with quiet if name in OVERHEAD else self.watcher.progress(label) as show:
+        with quiet if name in OVERHEAD or self._is_quiet else self.watcher.progress(label) as show:
 
             def advance(done: int, total: int, unit: str) -> None:
                 show(done, total, unit)

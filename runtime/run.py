@@ -13,9 +13,10 @@ from pymysql import MySQLError
 
 from common.errors import IngestError, Refused
 from common.text import time_text
+from db import lock
 from db.connection import Database
 from db.intents import Wave
-from db.journal import Journal
+from db.journal import Journal, read_journal
 from db.lock import Busy, take_lock
 from planning.request import Request
 from report.progress import Watcher
@@ -119,6 +120,24 @@ class Run(Recorder):
         self.tally.start_at(self.journal.state)
         self.save()
 
+    def take_turn(self) -> bool:
+        """For a follower, which has given the lock up. Returns False if another command has it."""
+        if not lock.take_turn(self.db):
+            return False
+        self.db.commit()
+        if read_journal(self.db) != self.journal.state:  # each command signs it
+            self._let_go()
+            self._reopen()
+        self.workspace.scratch.folder.mkdir(parents=True, exist_ok=True)
+        return True
+
+    def give_way(self) -> None:
+        lock.give_way(self.db)
+
+    def forget_steps(self) -> None:
+        """Between two waves of a run that lasts for years."""
+        self.record.stages, self.milestones, self._failures = [], set(), Failures()
+
     @contextmanager
     def step(self) -> Iterator[None]:
         """Work on the map that can be repeated. What it wrote is on disk when it ends."""
@@ -200,19 +219,20 @@ class Run(Recorder):
             self.note(text)
         return is_as_left
 
-    def _wait_for_turn(self) -> None:
-        while not self._is_open:
+    def _wait_for_turn(self) -> bool:
+        """Returns whether the map is as this run left it."""
+        while True:
             try:
-                self._open_workspace()
+                return self._open_workspace()
             except Busy as busy:
-                if not self.keeps_waiting():
+                if not (busy.is_followed or self.keeps_waiting()):
                     raise
                 if not self.has_waited:
                     self.watcher.say(f"Waiting for its turn. {busy}")
                 self.has_waited = True
 
     def _reopen(self) -> None:
-        if not self._failures.reconnect(self._open_workspace):
+        if not self._failures.reconnect(self._wait_for_turn):
             self.is_writing = False
             raise StartOver("The map may have changed while the run was cut off.")
 

@@ -50,11 +50,19 @@ class Tally:
 
     def add_parsed(self, folder: str, results: Mapping[Bundle, Parsed]) -> None:
         """Show a wave's rows until its commit brings them into the ledger."""
+        self.log(folder)
         counts = self._parsed[log_key(folder)] = Counter()
         for bundle, parsed in results.items():
             counts.update({name: getattr(parsed, name) for name in _OF_ROWS})
             counts.update(bundles=1, bytes=bundle.size)
         self._add_up()
+
+    def keep_parsed(self) -> None:
+        """After a small wave's commit, for which a look at the whole ledger would cost too much."""
+        for key, counts in self._parsed.items():
+            self._stored[key] = counts + Counter(self._stored.get(key, {}))
+            self.log(key).status = "done"
+        self._parsed = {}
 
     def refresh(self, db: Database) -> None:
         self._stored, self._parsed = dict(ledger.totals(db, self._first_wave)), {}

@@ -119,6 +119,7 @@ class WaveQueue:
             last_of_request=not self._is_pending,
             until=None if self._request.until == "copy" else self._request.until,
             load=planned.way,
+            expires=self._request.expires,
             lacks_room_aside=planned.lacks_room_aside,
             map_bytes=planner.map_size.size or self._size_before,
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
 
-from db import aside, domains, ledger, myisam, policies, tree
+from db import aside, census, domains, ledger, myisam, policies, stamps, tree
 from db.connection import Database
 from db.journal import Journal, Phase
 from db.keys import count_rows, empty, has_rows
@@ -77,10 +77,14 @@ def _write_ledger(db: Database, parsed: ParsedWave | None) -> None:
     """The journal's next change commits it."""
     if parsed:
         forget_pieces(db)
+    if parsed and not parsed.wave.expires:  # it may bring back what earlier waves took out
+        stamps.settle(db)
     for place, (log, results) in enumerate(parsed.by_log() if parsed else ()):
         if parsed and (read := {b: each for b, each in results.items() if not each.unreadable}):
             stored, wave = replace(log, bundles=tuple(read)), parsed.wave
             ledger.record_log(db, stored, wave.number, wave.as_of, list(read.values()), place)
+            if wave.is_small_news:
+                ledger.join_parts(db, stored)
 
 
 def _myisam_certs(db: Database) -> int:
@@ -112,6 +116,7 @@ def tidy(stage: Stage, journal: Journal, server: MapServer, way: Way) -> None:
     if policy := journal.state.removed_policy:
         server.let_clients_fetch(db, switched_at)
         policies.delete_unlinked(db, bytes.fromhex(policy))
+    census.sum_up(db)
     journal.end(has_rows(db, "dirty", "NOT coalesced"), _myisam_certs(db))
 
 

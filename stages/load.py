@@ -86,7 +86,8 @@ def begin_loading(stage: Stage, parsed: ParsedWave) -> Rules:
     # Issuers first: if the bundles are lost after a crash, a repair still finds every parent.
     stage.each_part(_load_issuers, parsed.issuers)
     earlier = range(wave.first_of_request, wave.number)
-    goes_on, counts = not wave.last_of_request, census.counts_wave(stage.db, wave.checksums)
+    goes_on = not wave.last_of_request
+    counts = wave.is_small_news or census.counts_wave(stage.db, wave.checksums)
     return Rules(wave.number, wave.overwrite, earlier, goes_on, bool(wave.until), counts)
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from common.errors import Refused
 from common.text import time_text
-from db import census, descent, ledger, pruning
+from db import census, descent, ledger, pruning, stamps
 from db.certs import CERTS
 from db.connection import Database
 from db.domains import delete_links, mark_dirty
@@ -28,7 +28,7 @@ def list_doomed(stage: Stage, cut: datetime) -> None:
         *pruning.linked_expiries(db, kept),
     ]
     if latest := max(filter(None, expiries), default=None):
-        ledger.record_prune(db, latest)
+        stamps.stamp_bundles(db, latest)
         db.commit()
         db.make_durable()  # after a crash, the deleted rows could not be looked at again
 

@@ -112,6 +112,12 @@ class Stage:
         shards = shards_with_rows(self.db, table)
         return self.spread_connected(work, ((shard_range(shard),) for shard in shards))
 
+    def over_all_keys(self, work: Callable[..., T], rows: int, *arguments: Any) -> list[T]:
+        """Call `work(db, keys, *arguments)` for all keys at once, or for each shard's."""
+        if self.is_few(rows):
+            return [self.do_here(work, WHOLE.keys, *arguments)]
+        return self.spread_connected(work, ((shard_range(n), *arguments) for n in range(SHARDS)))
+
     def each_part(
         self,
         work: Callable[..., T],

@@ -21,6 +21,10 @@ _HOUSEKEEPING = re.compile(
 )
 
 
+class EmptySource(Refused):
+    """It holds no log yet, or is not mounted."""
+
+
 @dataclass
 class _Listing:
     place: str
@@ -139,7 +143,7 @@ def _in_source(path: str, folders: Sequence[str]) -> tuple[str, str]:
 def _no_logs(found: _Listing) -> Refused:
     source = printable(found.place)
     if all(map(_HOUSEKEEPING.fullmatch, found.names)):
-        return Refused(f"The source {source} is empty. {_PLUG_IN}")
+        return EmptySource(f"The source {source} is empty. {_PLUG_IN}")
     if BUNDLE_FOLDER in map(str.lower, found.names):
         return Refused(f"{source} is itself a server folder. Give its parent as --source.")
     if found.only_loose:
@@ -147,7 +151,7 @@ def _no_logs(found: _Listing) -> Refused:
             f"The source {source} has no bundles, but {printable(found.only_loose[0])} holds "
             ".csv files. Add --loose to read them."
         )
-    return Refused(
+    return EmptySource(
         f"The source {source} holds no server folder. --source names the folder above "
         f"SERVER/{BUNDLE_FOLDER}/FIRST-LAST.gz."
     )

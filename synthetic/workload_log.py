@@ -47,7 +47,7 @@ def fetch_workload(source: Path, rows: int, watcher: Watcher) -> Fetched:
 def publish(size: int, write: Callable[[str, bytes], None]) -> SyntheticLog:
     """A tile at a time, so that each entry is made only once."""
     key = ec.derive_private_key(_KEY, ec.SECP256R1())
-    log = SyntheticLog(workload.LOG_URL, lru_cache(TILE)(_entry), key)
+    log = SyntheticLog(workload.LOG_URL, lru_cache(TILE)(workload_entry), key)
     for number, start in enumerate(range(0, size, TILE)):
         log.grow(width := min(TILE, size - start))
         write(tile_path("data", number, width), log.tile("data", number, width) or b"")
@@ -61,7 +61,7 @@ def _write(path: Path, content: bytes) -> None:
     path.write_bytes(content)
 
 
-def _entry(index: int) -> Entry:
+def workload_entry(index: int) -> Entry:
     leaf, chain_text = workload.row(1, index).split(b",", 5)[3:5]
     der, (chain, issuer_key) = b64decode(leaf), _chain(chain_text)
     if _POISON not in der:

@@ -1,6 +1,7 @@
 """The steps that take a wave from its bundles to a new root."""
 
 import stages.copy
+import stages.expiry
 import stages.parse
 import stages.sightings
 from db.intents import Wave
@@ -33,6 +34,12 @@ def store_sightings(run: Run, wave: Wave, parsed: ParsedWave) -> None:
             stages.sightings.store_sightings(stage, parsed, not run.journal.state.root)
         finally:
             run.record.sightings += stage.meter.record.rows
+
+
+@task("expire")
+def expire(run: Run, wave: Wave, parsed: ParsedWave) -> None:
+    with run.stage("expire", wave) as stage:
+        stages.expiry.expire(stage, run.journal.state, parsed)
 
 
 @task("choose way")

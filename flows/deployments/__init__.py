@@ -6,6 +6,7 @@ names a database, since Prefect stores and shows parameters.
 
 from flows.deployments.benchmarks import bench_ingest, bench_io
 from flows.deployments.fetching import fetch
+from flows.deployments.following import follow
 from flows.deployments.ingesting import all_logs, one_log, pick_up
 from flows.deployments.upkeep import prune, scrub, verify
 
@@ -14,6 +15,7 @@ __all__ = [
     "bench_ingest",
     "bench_io",
     "fetch",
+    "follow",
     "one_log",
     "pick_up",
     "prune",

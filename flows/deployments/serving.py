@@ -33,7 +33,7 @@ Loading = Literal["as configured", "auto", "sql", "import"]
 Duplicates = Literal["as configured", "keep", "overwrite"]
 
 DEPLOYED: dict[str, Flow[..., Any]] = {}  # by the deployment's name
-SCHEDULED = "pick-up"
+SCHEDULED, FOLLOWING = "pick-up", "follow"
 _PATIENCE = 120
 _FIELDS = {"until": "stop_after", "confirm": "storage_token", "size": "size_mib"}  # by their flags
 

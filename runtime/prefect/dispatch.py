@@ -29,6 +29,7 @@ from runtime.prefect.flow_run import COMMAND_LINE, insist_on
 
 _SECONDS_TO_STOP = 30  # a stopped run still starts the map server again, if it may
 _SECONDS_TO_CANCEL = 60  # a run looks for Cancel itself, but finishes a commit first
+_SECONDS_OF_A_GOOD_RUN = 300  # a kept run that ends sooner is started again ever more slowly
 _OF_BUTTONS = ["CANCELLING", "PAUSED"]
 
 
@@ -46,6 +47,13 @@ class Dispatcher:
         self._current: tuple[FlowRun, Popen[bytes]] | None = None
         self._kill_at: float | None = None
         self._cancelled_at: float | None = None
+        self._kept: tuple[UUID, dict[str, str]] | None = None
+        self._start_again_at: float | None = None
+        self._started_at = self._pause = 0.0
+
+    def keep_going(self, deployment: UUID, parameters: Mapping[str, str]) -> None:
+        """Start a run of it, and another whenever one ends that was not cancelled."""
+        self._kept, self._start_again_at = (deployment, dict(parameters)), 0
 
     def close_abandoned(self) -> None:
         """Runs of an earlier `ingest serve` that was killed would show as running for ever."""
@@ -73,6 +81,11 @@ class Dispatcher:
             has_ended = not self._current
         self._undo_late_clicks()
         due = self._due_runs()
+        is_time = self._start_again_at is not None and time.monotonic() >= self._start_again_at
+        if self._kept and is_time and not (due or self._current):
+            deployment, parameters = self._kept
+            self._client.create_flow_run_from_deployment(deployment, parameters=parameters)
+            due = self._due_runs()
         if due and not self._current:
             self._start(due[0])
         return has_ended
@@ -128,6 +141,7 @@ class Dispatcher:
                 env={**os.environ, **self._environment, **own},
             )
         self._current, self._kill_at, self._cancelled_at = (run, process), None, None
+        self._started_at = time.monotonic()
         self._watcher.say(f"{self._name(run)}: started.")
 
     def _follow(self, run: FlowRun, process: "Popen[bytes]") -> None:
@@ -153,8 +167,19 @@ class Dispatcher:
                     f"Look at `ingest report` and {log}."
                 )
             self._client.set_flow_run_state(run.id, state, force=True)
-        self._current = None
+        self._current, now = None, time.monotonic()
+        was_brief = now - self._started_at < _SECONDS_OF_A_GOOD_RUN
+        self._pause = min(2 * self._pause + 1, _SECONDS_OF_A_GOOD_RUN) if was_brief else 0
+        is_cancelled = state.is_cancelled() and self._was_cancelled_in_prefect(run)
+        self._start_again_at = None if is_cancelled else now + self._pause
         self._watcher.say(f"{self._name(run)}: {state.name}. {state.message or ''}".strip())
+
+    def _was_cancelled_in_prefect(self, run: FlowRun) -> bool:
+        """A run that a stray signal has stopped also ends as cancelled."""
+        with suppress(ObjectNotFound):
+            states = self._client.read_flow_run_states(run.id)
+            return bool(self._cancelled_at) or any(each.is_cancelling() for each in states)
+        return True
 
     def _interrupt(self, process: "Popen[bytes]") -> None:
         if not self._kill_at:

@@ -92,7 +92,8 @@ class RunPage:
             while not self._closing.wait(_TICK):
                 with suppress(Exception):
                     self._heed_buttons(client)
-                    if self.record and self.record.work and time.monotonic() > self._report_due:
+                    is_due = time.monotonic() > self._report_due
+                    if is_due and self.record and _has_news(self.record):
                         self._draw_report(_as_of_now(self.record))
                     self._send(client)
             while not self._is_complete and time.monotonic() < self._last_try:
@@ -125,7 +126,8 @@ class RunPage:
         if record.status == "running":  # Prefect's UI reads an artifact only once
             text = f"As of {time_text(record.ended)}. {_RELOAD}\n\n{text}"
         self.show_markdown("timing", text, "Each stage's time, rate and limit")
-        self.show_chart("timeline", timeline_svg(record), "When each stage ran")
+        if not record.following:
+            self.show_chart("timeline", timeline_svg(record), "When each stage ran")
 
     def _draw_outcome(self) -> None:
         if bar := self._wanted.get("progress"):
@@ -135,7 +137,7 @@ class RunPage:
                 *((100.0, "Done") if self._has_finished else stopped),
             )
         # The UI shows a key's newest artifact, which a run without work must not replace.
-        if self.record and self.record.work:
+        if self.record and _has_news(self.record):
             self._draw_report(self.record)
 
     def _send(self, client: SyncPrefectClient) -> None:
@@ -158,6 +160,10 @@ class RunPage:
                 artifact = self._sent[key][0]
                 client.update_artifact(artifact, ArtifactUpdate(data=data, description=description))
                 self._sent[key] = artifact, content
+
+
+def _has_news(record: RunRecord) -> bool:
+    return bool(record.work or record.following)
 
 
 def _as_of_now(record: RunRecord) -> RunRecord:

@@ -11,7 +11,7 @@ from ctmap.certificate import read_fields
 from ctmap.ids import NO_ID, Records, digests, id_array, id_list
 from ctmap.parse import link_records
 from ctmap.sorted_runs import RunWriter, SortedRun
-from db import descent, verify_queries
+from db import descent, expiry, verify_queries
 from db.certs import parent_or_none
 from db.connection import Database, Row
 from stages.job import advance
@@ -59,6 +59,7 @@ def check_certificates(
     checked, links = CheckedCertificates(), RunWriter(scratch / f"expected{part}", 96 << 20)
     # A repair derives nothing from the certificates that a removal has listed.
     leaving = set(descent.listed_in(db, "ingest_leaving", part.keys) if repair else ())
+    leaving |= expiry.unlinked_in(db, part.keys)  # expired ones, which a later wave deletes
     stream = verify_queries.stream_in(db, verify_queries.CERTIFICATES, part.keys)
     while rows := list(islice(stream, _AT_ONCE)):
         staying = [row for row in rows if row[0] not in leaving]
@@ -66,6 +67,6 @@ def check_certificates(
         links.add(*checked.add(staying, link_looked_up))
         advance(len(rows))
     checked.links = links.finish()
-    for id_, expiry in checked.expiries.items() if repair else ():
-        verify_queries.set_expiry(db, id_, expiry)
+    for id_, right in checked.expiries.items() if repair else ():
+        verify_queries.set_expiry(db, id_, right)
     return checked

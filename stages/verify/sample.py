@@ -9,7 +9,7 @@ from ctmap.coalesce import Payloads, coalesce
 from ctmap.ids import ID_SIZE, NO_ID, digest, id_array, id_list
 from ctmap.tree.batch import TreeDamaged
 from ctmap.tree.proof import leads_to, prove
-from db import verify_queries
+from db import expiry, verify_queries
 from db.certs import CERTS, POLICIES, lineages, stored_parents
 from db.connection import Database, Row
 from db.domains import stored_links, stored_payloads
@@ -49,7 +49,8 @@ def _check(db: Database, shard: int, issuers: Issuers, link_looked_up: bool) -> 
     problems = checked.problems()
     parents = sorted(checked.parents)
     problems.add("missing_parent", set(parents) - stored_parents(db, parents).keys())
-    for cert in issuers.only_in_chains(db, sorted(names)):
+    unlinked = expiry.unlinked_in(db, shard_range(shard)) & names.keys()
+    for cert in unlinked | issuers.only_in_chains(db, sorted(names)):
         del names[cert]
     domains = {row[0] for row in _sample(db, shard, verify_queries.PAYLOADS)}
     for cert, each in names.items():

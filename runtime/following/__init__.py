@@ -1,0 +1,1 @@
+"""What `ingest follow` keeps between its waves."""
