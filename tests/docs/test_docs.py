@@ -41,6 +41,11 @@ def test_guides_settings_file_is_valid():
     assert load_settings().map_server_unit == "mapserver.service"
 
 
+def test_quick_starts_settings_file_is_valid():
+    Path("ingest.toml").write_text(blocks(CHECKOUT / "docs" / "quickstart.md", "toml")[0])
+    assert load_settings().data_folder == Path("data").absolute()
+
+
 @pytest.mark.slow
 def test_readmes_commands(tmp_path):
     """`make` is only asked what it would do, since these tests run under it."""
