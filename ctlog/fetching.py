@@ -1,6 +1,7 @@
 """Fetching one log into its server folder."""
 
 import errno
+import random
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
@@ -126,7 +127,9 @@ class LogFetch:
     def take(self, wish: Wish) -> None:
         try:
             if wish.reached is None:
-                self._ask_again(self._state.unbound[0 if wish.gaps else -_ASKED_AGAIN :])
+                unbound = self._state.unbound  # a random few, so that each gets its turn
+                count = len(unbound) if wish.gaps else min(len(unbound), _ASKED_AGAIN)
+                self._ask_again(sorted(random.sample(unbound, count)))
             if ranges := self._lacking(wish):
                 if not self._reader.has_chains:
                     self._warn("The archive has no issuer/ folder, so its rows have no chains.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
+from time import monotonic
 
 from ctlog.fetching import Fetched, LogFetch, Watcher, store_for
 from ctlog.gaps import Wish
@@ -13,6 +14,7 @@ from ctlog.store import State
 from ctmap.ranges import Range
 
 _SAVES_A_QUIET_LOG_AFTER = timedelta(minutes=1)
+_SECONDS_BETWEEN_TRIES_FOR_UNBOUND = 300
 
 
 class Tail:
@@ -25,6 +27,7 @@ class Tail:
         self.log, self.size, self.is_catching_up = near.log, 0, False
         self._near, self._far, self._source, self._need_room = near, far, source, need_room
         self._left: tuple[int, str | None] | None = None  # the store after our last whole fetch
+        self._asks_again_at = 0.0
 
     @property
     def is_whole(self) -> bool:
@@ -39,8 +42,11 @@ class Tail:
         store, result = self._store, Fetched(self.log.name, self.log.url)
         with store.locked(self.log):
             reached = left[0] if left and store.state and left == _position(store.state) else None
+            if store.state and store.state.unbound and monotonic() > self._asks_again_at:
+                reached = None  # only a whole fetch asks for those entries again
             publisher = None
             if reached is None:
+                self._asks_again_at = monotonic() + _SECONDS_BETWEEN_TRIES_FOR_UNBOUND
                 note_liveness(store.server_folder, self.log)
                 publisher = Publisher(store, self._need_room) if store.state else None
             head = store.advance(self._near, _SAVES_A_QUIET_LOG_AFTER)

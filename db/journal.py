@@ -69,6 +69,7 @@ class MapState(BaseModel, frozen=True):
     # stored one that expires before the second.
     expiry_listing_until: datetime | None = None
     expiry_listed_until: datetime | None = None
+    expiry_scan: str | None = None  # names the scan under way, until something makes it void
     may_be_robbed: bool = False  # a prune may have taken live certificates below expired issuers
     prune_to_redo: datetime | None = None  # the cut of such a prune that was left open
 
@@ -117,6 +118,10 @@ class MapState(BaseModel, frozen=True):
 OF_THIS_SERVER = {"holder", "stopped_unit"}  # these fields say nothing about the map itself
 
 
+# For when certificates may have been stored that no wave has listed.
+_NO_EXPIRY_LIST = {"expiry_listed_until": None, "expiry_scan": None}
+
+
 class ForeignWork(NamedTuple):
     """What a run finds when it takes the map over."""
 
@@ -150,7 +155,7 @@ class Journal:
             damage=state.damage or ("tree" if isinstance(intent, Repair) else None),
             dirty_is_ours=True,
             head_has_ledger=state.head_has_ledger and not isinstance(intent, Repair),
-            expiry_listed_until=None if isinstance(intent, Repair) else state.expiry_listed_until,
+            **(_NO_EXPIRY_LIST if isinstance(intent, Repair) else {}),
             surveyed=state.surveyed or not has_certs,
             last_wave=intent.number if isinstance(intent, Wave) else state.last_wave,
         )
@@ -214,7 +219,7 @@ class Journal:
             "surveyed": state.surveyed and not found.changed_certs,
             "dirty_is_ours": found.has_dirty,
             "head_has_ledger": state.head_has_ledger and not found.changed_certs,
-            "expiry_listed_until": None if found.changed_certs else state.expiry_listed_until,
+            **(_NO_EXPIRY_LIST if found.changed_certs else {}),
         }
         if found.changed_tree:
             facts |= {"root": found.root, "last_tree_id": found.last_tree_id, "keeps_aside": False}
@@ -246,11 +251,12 @@ class Journal:
         """Whatever time the map was built as of, it follows the clock from here on."""
         self._update(last_prune=cut, as_of_is_chosen=False)
 
-    def begin_expiry_scan(self, until: datetime) -> None:
-        self._update(expiry_listing_until=max(until, self.state.expiry_listing_until or until))
+    def begin_expiry_scan(self, name: str, until: datetime) -> None:
+        until = max(until, self.state.expiry_listing_until or until)
+        self._update(expiry_scan=name, expiry_listing_until=until)
 
     def end_expiry_scan(self) -> None:
-        self._update(expiry_listed_until=self.state.expiry_listing_until)
+        self._update(expiry_scan=None, expiry_listed_until=self.state.expiry_listing_until)
 
     # Single facts.
 
@@ -295,7 +301,7 @@ class Journal:
     def end_restore(self, backed_up: dict[str, Any], is_sound: bool) -> None:
         doubt = {"myisam_server_start": None, "damage": None if is_sound else "tree"}
         own = self.state.model_dump(include=OF_THIS_SERVER)
-        self._save(MapState.model_validate(backed_up | doubt | own))
+        self._save(MapState.model_validate(backed_up | doubt | own | {"expiry_scan": None}))
 
     def _move(self, phase: Phase, **facts: Any) -> None:
         if phase not in TRANSITIONS[self.state.phase]:

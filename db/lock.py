@@ -25,7 +25,7 @@ def take_lock(db: Database) -> Target:
             f"The database {db.target} is in use by {holder} (MySQL connection "
             f"{lock_holder(db)}). Wait for it to end, or stop it. If its machine is gone, "
             "end that connection with MySQL's KILL.",
-            is_followed=bool(db.user_of_lock(_follower(db.target))),
+            is_followed(db),
         )
     fence = f"ct-ingest-run-{secrets.token_hex(16)}"
     db.value("SELECT GET_LOCK(%s, 0)", fence)
@@ -46,6 +46,10 @@ def take_turn(db: Database) -> bool:
 def give_way(db: Database) -> None:
     db.commit()
     db.value("SELECT RELEASE_LOCK(%s)", _name(db.target))
+
+
+def is_followed(db: Database) -> bool:
+    return bool(db.user_of_lock(_follower(db.target)))
 
 
 def lock_holder(db: Database) -> int | None:

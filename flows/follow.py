@@ -5,11 +5,10 @@ from time import monotonic
 from typing import NoReturn
 
 from common.errors import Refused
-from ctmap.logs import Log, without_repeats
+from ctmap.logs import Log
 from db import expiry
 from db.intents import Wave
 from db.myisam import myisam_tables
-from db.pruning import expired_share
 from flows.change import change_map
 from flows.compact import compact_if_due
 from flows.convert import convert_if_due
@@ -18,13 +17,13 @@ from flows.recovery import finish_open_work, finish_tree
 from flows.session import Session
 from planning.request import Request
 from runtime.bundle_faults import report_findings
-from runtime.folder_checks import source_of
+from runtime.following.clock import expiry_time
 from runtime.following.figures import Figures
 from runtime.following.follower import Follower
+from runtime.following.source import logs_in_source
 from runtime.prefect.client import in_flow_run
 from runtime.run import Run
 from stages.copy import Copies
-from storage.source import EmptySource, list_logs
 from tasks.following import (
     delete_unlinked,
     give_way,
@@ -44,11 +43,7 @@ def follow(run: Session, follower: Follower) -> NoReturn:
     take_lock(run)
     while not take_turn(run):
         follower.fetch_if_due()
-    _refuse_what_cannot_follow(run, follower.now())
-    finish_open_work(run)
-    run.tally.keep_parsed()
-    finish_tree(run)
-    convert_if_due(run, may_wait=True)
+    _settle_in(run)
     figures = Figures(run, follower)
     while True:
         follower.fetch_if_due()
@@ -67,11 +62,12 @@ def _bring_up_to_date(run: Session, follower: Follower, figures: Figures) -> boo
     """Returns False while the scan for what has expired is under way."""
     began, as_of = monotonic(), run.settings.as_of or follower.now()
     if expires := _follows_the_clock(run):
-        as_of = max(as_of, run.journal.state.last_prune or as_of)  # a clock can be set back
+        as_of = expiry_time(run.journal, as_of)
         if not keep_expiries_listed(run, follower, as_of):
             return False
 
     arrivals, is_full_look = follower.arrivals(), follower.needs_full_look
+    unreadable = run.record.unreadable_bundles
     wave = None if is_full_look else plan_small_wave(run, arrivals, as_of, expires)
     if not wave:
         _plan_and_ingest(run, follower, arrivals, as_of, expires)
@@ -80,6 +76,8 @@ def _bring_up_to_date(run: Session, follower: Follower, figures: Figures) -> boo
         with run.quietly():
             _commit(run, wave)
     follower.taken(arrivals)
+    if run.record.unreadable_bundles > unreadable and not is_full_look:
+        follower.look_at_all_soon()
     run.tell_sightings()
 
     # A client asks for certificates after its proof, so those that expired go in a later turn.
@@ -108,29 +106,27 @@ def _plan_and_ingest(
     run: Run, follower: Follower, arrivals: list[Log], as_of: datetime, expires: bool
 ) -> None:
     """As `ingest run` does: with copies, within the free space, and by import where that pays."""
-    settings, is_full_look = run.settings, follower.needs_full_look
-    named, troubles = {log.key for log in arrivals}, list[str]()
-    try:
-        chosen = [
-            log
-            for log in list_logs(source_of(settings), settings.loose, (), troubles.append)
-            if log.bundles or log.foreign
-            if log.key in named or (is_full_look and not follower.is_held_back(log.key))
-        ]
-        chosen = without_repeats(sorted(chosen, key=lambda log: log.size))
-    except Refused as refusal:  # expiry goes on while the source is away
-        chosen = []
-        troubles += [] if isinstance(refusal, EmptySource) and follower.logs else [str(refusal)]
+    is_full_look, named, troubles = (
+        follower.needs_full_look,
+        {log.key for log in arrivals},
+        list[str](),
+    )
+    logs = [
+        (log, run.settings.store)
+        for log in logs_in_source(run.settings, bool(follower.logs), troubles.append)
+        if log.key in named or (is_full_look and not follower.is_held_back(log.key))
+    ]
     for text in troubles:
         run.note(text)
-    if chosen:
-        logs = [(log, settings.store) for log in chosen]
+    if logs:
         run.take(Request(logs, is_scheduled=True, now=as_of, expires=expires))
         ingest_waves(run, waves := plan(run))
         waves.close()
         run.record.idle, run.record.outcome = False, None
-    if is_full_look or troubles:
-        follower.has_looked_at_all(has_failed=bool(troubles))
+    if is_full_look:
+        follower.has_looked_at_all(bool(troubles or run.record.unreadable_bundles))
+    elif troubles:
+        follower.look_at_all_soon()
 
 
 def _follows_the_clock(run: Run) -> bool:
@@ -138,17 +134,15 @@ def _follows_the_clock(run: Run) -> bool:
     return not (run.settings.as_of or run.journal.state.as_of_is_chosen)
 
 
-def _refuse_what_cannot_follow(run: Run, now: datetime) -> None:
+def _settle_in(run: Run) -> None:
     if myisam_tables(run.db):
         raise Refused(
             "A MyISAM map cannot be read while it is written, so it cannot follow logs. "
             "Use `ingest serve --every 1d`, or make a map with InnoDB."
         )
-    is_unasked = _follows_the_clock(run) and not run.journal.state.last_prune
-    if is_unasked and (share := expired_share(run.db, now)) > 0.5:
-        raise Refused(
-            f"About {share:.0%} of the map has expired by now, so it was probably made as of an "
-            "earlier time. To keep it so, give --as-of. Otherwise run `ingest prune --yes` first."
-        )
     if run.settings.as_of:
         run.journal.set_as_of_chosen(True)
+    finish_open_work(run)
+    run.tally.keep_parsed()
+    finish_tree(run)
+    convert_if_due(run, may_wait=True)

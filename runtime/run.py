@@ -125,7 +125,11 @@ class Run(Recorder):
         if not lock.take_turn(self.db):
             return False
         self.db.commit()
-        if read_journal(self.db) != self.journal.state:  # each command signs it
+        stored = read_journal(self.db)
+        if stored.model_copy(update={"holder": self._holder}) == self.journal.state:
+            self.journal.state = stored  # a command that only looked has left its name
+            self.journal.set_holder(self._holder)
+        else:
             self._let_go()
             self._reopen()
         self.workspace.scratch.folder.mkdir(parents=True, exist_ok=True)

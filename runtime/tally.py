@@ -51,6 +51,7 @@ class Tally:
     def add_parsed(self, folder: str, results: Mapping[Bundle, Parsed]) -> None:
         """Show a wave's rows until its commit brings them into the ledger."""
         self.log(folder)
+        self.unreadable(folder).difference_update(bundle.name for bundle in results)
         counts = self._parsed[log_key(folder)] = Counter()
         for bundle, parsed in results.items():
             counts.update({name: getattr(parsed, name) for name in _OF_ROWS})

@@ -72,9 +72,13 @@ class Arrivals:
             folder.settled_at = changed_at if now - changed_at / 1e9 > _COARSEST_TIME else None
         for file in candidates:
             before = folder.young.pop(file, None)
-            with suppress(FileNotFoundError):  # a longer bundle has taken its place
+            try:
                 status = (path / file).stat()
-                if now - status.st_mtime < _MAY_STILL_BE_WRITTEN:
-                    folder.young[file] = status.st_size, status.st_mtime_ns
-                if before != (status.st_size, status.st_mtime_ns):
-                    yield f"{name}/{file}", status.st_size, status.st_mtime_ns
+            except OSError:
+                if os.path.lexists(path / file):  # else a longer bundle has taken its place
+                    yield f"{name}/{file}", 0, 0  # so that reading it is reported
+                continue
+            if now - status.st_mtime < _MAY_STILL_BE_WRITTEN:
+                folder.young[file] = status.st_size, status.st_mtime_ns
+            if before != (status.st_size, status.st_mtime_ns):
+                yield f"{name}/{file}", status.st_size, status.st_mtime_ns

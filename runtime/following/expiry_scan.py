@@ -1,5 +1,6 @@
 """The daily scan for certificates that expire soon. It runs beside the waves, without the lock."""
 
+import secrets
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -23,10 +24,12 @@ class ExpiryScan:
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_CONNECTIONS, "expiry")
         self._jobs: list[Future[None]] = []
-        self._stop = threading.Event()
+        self._stop, self._name = threading.Event(), ""
 
     def keep_listed(self, journal: Journal, now: datetime) -> bool:
         """Returns whether the list holds all that has expired by now."""
+        if self._jobs and journal.state.expiry_scan != self._name:
+            self._give_up()
         if self._jobs and all(job.done() for job in self._jobs):
             jobs, self._jobs = self._jobs, []
             for job in jobs:
@@ -41,18 +44,18 @@ class ExpiryScan:
     def wait(self, seconds: float) -> None:
         wait(self._jobs, seconds)
 
-    def give_up(self) -> None:
-        """When another command has had the map, or MySQL may have lost rows of the list."""
+    def close(self) -> None:
+        self._give_up()
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _give_up(self) -> None:
         self._stop.set()
         self._jobs, self._stop = [], threading.Event()
 
-    def close(self) -> None:
-        self.give_up()
-        self._threads.shutdown(wait=False, cancel_futures=True)
-
     def _begin(self, journal: Journal, until: datetime) -> None:
-        db = journal.db
-        journal.begin_expiry_scan(until)  # from here on, each wave lists what the scan could miss
+        db, self._name = journal.db, secrets.token_hex(8)
+        # From here on, each wave lists what the scan could miss.
+        journal.begin_expiry_scan(self._name, until)
         if not has_rows(db, "certs"):
             journal.end_expiry_scan()
             return
@@ -70,3 +73,4 @@ def _scan(target: Target, shards: range, rows: int, until: datetime, stop: threa
             if stop.is_set():
                 return
             repeat_job(partial(expiry.list_stored, db, keys, until))
+        db.make_durable()  # before the journal vouches for the list

@@ -60,7 +60,7 @@ class Follower:
         )
         self.expiry = ExpiryScan()
         self._switches: deque[tuple[float, int]] = deque()  # when, and the wave's number
-        self._next_fetch = self._next_full_look = 0.0
+        self._next_fetch = self._next_full_look = self._pause = 0.0
         self._has_begun = False
 
     def __enter__(self) -> Self:
@@ -79,7 +79,7 @@ class Follower:
         if self.logs and not self._has_begun:
             self.logs.begin(watcher, self.now())
         self._has_begun, self._next_full_look = True, 0
-        self.expiry.give_up()
+        self.look_at_all_soon()
         self._switches.clear()
 
     def fetch_if_due(self) -> None:
@@ -108,9 +108,14 @@ class Follower:
     def needs_full_look(self) -> bool:
         return time.monotonic() >= self._next_full_look
 
-    def has_looked_at_all(self, has_failed: bool = False) -> None:
-        pause = _WITHOUT_ARRIVALS if has_failed else self._between_full_looks
-        self._next_full_look = time.monotonic() + pause
+    def has_looked_at_all(self, has_trouble: bool) -> None:
+        """While some folder or bundle cannot be read, it looks again, ever more seldom."""
+        self._pause = min(self._between_full_looks, 2 * self._pause if has_trouble else _DAILY)
+        self._next_full_look = time.monotonic() + self._pause
+
+    def look_at_all_soon(self) -> None:
+        self._pause = _WITHOUT_ARRIVALS / 2
+        self._next_full_look = min(self._next_full_look, time.monotonic() + self._pause)
 
     def note_switch(self, wave: int) -> None:
         if not self._switches or self._switches[-1][1] != wave:

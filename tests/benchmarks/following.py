@@ -1,9 +1,10 @@
 """What do small waves cost, and how soon is an entry proved? See docs/performance.md.
 
-    python -m tests.benchmarks.following FOLDER [follow|small-pool ...] [--against PROGRAM]
+    python -m tests.benchmarks.following FOLDER [follow|small-pool|race ...] [--against PROGRAM]
+        [--fpki PROGRAM --fpki-schema SCRIPT]
 
 FOLDER keeps the bundles and the maps between calls. PROGRAM is another release's `ingest`, which
-gets a map of its own on the same MySQL.
+gets a map of its own on the same MySQL. The race has the needs of `ingest bench ingest --fpki`.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import re
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -23,9 +25,11 @@ import psutil
 
 from answers.checking.client import MapClient
 from ctmap.certificate import names_in, read_expiry
+from ctmap.logs import read_log
 from db.connection import Database
 from db.server.private import PrivateServer, Tuning
 from db.server.process import server_process
+from flows.benchmark import fpki
 from report.history import live_runs
 from synthetic.workload import POPULAR_NAME, write_bundle
 from synthetic.workload_log import workload_entry
@@ -36,19 +40,25 @@ MILLION, BUNDLE = 1_000_000, 100_000
 WAVES, ROWS_IN_A_WAVE, IDLE_SECONDS = 100, 100, 30
 
 
+class AlsoForFpki(Tuning):
+    def options(self, free_space):
+        files = {"secure-file-priv": fpki.TEMPORARY} if fpki.TEMPORARY.is_dir() else {}
+        return super().options(free_space) | files
+
+
 class Bench:
-    def __init__(self, home, pool, against):
-        self.home, self.programs = home, {"ours": PROGRAM}
-        self.programs |= {"theirs": [against]} if against else {}
-        self.server = PrivateServer(home / "mysql", Tuning(pool), lambda _: None)
+    def __init__(self, given, pool):
+        self.given, self.home, self.programs = given, given.folder, {"ours": PROGRAM}
+        self.programs |= {"theirs": [given.against]} if given.against else {}
+        self.server = PrivateServer(self.home / "mysql", AlsoForFpki(pool), lambda _: None)
 
     def __enter__(self):
         self.server.start()
         self.db = Database(self.server.target, select=False)
         for first in range(0, MILLION, BUNDLE):
-            million = write_bundle(self.home / "source", first, BUNDLE)
+            self.million = write_bundle(self.home / "source", first, BUNDLE)
         for side in self.programs:
-            self.run(side, million)
+            self.run(side, self.million)
         return self
 
     def __exit__(self, *_):
@@ -59,11 +69,13 @@ class Bench:
         url = f"mysql://root@/{side}?unix_socket={self.server.socket}"
         return os.environ | {"INGEST_DB": url, "INGEST_DATA_DIR": str(self.home / side)}
 
-    def run(self, side, folder):
+    def run(self, side, folder, **settings):
         """Gives the whole command's seconds, and its record."""
-        command, began = [*self.programs[side], "run", "--json", folder], time.monotonic()
+        command = [*self.programs.get(side, PROGRAM), "run", "--json", folder]
+        variables = {f"INGEST_{name.upper()}": value for name, value in settings.items()}
+        environment, began = self.environment(side) | variables, time.monotonic()
         done = subprocess.run(
-            command, env=self.environment(side), cwd=self.home, capture_output=True, text=True
+            command, env=environment, cwd=self.home, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
         return time.monotonic() - began, json.loads(done.stdout)
@@ -158,15 +170,42 @@ def small_pool(bench):
             print(f"  {stages}")
 
 
-CASES = {"follow": (follow, 4 << 30), "small-pool": (small_pool, 128 << 20)}
+def race(bench):
+    """Each side adds the same rows to a million that we have just imported."""
+    given, more = bench.given, write_bundle(bench.home / "more", MILLION, BUNDLE)
+    fpki.check_fpki(bench.db, given.fpki, given.fpki_schema)
+    theirs = bench.server.target.named("race_fpki")
+    bench.db.write("DROP DATABASE IF EXISTS race_ours")
+    print(f"The million: {bench.run('race_ours', bench.million)[0]:.1f} s")
+    bench.pages()
+    seconds, record = bench.run("race_ours", more)
+    stages = Counter()
+    for stage in record["stages"]:
+        stages[stage["name"]] += stage["seconds"]
+    print(f"Ours: {seconds:.1f} s by {record['load']}, to {record['root']}")
+    print(f"  { ({name: round(each, 1) for name, each in stages.items() if each > 0.1}) }")
+    print(f"  The map grew by {record['database_growth'] / 1e9:.2f} GB")
+    fpki.create_schema(theirs, given.fpki_schema, bench.home)
+    bench.run("race_fpki", bench.million, sole_writer="false", link_looked_up="false")
+    bench.pages()
+    print(f"F-PKI: {fpki.seconds_to_ingest(theirs, given.fpki, read_log(more), bench.home):.1f} s")
+
+
+CASES = {
+    "follow": (follow, 4 << 30),
+    "small-pool": (small_pool, 128 << 20),
+    "race": (race, 4 << 30),
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
-    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("cases", nargs="*", default=["follow", "small-pool"])
     parser.add_argument("--against")
+    parser.add_argument("--fpki", type=Path)
+    parser.add_argument("--fpki-schema", type=Path)
     given = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     for case, pool in (CASES[name] for name in given.cases):
-        with Bench(given.folder, pool, given.against) as bench:
+        with Bench(given, pool) as bench:
             case(bench)

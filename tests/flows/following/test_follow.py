@@ -7,11 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from common.errors import Refused
+from db import expiry
+from flows.remove import remove
 from health.metrics import Metrics
 from health.status import health
 from tests.support import log_server
 from tests.support.following import HOUR, START, lasting, run_follower
 from tests.support.live_logs import write_log_list
+from tests.support.log_entries import entry_for, unbound_entry
 from tests.support.prefect import eventually
 
 SHORT = lasting(lambda index: 1 + index % 7 * 20)  # some lie beyond the first scan's reach
@@ -269,3 +272,66 @@ def test_the_state_of_many_bundles_stays_small_and_whole(lab, monkeypatch):
     for file in lab.files(log):
         file.unlink()
     assert lab.fetch(log).entries == 0
+
+
+def test_a_clock_that_leaps_neither_empties_the_map_nor_sticks(live, lab, one_run):
+    lab.log("static", 14, entries=SHORT)
+
+    def leap(follower):
+        follower.hours = 9000
+        yield
+
+    with pytest.raises(Refused, match="the clock is wrong"):
+        run_follower(live, leap, "all")
+    assert live.fingerprint() == one_run(0)
+    run_follower(live, nothing, "all", hours=50)
+    with pytest.raises(Refused, match="brings the live certificates back"):
+        run_follower(live, nothing, "all")
+
+
+def test_an_entry_that_could_not_be_bound_is_asked_for_until_it_can(live, lab, monkeypatch):
+    monkeypatch.setattr("ctlog.tailing._SECONDS_BETWEEN_TRIES_FOR_UNBOUND", 0)
+    honest = entry_for([b"signed.example.com"], "precertificate")
+    log = lab.log("rfc6962", 3, special={1: unbound_entry()})
+
+    def script(follower):
+        for each in follower.logs.logs.values():
+            each.next_try = 0
+        yield
+        yield
+        assert not follower.run.record.following.logs[0].error
+        log.special[1] = honest
+        yield
+        assert follower.run.record.ingested == 3
+
+    run_follower(live, script, "all")
+
+
+def test_twin_folders_that_differ_cost_no_other_log_its_bundles(live, lab):
+    log, other = lab.log("static", 9), lab.log("static", 9, name="other")
+    other.write_bundle(lab.source, 0, 8)
+    file = log.write_bundle(lab.source, 0, 8)
+    twin = lab.source / log.folder.replace(":", "", 1) / "bundled" / file.name
+    twin.parent.mkdir(parents=True)
+    twin.write_bytes(b"short")
+    assert run_follower(live, nothing).rows == 9
+    assert "have the same name" in live.heard
+
+
+def test_another_commands_turn_does_not_end_the_scan_for_expiries(live, lab, monkeypatch):
+    lab.log("static", 14, entries=SHORT)
+    go_on, list_stored = threading.Event(), expiry.list_stored
+
+    def script(follower):
+        monkeypatch.setattr(expiry, "list_stored", lambda *a: go_on.wait(60) and list_stored(*a))
+        follower.hours = 30
+        yield
+        scan = follower.run.journal.state.expiry_scan
+        live.prune(as_of=START)
+        yield
+        assert scan and follower.run.journal.state.expiry_scan == scan
+        with pytest.raises(Refused, match="in again at once"):
+            live.flow(remove, parameters={"server": "test2036"})
+        go_on.set()
+
+    run_follower(live, script, "all")
