@@ -1,9 +1,7 @@
 """The workload's rows as a signed static log, for the demo."""
 
-from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from cryptography.hazmat.primitives.asymmetric import ec
 from pybase64 import b64decode
@@ -32,33 +30,38 @@ _POISON = extension("2b06010401d679020403", tagged(5), critical=True)
 _KEY = 2036
 
 
-def fetch_workload(source: Path, rows: int, watcher: Watcher) -> Fetched:
-    """Publish the log as an archive, and fetch its first rows from there."""
-    known = Store(source / workload.LOG_URL.replace("/", "_")).state
-    with TemporaryDirectory(prefix="ct-ingest-log-") as folder, Web() as web:
-        size = max(rows, known.head.size if known else 0)
-        log = publish(size, lambda name, content: _write(Path(folder, name), content))
-        info = LogInfo(log.url, log.public_key, archive=Path(folder))
+class WorkloadLog:
+    """It is published as an archive in `folder`, and fetched from there into the source."""
+
+    def __init__(self, folder: Path, source: Path) -> None:
+        self._folder, self._source = folder, source
+        key = ec.derive_private_key(_KEY, ec.SECP256R1())
+        self._log = SyntheticLog(workload.LOG_URL, lru_cache(TILE)(workload_entry), key)
+
+    def grow_and_fetch(self, rows: int, watcher: Watcher) -> Fetched:
+        """Up to so many rows. A log never shrinks, so an earlier demo's size is the least."""
+        known = Store(self._source / workload.LOG_URL.replace("/", "_")).state
+        self._grow_to(max(rows, known.head.size if known else 0))
+        info = LogInfo(self._log.url, self._log.public_key, archive=self._folder)
         result = Fetched(info.name)
-        fetch_log(open_log(info, web), source, Wish(last=rows - 1), result, watcher)
-    return result
+        with Web() as web:
+            fetch_log(open_log(info, web), self._source, Wish(last=rows - 1), result, watcher)
+        return result
 
+    def _grow_to(self, size: int) -> None:
+        """A tile at a time, so that each entry is made only once."""
+        log = self._log
+        while log.size < size:
+            number, filled = divmod(log.size, TILE)
+            log.grow(added := min(TILE - filled, size - log.size))
+            place = "data", number, filled + added
+            self._write(tile_path(*place), log.tile(*place) or b"")
+        for name, content in log.files_beside_data():
+            self._write(name, content)
 
-def publish(size: int, write: Callable[[str, bytes], None]) -> SyntheticLog:
-    """A tile at a time, so that each entry is made only once."""
-    key = ec.derive_private_key(_KEY, ec.SECP256R1())
-    log = SyntheticLog(workload.LOG_URL, lru_cache(TILE)(workload_entry), key)
-    for number, start in enumerate(range(0, size, TILE)):
-        log.grow(width := min(TILE, size - start))
-        write(tile_path("data", number, width), log.tile("data", number, width) or b"")
-    for name, content in log.files_beside_data():
-        write(name, content)
-    return log
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
+    def _write(self, name: str, content: bytes) -> None:
+        (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self._folder / name).write_bytes(content)
 
 
 def workload_entry(index: int) -> Entry:

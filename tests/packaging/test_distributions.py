@@ -47,4 +47,4 @@ def test_wheel_from_the_sdist_is_whole_and_runs_outside_the_checkout(tmp_path, m
     )
     demo = ["installed/bin/ingest", "demo", "--rows", "200"]
     told = subprocess.check_output(demo, text=True)
-    assert "leads to that root" in told and " has 0 certificates" not in told
+    assert "with that of row 199" in " ".join(told.split())
