@@ -43,8 +43,8 @@ def follow(run: Session, follower: Follower) -> NoReturn:
     take_lock(run)
     while not take_turn(run):
         follower.fetch_if_due()
-    _settle_in(run)
     figures = Figures(run, follower)
+    _settle_in(run)
     while True:
         follower.fetch_if_due()
         is_current = False

@@ -154,7 +154,9 @@ class Settings(BaseModel):
         description="Run the private MySQL without doublewrite: a power cut can destroy the map.",
     )
     fetch: Names = Field(
-        (), description="Logs that a scheduled pick-up fetches first: their names, or all."
+        (),
+        description="Logs that `follow` and a scheduled pick-up fetch: "
+        "names, patterns such as `xenon*`, or all.",
     )
     log_list: str | None = Field(
         None, description="File or URL of the list of logs and their keys. Default: Chrome's."

@@ -66,7 +66,10 @@ class Tally:
         self._parsed = {}
 
     def refresh(self, db: Database) -> None:
-        self._stored, self._parsed = dict(ledger.totals(db, self._first_wave)), {}
+        if self._record.following:  # its ledger rows can hold earlier runs' parts too
+            self.keep_parsed()
+        else:
+            self._stored, self._parsed = dict(ledger.totals(db, self._first_wave)), {}
         self._add_up()
 
     def close(self, has_failed: bool) -> None:

@@ -24,15 +24,13 @@ def small_wave(run: Run, arrivals: Sequence[Log], as_of: datetime, expires: bool
     for log in arrivals:
         entries = ledger.entries_beginning_like(run.db, log.folder, log.bundles)
         # The map can have a longer one already, since a look at the whole source sees further.
-        longest = {each.bundle.first: each.bundle for each in entries.values()}
-        new = (b for b in log.bundles if not may_outgrow(longest.get(b.first, b), b))
+        # And a bundle lies beside its longer successor for a moment.
+        known = (each.bundle for each in entries.values())
+        longest = {each.first: each for each in sorted([*known, *log.bundles])}
+        new = (each for each in log.bundles if not may_outgrow(longest[each.first], each))
         backlog = backlog_of(replace(log, bundles=tuple(new)), None, entries, as_of, 0, Watcher())
         is_known = (bundle.name in entries for bundle in backlog.pending)
         if log.foreign or backlog.touched or backlog.regrown or any(is_known):
-            return None
-        # Of two that begin alike, the shorter is about to give way to the longer.
-        pending = {bundle.first: bundle for bundle in backlog.pending}
-        if len(pending) < len(backlog.pending):
             return None
         logs += [replace(log, bundles=tuple(backlog.pending))] if backlog.pending else []
     number = run.journal.state.last_wave + 1

@@ -30,8 +30,7 @@ from answers.checking.client import MapClient
 from answers.checking.errors import BadAnswer, ServerError
 from common.files import write_whole
 from db.connection import Database
-from db.coverage import read_coverage
-from db.journal import read_journal
+from db.journal import MapState
 from db.keys import count_rows
 from db.server.private import PrivateServer, Tuning
 from db.server.process import server_process
@@ -188,15 +187,18 @@ class Soak:
         """Gives the number of the last head, or 0 while there is none or MySQL is away."""
         try:
             self.db = getattr(self, "db", None) or Database(self.server.target)
-            recent = list(self.shards.values())[-9:]
-            reach = {log: (read_coverage(self.db, log.folder) or [(0, -1)])[0][1] for log in recent}
-            state = read_journal(self.db)
+            logs = {log.folder.encode(): log for log in self.shards.values()}
+            covered = self.db.rows("SELECT log, covered FROM ingest_logs")
+            reach = {logs[folder]: json.loads(ranges)[0][1] for folder, ranges in covered}
+            state = MapState.model_validate_json(
+                self.db.value("SELECT state FROM ingest_state") or "{}"
+            )
             self.db.commit()
         except MySQLError:
             self.db = None
             return 0
         if state.last_prune and not state.is_switching:
-            self.committed = state.last_prune, self.committed[1] | reach
+            self.committed = state.last_prune, reach
         return state.last_head
 
     def _keep_asking(self, url, key):
