@@ -13,7 +13,7 @@ from flows.change import change_map
 from flows.compact import compact_if_due
 from flows.convert import convert_if_due
 from flows.ingest import ingest_waves
-from flows.recovery import finish_open_work, finish_tree
+from flows.recovery import finish_open_work, finish_tree, take_over
 from flows.session import Session
 from planning.request import Request
 from runtime.bundle_faults import report_findings
@@ -61,6 +61,7 @@ def follow(run: Session, follower: Follower) -> NoReturn:
 def _bring_up_to_date(run: Session, follower: Follower, figures: Figures) -> bool:
     """Returns False while the scan for what has expired is under way."""
     began, as_of = monotonic(), run.settings.as_of or follower.now()
+    take_over(run)
     if expires := _follows_the_clock(run):
         as_of = expiry_time(run.journal, as_of)
         if not keep_expiries_listed(run, follower, as_of):
@@ -106,11 +107,8 @@ def _plan_and_ingest(
     run: Run, follower: Follower, arrivals: list[Log], as_of: datetime, expires: bool
 ) -> None:
     """As `ingest run` does: with copies, within the free space, and by import where that pays."""
-    is_full_look, named, troubles = (
-        follower.needs_full_look,
-        {log.key for log in arrivals},
-        list[str](),
-    )
+    is_full_look, named = follower.needs_full_look, {log.key for log in arrivals}
+    troubles: list[str] = []
     logs = [
         (log, run.settings.store)
         for log in logs_in_source(run.settings, bool(follower.logs), troubles.append)
@@ -142,6 +140,11 @@ def _settle_in(run: Run) -> None:
         )
     if run.settings.as_of:
         run.journal.set_as_of_chosen(True)
+    elif run.journal.state.as_of_is_chosen:
+        run.note(
+            "The map was built as of a chosen time, so nothing expires. If it should follow the "
+            "clock, run `ingest prune` once."
+        )
     finish_open_work(run)
     run.tally.keep_parsed()
     finish_tree(run)

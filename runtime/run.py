@@ -136,6 +136,10 @@ class Run(Recorder):
         return True
 
     def give_way(self) -> None:
+        """A map server that had to stay down is started, so the next turn takes over again."""
+        if self.map_server.stays_down:
+            self.map_server.start(self.journal)
+            self.map_server.stays_down = self.is_writing = False
         lock.give_way(self.db)
 
     def forget_steps(self) -> None:

@@ -41,14 +41,14 @@ class Stepped(Follower):
             raise KeyboardInterrupt
 
 
-def run_follower(map_, script, *names, hours=0, grace=0, **settings):
+def run_follower(map_, script, *names, hours=0, grace=0, processes=False, **settings):
     """`script(follower)` is a generator, which begins after the first turn. Gives the record."""
     settings = {"as_of": None, "pieces_from": 10**8} | settings
     with (
         mock.patch("stages.map_server.GRACE_SECONDS", grace),
         Stepped(map_.settings(**settings), names, timedelta(seconds=4)) as follower,
         suppress(KeyboardInterrupt),
-        map_.running("follow", **settings) as run,
+        map_.running("follow", processes=processes, **settings) as run,
     ):
         follower.run, follower.hours, follower.script = run, hours, script(follower)
         run.run(follow, follower)

@@ -11,11 +11,14 @@ from db import expiry
 from flows.remove import remove
 from health.metrics import Metrics
 from health.status import health
+from runtime.following.follower import Follower
 from tests.support import log_server
 from tests.support.following import HOUR, START, lasting, run_follower
 from tests.support.live_logs import write_log_list
 from tests.support.log_entries import entry_for, unbound_entry
 from tests.support.prefect import eventually
+from tests.support.receiver import receiving
+from tests.support.systemctl import Unit
 
 SHORT = lasting(lambda index: 1 + index % 7 * 20)  # some lie beyond the first scan's reach
 
@@ -335,3 +338,53 @@ def test_another_commands_turn_does_not_end_the_scan_for_expiries(live, lab, mon
         go_on.set()
 
     run_follower(live, script, "all")
+
+
+def test_a_map_server_is_restarted_for_each_root_and_never_left_down(live, lab, monkeypatch):
+    unit, log = Unit(live.folder / "bin", monkeypatch), lab.log("static", 5)
+    live.defaults["map_server_unit"] = unit.name
+    with Follower(live.settings(), ["all"]) as follower:
+        assert follower.period == 3600
+
+    def script(follower):
+        yield
+        assert unit.calls == ["stop", "start"]
+        with monkeypatch.context() as full_disk:
+            full_disk.setattr("tasks.switching.reason_to_stop", lambda *_: "no room.")
+            log.grow(2)
+            yield
+        assert unit.calls == ["stop", "start"] * 2
+        log.grow(2)
+        yield
+        assert unit.calls == ["stop", "start"] * 3
+
+    assert run_follower(live, script, "all").rows == 9
+
+
+def test_a_watched_domains_new_certificate_is_told_between_waves(live, lab, monkeypatch):
+    log = lab.log("static", 3)
+
+    def script(follower):
+        log.special[3] = entry_for([b"Login.watched.org"])
+        log.grow(1)
+        yield
+        eventually(lambda: "Login.watched.org" in str(receiver.messages))
+
+    with receiving(monkeypatch) as receiver:
+        run_follower(live, script, "all", watch=["watched.org"], notify=receiver.url)
+
+
+@pytest.mark.slow
+def test_a_follower_outlasts_the_death_of_its_workers(live, lab, one_run):
+    log = lab.log("static", 14, entries=SHORT)
+
+    def script(follower):
+        for worker in follower.run.workspace.workers.executor._processes.values():
+            worker.kill()
+        follower.hours = 25
+        log.grow(9)
+        yield
+
+    run_follower(live, script, "all", processes=True, pieces_from=0)
+    assert "Trying again" in live.heard
+    assert live.fingerprint() == one_run(25)

@@ -48,6 +48,10 @@ def test_serve_keeps_a_follower_going_until_it_is_cancelled(live, lab):
                 log.grow(2)
                 eventually(lambda: is_proved(log.size - 1))
 
+        (key_file := live.folder / "map.key").write_text(key)
+        checked = live.cli("check", url, "--key", key_file, "--sample", 20, "--json").json
+        assert checked["status"] == "ok" and checked["sample"]["found"] == log.size
+
         first, second = runs()
         assert (first["state_type"], second["state_type"]) == ("CRASHED", "RUNNING")
         assert not texts("task_runs", second)
