@@ -13,6 +13,10 @@ PATIENCE = 600  # seconds
 _PAUSE = 0.2  # lets the readers through that queued behind a try
 
 
+class TableInUse(IngestError):
+    pass
+
+
 def without_holding_up(db: Database, sql: str, table: str, patience: float = PATIENCE) -> None:
     """Try the statement a second at a time.
 
@@ -31,7 +35,7 @@ def without_holding_up(db: Database, sql: str, table: str, patience: float = PAT
                 if not is_contention(error):
                     raise
             if time.monotonic() > deadline:
-                raise IngestError(
+                raise TableInUse(
                     f"Another connection has kept {table} in use for {patience:.0f} s. End its "
                     "query or transaction (see SHOW PROCESSLIST), and run the same command again."
                 )

@@ -12,6 +12,7 @@ from db.importing.layouts import LAYOUTS
 from db.keys import has_rows
 from db.setup import database_bytes
 from db.space_notes import is_note_due, note_disks
+from db.waiting import TableInUse
 from flows.recovery import finish_open_work, take_over
 from planning.compactness import FileSize, MapFiles, may_be_due, measure_files
 from planning.disk_forecast import disk_use
@@ -25,6 +26,7 @@ from tasks.preparing import open_map
 
 _PAUSE_PER_SECOND, _LONGEST_PAUSE = 100, 120  # so looking takes a hundredth of the time
 _IDLE_PAUSE = 600  # seconds more, while no wave goes in
+_PAUSE_FOR_A_READER = 6 * 3600
 
 
 def compact(run: Run) -> MapFiles:
@@ -60,7 +62,13 @@ def compact_if_due(run: Run, one_only: bool = False) -> None:
         return
     if _is_worth_measuring(run):
         files = _measure(run)
-        if list(islice(_rebuild_in_turn(run, files), 1 if one_only else None)):
+        try:
+            rebuilt = list(islice(_rebuild_in_turn(run, files), 1 if one_only else None))
+        except TableInUse as error:  # the command's own work is done, and a follower goes on
+            run.note(f"The map is compacted later. {error}")
+            run.next_look_at_files = monotonic() + _PAUSE_FOR_A_READER
+            return
+        if rebuilt:
             run.record.idle = False
             if one_only:
                 return

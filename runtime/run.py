@@ -26,6 +26,7 @@ from runtime.scratch import new_scratch_name
 from runtime.settings import Settings
 from runtime.workspace import Workspace
 from stages.heads import Places
+from stages.importing import clean_up
 from stages.map_server import MapServer
 from stages.myisam import restarted_while_writing
 from stages.pieces import Pieces
@@ -126,12 +127,13 @@ class Run(Recorder):
             return False
         self.db.commit()
         stored = read_journal(self.db)
-        if stored.model_copy(update={"holder": self._holder}) == self.journal.state:
-            self.journal.state = stored  # a command that only looked has left its name
-            self.journal.set_holder(self._holder)
-        else:
+        if stored.model_copy(update={"holder": self._holder}) != self.journal.state:
             self._let_go()
             self._reopen()
+        elif stored != self.journal.state:  # a command has had the map, and changed no row
+            clean_up(self.db, self.settings.mysql_folder)
+            self.journal.state = stored
+            self.journal.set_holder(self._holder)
         self.workspace.scratch.folder.mkdir(parents=True, exist_ok=True)
         return True
 

@@ -16,7 +16,7 @@ from tasks.base import task
 @task("record intent")
 def record_intent(run: Run, intent: Intent, parsed: ParsedWave | None) -> None:
     with run.step():
-        _start_over_if_crossed(run)
+        start_over_if_crossed(run)
         if parsed:
             report_findings(run, parsed)
         room = int(run.settings.keep_free), run.settings.mysql_folder
@@ -43,7 +43,7 @@ def switch(
     run: Run, wave: Wave | None = None, root: bytes | None = None, parsed: ParsedWave | None = None
 ) -> None:
     with run.stage("commit", wave) as stage:
-        _start_over_if_crossed(run)
+        start_over_if_crossed(run)
         stages.commit.switch(stage, run.journal, run.map_server, root, parsed, run.places)
 
 
@@ -72,6 +72,6 @@ def discard_aside(run: Run) -> None:
         aside.drop_all(run.db)
 
 
-def _start_over_if_crossed(run: Run) -> None:
+def start_over_if_crossed(run: Run) -> None:
     if stages.intent.was_crossed(run.journal):
         raise MapChanged("Another program has written to the map.")

@@ -38,7 +38,7 @@ def test_links_lead_somewhere(page):
 
 def test_guides_settings_file_is_valid():
     Path("ingest.toml").write_text(blocks(CHECKOUT / "docs" / "guide.md", "toml")[0])
-    assert load_settings().map_server_unit == "mapserver.service"
+    assert load_settings().store == Path("/mnt/data/certificatestore")
 
 
 def test_quick_starts_settings_file_is_valid():

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from db import waiting
 from db.importing import ImportFailed
 from db.journal import read_journal
 from db.loader import load
 from flows import compact as flow
 from flows.compact import compact, compact_if_due
+from flows.recovery import take_over
 from tests.answers.responding import TINY_CACHE, client_of, responder_of
 from tests.flows.importing.small import NAMES, belongings, census_is_true, tangled
 from tests.flows.test_maintenance import as_fpki_left_it
@@ -203,3 +205,27 @@ def test_same_command_finishes_after_a_kill_at_any_step(map_, log, table, every)
         assert (belongings(map_), large_files(map_)) == (before, set()), step
     map_.run(log)
     assert (map_.fingerprint(), map_.problems()) == (AFTER, {})
+
+
+def test_a_long_reader_puts_the_rebuild_off_and_fails_no_command(map_, log, monkeypatch):
+    bloat(map_, "certs")
+    monkeypatch.setattr(waiting.without_holding_up, "__defaults__", (0,))
+    with map_.connect() as reader:
+        reader.rows("SELECT 1 FROM certs")
+        record = map_.run(log, compact_from=0, load="sql")
+    assert record.status == "done" and "compacted later" in record.notes[-1]
+    assert map_.fingerprint() == AFTER and large_files(map_)
+
+
+def test_no_file_is_rebuilt_across_an_update_of_the_map_servers(map_, log):
+    bloat(map_, "certs")
+
+    def between_turns(run):
+        if not run.record.notes:
+            take_over(run)
+            run.note("An update begins.")
+            map_.sql("INSERT INTO ingest_updates VALUES (1, FALSE, NULL)")
+        compact_if_due(run)
+
+    map_.command(between_turns, compact_from=0, load="sql")
+    assert "Another program has written to the map. Starting over." in map_.heard
