@@ -403,11 +403,17 @@ def latest_past_cut(db: Database) -> datetime | None:
     return cut and cut.replace(tzinfo=UTC)
 
 
+def latest_cut(db: Database) -> ColumnElement[Any]:
+    """For a query of the ledger. MySQL's NULLIF would turn the time into text."""
+    stamp = stamps.pruned_at(db)
+    return func.max(func.if_(stamp < DISTRUSTED, stamp, None))
+
+
 def complete_as_of(db: Database) -> datetime | None:
     """The earliest time for which no trusted bundle lacks a row. It scans the ledger."""
     c = _BUNDLES.c
     skipped = func.max(func.if_(c.expired > 0, c.as_of, None))
-    pruned = func.max(func.nullif(stamps.pruned_at(db), DISTRUSTED))
+    pruned = latest_cut(db)
     times = db.rows(select(func.min(c.as_of), skipped, pruned))[0]
     return max((each.replace(tzinfo=UTC) for each in times if each), default=None)
 

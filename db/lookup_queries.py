@@ -6,11 +6,10 @@ from datetime import UTC, datetime
 from sqlalchemy import func, select
 
 from ctmap.ids import shard_of
-from db import stamps
 from db.connection import Database
 from db.descent import join_certs
 from db.keys import KeyRange, between, fetch
-from db.ledger import DISTRUSTED
+from db.ledger import latest_cut
 from db.schema import tables
 from db.setup import table_engines
 
@@ -55,6 +54,5 @@ def ledger_times(db: Database) -> list[datetime | None]:
     if _BUNDLES.name not in table_engines(db):
         return [None, None, None]
     c = _BUNDLES.c
-    cut = func.nullif(stamps.pruned_at(db), DISTRUSTED)
-    (row,) = db.rows(select(func.min(c.as_of), func.max(c.as_of), func.max(cut)))
+    (row,) = db.rows(select(func.min(c.as_of), func.max(c.as_of), latest_cut(db)))
     return [each and each.replace(tzinfo=UTC) for each in row]

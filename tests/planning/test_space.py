@@ -22,7 +22,9 @@ def backlog(name, count, size=GB):
     bundles = [Bundle(n, n, f"bundled/{n}-{n}.gz", size, 0) for n in range(count)]
     leaves = [(YEAR_2025 + day * 86_400, 1200, 2 + day % 2) for day in range(365)]
     sample = Sample(1150 * len(leaves), leaves)
-    return Backlog(Log(name, "", tuple(bundles)), None, bundles, [], set(bundles), sample)
+    found = Backlog(Log(name, "", tuple(bundles)), None, bundles, [], set(bundles))
+    found.sample = sample
+    return found
 
 
 def one_disk(free, **options):

@@ -146,7 +146,7 @@ def test_it_stops_before_the_disk_fills(lab):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 2}, "has version 2"),
+        ({"version": 3}, "has version 3"),
         ({"head": {}}, "is damaged"),
         ({"publishing": ["bundled/0-4.gz", 1, "", "../../list.json"]}, "is damaged"),
     ],

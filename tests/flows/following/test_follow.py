@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from answers.certificate import certificate
 from common.errors import Refused
+from ctmap.ids import digest
 from db import expiry
 from flows.remove import remove
 from health.metrics import Metrics
@@ -79,6 +81,9 @@ def test_an_expired_certificate_is_deleted_only_after_the_grace(live, lab, one_r
     assert not live.problems() and not live.problems(sample=True)
     run_follower(live, nothing, "all", hours=25)
     assert live.fingerprint() == one_run(25)
+    with live.connect() as db:
+        gone = SHORT(0).certificate
+        assert certificate(db, digest(gone), gone)["reason"] == "pruned"
 
 
 def test_a_run_as_of_an_earlier_time_brings_back_what_a_follower_took_out(live, lab, one_run):
