@@ -22,7 +22,6 @@ _OUTCOMES = {
     "expired": "expired",
     "rejected": "unreadable",
     "unaskable": "with no name that can be asked for",
-    "withdrawn": "no longer claimed",
     "unchecked": "not checked",
 }
 _VERDICTS = {
@@ -55,7 +54,7 @@ def check(
         ),
     ] = None,
     max_age: Annotated[
-        str, typer.Option(metavar="TIME", help="Fail if the map has not changed for so long.")
+        str, typer.Option(metavar="TIME", help="Fail if the map's head is older than this.")
     ] = "3d",
     evidence: Annotated[
         Path | None,

@@ -44,10 +44,21 @@ class Provenance:
             return []
         if self._was_fetched(self._state, bundle, checksum):
             return rows
-        audit = self._audits.get(bundle.name)
-        if not audit or (audit.size, audit.mtime_ns) != (bundle.size, bundle.mtime_ns):
+        if not (audit := self._audit_of(bundle)):
             return []
         return without(rows, [*without(rows, audit.same), *audit.different])
+
+    def unrefuted(self, bundle: Bundle, checksum: str, rows: list[Range]) -> list[Range]:
+        """The bundle's rows, without those that an audit found to differ from the log's."""
+        # What a fetch has proved went into the map as the log's own, whatever the file is now.
+        if self._state and self._was_fetched(self._state, bundle, checksum):
+            return rows
+        return without(rows, audit.different) if (audit := self._audit_of(bundle)) else rows
+
+    def _audit_of(self, bundle: Bundle) -> AuditedBundle | None:
+        audit = self._audits.get(bundle.name)
+        fits = audit and (audit.size, audit.mtime_ns) == (bundle.size, bundle.mtime_ns)
+        return audit if fits else None
 
     def _was_fetched(self, state: State, bundle: Bundle, checksum: str) -> bool:
         if state.publishing and state.publishing[0] == bundle.name:  # it has appeared just now

@@ -8,7 +8,7 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
@@ -18,6 +18,7 @@ from ctmap.ids import digest
 from ctmap.ranges import Range, merged, without
 
 MOST_RANGES = 10_000  # in one line
+LATEST_ZONE = timedelta(hours=14)  # F-PKI's map server prunes at its local time
 LARGEST_REPLY = 32 << 20
 LARGEST_PATH_REPLY = 1 << 20
 _LARGEST_TEXT = 1000  # of a head or a statement

@@ -1,7 +1,8 @@
 """The domains in the setting `watch`, and the names that concern them."""
 
 import re
-from collections.abc import Set
+from collections import defaultdict
+from collections.abc import Iterable, Set
 
 from common.text import printable
 from ctmap.names import as_asked
@@ -51,8 +52,24 @@ def at_and_above(name: bytes) -> list[bytes]:
 
 def concerns(name: bytes, domain: bytes) -> bool:
     """Whether a certificate's name is the domain, lies below it, or is a wildcard for it."""
+    return not _with_wildcard(domain).isdisjoint(at_and_above(name))
+
+
+def _with_wildcard(domain: bytes) -> set[bytes]:
     _, dot, parent = domain.partition(b".")
-    return not {domain, b"*." + parent if dot else domain}.isdisjoint(at_and_above(name))
+    return {domain, b"*." + parent if dot else domain}
+
+
+class Watchlist:
+    def __init__(self, domains: Iterable[str]) -> None:
+        self._by_name = defaultdict[bytes, list[bytes]](list)
+        for domain in map(str.encode, domains):
+            for name in _with_wildcard(domain):
+                self._by_name[name].append(domain)
+
+    def concerned_by(self, names: Iterable[bytes]) -> set[bytes]:
+        above = {each for name in names for each in at_and_above(name)}
+        return {domain for each in above for domain in self._by_name.get(each, ())}
 
 
 def is_watched(domain: bytes, watchlist: Set[str]) -> bool:

@@ -77,6 +77,8 @@ class MapState(BaseModel, frozen=True):
     last_wave: int = 0
     last_head: int = 0
     head_has_ledger: bool = False  # since that head, only the open wave has changed the ledger
+    # Certificates of unknown bundles up to this wave were given up, so heads claim none of those.
+    wave_of_loss: int | None = None
     requests: list[OpenRequest] = []
     stopped_unit: str | None = None  # the map server's, which ran before we stopped it
 
@@ -238,7 +240,12 @@ class Journal:
         self._update(damage=part, head_has_ledger=False)
 
     def mark_repaired(self) -> None:
-        self._update(damage=None)
+        """The repair may have distrusted bundles after it made its head."""
+        self._update(damage=None, head_has_ledger=False)
+
+    def set_wave_of_loss(self, wave: int | None) -> None:
+        if wave != self.state.wave_of_loss:
+            self._update(wave_of_loss=wave, head_has_ledger=False)
 
     def mark_robbery_noted(self) -> None:
         """The ledger now says which bundles must be read again."""

@@ -19,17 +19,11 @@ _DELETED_AT_ONCE = 10_000
 class Sighting(NamedTuple):
     number: int
     seen: datetime  # UTC
-    domain: bytes  # the watched one
+    domain: bytes  # the first watched one that it concerns
     log: bytes
     log_index: int
     of_first_load: bool
     der: bytes
-
-
-class DomainCount(NamedTuple):
-    domain: bytes
-    sightings: int
-    first_seen: datetime
 
 
 _SELECT = f"SELECT {', '.join(Sighting._fields)} FROM ingest_sightings"
@@ -67,14 +61,9 @@ def first_after(db: Database, number: int, most: int) -> list[Sighting]:
     return [Sighting._make(row) for row in rows]
 
 
-def count_by_domain(db: Database, after: int, last: int) -> list[DomainCount]:
-    rows = db.rows(
-        "SELECT domain, COUNT(*), MIN(seen) FROM ingest_sightings "
-        "WHERE number > %s AND number <= %s GROUP BY domain",
-        after,
-        last,
-    )
-    return [DomainCount._make(row) for row in rows]
+def between(db: Database, after: int, last: int) -> Iterator[Sighting]:
+    rows = db.stream(f"{_SELECT} WHERE number > %s AND number <= %s", after, last)
+    yield from map(Sighting._make, rows)
 
 
 def take_turn_to_tell(db: Database, seconds: int) -> bool:

@@ -29,6 +29,7 @@ from tasks.following import (
     give_way,
     keep_expiries_listed,
     plan_small_wave,
+    renew_head,
     take_turn,
 )
 from tasks.ingesting import parse
@@ -86,6 +87,8 @@ def _bring_up_to_date(run: Session, follower: Follower, figures: Figures) -> boo
     if (last_wave := follower.wave_past_its_grace()) is not None:
         with run.quietly():
             delete_unlinked(run, last_wave)
+    if follower.should_look_at_head():
+        renew_head(run)
     compact_if_due(run, one_only=True)
     figures.note_turn(began, None if is_full_look else [log.key for log in arrivals])
     return True

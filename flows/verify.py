@@ -42,6 +42,9 @@ def verify(
         found = _check(run, read)
         problems = _repair(run, found, read, accept_loss) if repair else found.problems
         verdict = Verdict(problems, found.problems.without(problems.counts))
+    has_all_rows = read and read.is_whole and not problems
+    if repair and has_all_rows and run.journal.state.wave_of_loss is not None:
+        upkeep.set_wave_of_loss(run, None)
     if damaged := upkeep.check_heads(run, sample and not repair):
         if accept_loss:
             take_over(run)
@@ -78,6 +81,13 @@ def _repair(run: Run, found: Checked, read: Reread | None, accept_loss: bool) ->
     if losses:
         run.note("The root stays as it is: the stored certificates are not all that the map had.")
         return found.problems
+    # It comes first, since the steps below wipe out the signs of the loss.
+    if found.problems.counts.keys() & (LOSSES - {"gained_parent"}) and not (read and read.is_whole):
+        upkeep.set_wave_of_loss(run, run.journal.state.last_wave)
+        run.note(
+            "Which bundles have lost certificates is unknown, so the heads claim none of the "
+            "present ones until `ingest run --force` or `ingest verify --bundles --repair`."
+        )
     upkeep.correct_census(run, found)
     left = found.problems.without({"fewer_certificates"})
     if not left.without(NEED_BUNDLES):

@@ -7,11 +7,13 @@ loses none, and at worst one message comes twice.
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import sha256
 
 from apprise import Apprise
 
 from common.errors import IngestError
+from ctmap.watchlist import Watchlist
 from db import sightings
 from db.connection import Database
 from health import alerts, sighting_texts
@@ -38,6 +40,10 @@ class Messenger:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._paces: dict[bytes, _Pace] = defaultdict(_Pace)
+
+    @cached_property
+    def _watchlist(self) -> Watchlist:
+        return Watchlist(self._settings.watch)
 
     def tell(self, db: Database, now: float | None = None) -> None:
         """Takes a connection of its own, which the caller closes."""
@@ -74,10 +80,10 @@ class Messenger:
             if now < pace.next_summary:
                 return True
             last = sightings.last_number(db)
-            counts = sightings.count_by_domain(db, told[key], last)
-            messages = [(last, sighting_texts.of_many(counts))]
+            untold = sightings.between(db, told[key], last)
+            messages = [(last, sighting_texts.of_many(untold, self._watchlist))]
         else:
-            messages = [(each.number, sighting_texts.of_one(each)) for each in waiting]
+            messages = [(s.number, sighting_texts.of_one(s, self._watchlist)) for s in waiting]
         db.commit()  # no transaction stays open while a receiver takes its time
         for number, (title, body) in messages:
             if not alerts.deliver(receiver, title, body):

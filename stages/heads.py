@@ -12,7 +12,7 @@ from ctlog.provenance import Provenance
 from ctmap.bundles import Bundle
 from ctmap.ids import digest
 from ctmap.logs import log_key, log_url
-from ctmap.map_head import MOST_RANGES, CoveredLog, MapHead
+from ctmap.map_head import LATEST_ZONE, MOST_RANGES, CoveredLog, MapHead
 from ctmap.parse import Parsed, read_findings
 from ctmap.ranges import Range, merged, without
 from db import heads, ledger
@@ -24,7 +24,7 @@ from stages.intent import tree_lags
 from stages.parse import ParsedWave
 from stages.verify.full_check import has_other_writer
 
-_LATEST_ZONE = timedelta(hours=14)  # F-PKI's map server prunes at its local time
+_RENEWED_AFTER = timedelta(days=1)  # so that a client can tell a quiet map from an abandoned one
 
 
 class Places(NamedTuple):
@@ -72,15 +72,15 @@ def record_restore(db: Database, state: MapState) -> int:
 
 
 def catch_up(journal: Journal, places: Places) -> None:
-    """Give a head to a root that an earlier release or another program made, and take in proofs."""
+    """Give a head to a root that has none, take in proofs and audits, and renew an old head."""
     db, state, root = journal.db, journal.state, read_root(journal.db)
     if state.unfinished or not (root or state.last_head) or tree_lags(journal):
         return
     draft = _Draft(db, state, places)
     for key in draft.folders:
         if not draft.is_from_ledger and draft.has_unproved(key):
-            draft.add(key, list(_in_ledger(db, key)), is_all=True)
-    if draft.is_from_ledger or draft.has_news:
+            draft.add(key, list(_in_ledger(db, key, state.wave_of_loss)), is_all=True)
+    if draft.is_from_ledger or draft.has_news or draft.is_due:
         journal.note_head(draft.store(root))
         db.make_durable()
 
@@ -111,12 +111,16 @@ class _Draft:
         is_ours = self._last and self._last.root == read_root(db)
         self.is_from_ledger = not (is_ours and state.head_has_ledger)
         if self.is_from_ledger:
-            self._read_ledger()
+            self._read_ledger(state.wave_of_loss)
             self.reach(state.last_prune)
 
     @property
     def has_news(self) -> bool:
         return self._texts != self._before
+
+    @property
+    def is_due(self) -> bool:
+        return not self._last or self._now - self._last.time >= _RENEWED_AFTER
 
     def has_unproved(self, key: str) -> bool:
         text = self._texts.get(heads.first_line(CoveredLog(key).text))
@@ -131,7 +135,7 @@ class _Draft:
         provenance = Provenance(self.folders.get(key))
         old = CoveredLog.parse(self._before[name]) if name in self._before else new
         log = provenance.identified(old)
-        rows = [each for bundle in read for each in bundle.rows]
+        rows = [each for bundle in read for each in provenance.unrefuted(*bundle)]
         covered = _largest(rows if is_all else [*log.covered, *rows])
         proved = [*log.proved, *(each for bundle in read for each in provenance.proved(*bundle))]
         proved = without(proved, without(proved, covered))
@@ -160,13 +164,13 @@ class _Draft:
         heads.store(self._db, head, self._stored, self._texts)
         return head.number
 
-    def _read_ledger(self) -> None:
+    def _read_ledger(self, wave_of_loss: int | None) -> None:
         self._texts = {}
         for key in ledger.logs_in_ledger(self._db):
-            self.add(key, list(_in_ledger(self._db, key)), is_all=True)
+            self.add(key, list(_in_ledger(self._db, key, wave_of_loss)), is_all=True)
         self.reach(ledger.complete_as_of(self._db))
         if self._has_other_writer and self._texts:  # F-PKI's own prune leaves no trace
-            self.reach(self._now + _LATEST_ZONE)
+            self.reach(self._now + LATEST_ZONE)
 
 
 def _just_read(bundle: Bundle, parsed: Parsed) -> _Read:
@@ -175,13 +179,14 @@ def _just_read(bundle: Bundle, parsed: Parsed) -> _Read:
     return _Read(bundle, parsed.checksum, _without_indexes(parsed.covered, rejected))
 
 
-def _in_ledger(db: Database, key: str) -> Iterator[_Read]:
+def _in_ledger(db: Database, key: str, wave_of_loss: int | None) -> Iterator[_Read]:
     rejected: dict[object, list[int]] = {}
     for finding in ledger.findings(db, [key], [ledger.REJECTED]):
         if isinstance(index := finding["log_index"], int):
             rejected.setdefault(finding["bundle"], []).append(index)
     for name, entry in ledger.entries(db, key).items():
-        rows = _without_indexes(entry.ranges, rejected.get(name, ())) if entry.trusted else []
+        is_whole = entry.trusted and (wave_of_loss is None or entry.wave > wave_of_loss)
+        rows = _without_indexes(entry.ranges, rejected.get(name, ())) if is_whole else []
         yield _Read(entry.bundle, entry.checksum, rows)
 
 

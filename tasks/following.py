@@ -10,6 +10,7 @@ from db.intents import Wave
 from runtime.following.follower import Follower
 from runtime.following.small_wave import small_wave
 from runtime.run import Run
+from stages import heads
 from tasks.base import task
 
 
@@ -37,6 +38,12 @@ def plan_small_wave(
 ) -> Wave | None:
     with run.step():
         return small_wave(run, arrivals, as_of, expires)
+
+
+@task("renew the head")
+def renew_head(run: Run) -> None:
+    with run.step():
+        heads.catch_up(run.journal, run.places)
 
 
 @task("delete expired")

@@ -109,6 +109,12 @@ def restore_certificates(run: Run, found: Checked, read: Reread | None) -> None:
             rows.check_rows(stage, read, found, repair=True)
 
 
+@task("note the loss")
+def set_wave_of_loss(run: Run, wave: int | None) -> None:
+    with run.step():
+        run.journal.set_wave_of_loss(wave)
+
+
 @task("correct the count")
 def correct_census(run: Run, found: Checked) -> None:
     with run.step():

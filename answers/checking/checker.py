@@ -53,6 +53,7 @@ class Check:
         self._history = History(client, data_folder / FOLDER)
         self._has_head = False
         self._problems: list[dict[str, str]] = []
+        self._warnings: list[str] = []
         self._found: dict[str, Any] = dict.fromkeys(("root", "head", "sample", "evidence"))
         self._found["names"] = []
 
@@ -64,7 +65,7 @@ class Check:
         if not names:  # only a proof shows which root is served
             steps.append(partial(patiently, partial(self._prove, _ANY_NAME)))
         if order:
-            steps.append(partial(self._sample, order))
+            steps.append(partial(self._sample, order, max_age))
         try:
             for step in steps:
                 try:
@@ -82,6 +83,7 @@ class Check:
             "status": status,
             **self._found,
             "problems": self._problems,
+            "warnings": self._warnings,
         }
 
     def _head(self, max_age: timedelta) -> None:
@@ -98,10 +100,10 @@ class Check:
             }
             if age > max_age:
                 shown = duration_text(age.total_seconds())
-                self._note("old_head", f"The map has not changed for {shown}. See --max-age")
+                self._note("old_head", f"The map has made no head for {shown}. See --max-age")
             if head.as_of > signed.statement.time + timedelta(days=1):
                 as_of = time_text(head.as_of)
-                self._watcher.warn(f"The map claims no certificate that expires before {as_of}.")
+                self._warn(f"The map claims no certificate that expires before {as_of}.")
 
     def _name(self, name: bytes) -> None:
         answer = patiently(lambda: self._client.completed(self._prove(name)))
@@ -109,13 +111,14 @@ class Check:
         found = {"name": printable(name), "root": domains[-1]["root"], "domains": domains}
         self._found["names"].append(found | {"valid": True})
 
-    def _sample(self, order: SampleOrder) -> None:
+    def _sample(self, order: SampleOrder, max_age: timedelta) -> None:
         if not (self._has_head and (signed := self._history.latest)):
             self._note(
                 UNCHECKED, "The map server gives no valid head, so there is no claim to sample"
             )
             return
-        sample = Sample(self._client, self._history, lambda text: self._note(UNCHECKED, text))
+        unchecked = partial(self._note, UNCHECKED)
+        sample = Sample(self._client, self._history, unchecked, self._warn, max_age)
         try:
             sample.run(signed, order.size, order.listed, order.web, self._watcher)
         finally:
@@ -139,6 +142,10 @@ class Check:
             self._history.head_of(domains[-1])
         self._found["root"] = root.hex() if (root := domains[-1].root) else None
         return domains
+
+    def _warn(self, text: str) -> None:
+        self._warnings.append(text)
+        self._watcher.warn(text)
 
     def _note(self, kind: str, text: str) -> None:
         problem = {"kind": kind, "text": text.removesuffix(".") + "."}

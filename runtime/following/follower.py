@@ -24,6 +24,7 @@ _PERIOD, _PERIOD_WITH_A_UNIT = timedelta(seconds=10), timedelta(hours=1)
 _LONGEST_WAIT_FOR_FETCHES = 2  # seconds; a fetch that takes longer goes into the next wave
 # Seconds between looks at all the source. Arrivals show neither loose nor remote files.
 _DAILY, _WITHOUT_ARRIVALS = 86_400, 60
+_BETWEEN_LOOKS_AT_THE_HEAD = 3600  # seconds
 
 
 def read_period(every: str | None) -> timedelta | None:
@@ -61,6 +62,7 @@ class Follower:
         self.expiry = ExpiryScan()
         self._switches: deque[tuple[float, int]] = deque()  # when, and the wave's number
         self._next_fetch = self._next_full_look = self._pause = 0.0
+        self._looked_at_head = time.monotonic()  # taking the map over does that too
         self._has_begun = False
 
     def __enter__(self) -> Self:
@@ -116,6 +118,12 @@ class Follower:
     def look_at_all_soon(self) -> None:
         self._pause = _WITHOUT_ARRIVALS / 2
         self._next_full_look = min(self._next_full_look, time.monotonic() + self._pause)
+
+    def should_look_at_head(self) -> bool:
+        """True once an hour, so that an idle turn costs no statement."""
+        if is_due := time.monotonic() - self._looked_at_head >= _BETWEEN_LOOKS_AT_THE_HEAD:
+            self._looked_at_head = time.monotonic()
+        return is_due
 
     def note_switch(self, wave: int) -> None:
         if not self._switches or self._switches[-1][1] != wave:

@@ -1,17 +1,20 @@
 """The responder's page, in a real browser."""
 
 from base64 import b64decode, b64encode
+from dataclasses import replace
 from hashlib import sha256
+from time import time
 
 import pytest
 from playwright.sync_api import expect
 
-from answers.responder.keys import new_key, pinned_form
+from answers.responder.keys import new_key, pinned_form, sign
 from ctlog.heads import Head
 from ctlog.store import State, Store
+from ctmap.map_head import SignedHead
 from tests.answers.responding import lasting_map, responder_of
 from tests.support.browser import chromium
-from tests.support.logs import NOW, ca, cert, write_bundle, write_log
+from tests.support.logs import ca, cert, write_bundle, write_log
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +34,7 @@ def responder(mysql, tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     log = write_log(folder, ROWS)
     write_bundle(log, 110, ROWS[:1])
-    store, head = Store(log), Head(150, NOW * 1000, bytes(32), b"signature")
+    store, head = Store(log), Head(150, int(time()) * 1000, bytes(32), b"signature")
     with store.locked():
         store.state = State("https://ct.example.org/logs/tiny", pinned_form(new_key()), head)
         store.save()
@@ -130,11 +133,52 @@ def fewer_ids(reply):
     entry["CertIDs"] = b64encode(b64decode(entry["CertIDs"])[32:]).decode()
 
 
+def certificates_as_policies(reply):
+    entry = reply[0]["DomainEntry"]
+    entry["PolicyIDs"] = entry.pop("CertIDs")
+
+
+def test_an_old_root_a_missing_parent_and_an_old_log_head_get_warnings(page, responder):
+    verdict = page.get_by_role("status").locator("span")
+    tamper(page, "getproof", lambda reply: reply.pop(0))
+    look_up(page, "shop.example.com", "did not show example.com.")
+    expect(verdict).to_have_class("warn")
+    page.unroute_all()
+
+    # The head of a later root, signed with a key that also signs the replayed proof's root.
+    key, proof = new_key(), page.request.get(f"{responder.url}/getproof?domain=busy.org").json()
+    proof[0]["TreeHeadSig"] = b64encode(sign(key, b64decode(proof[0]["PoI"]["Root"]))).decode()
+    served = SignedHead.parse(page.request.get(f"{responder.url}/gethead").body())
+    later, asked = replace(served.head, root=bytes(32)), []
+
+    def head_reply(route):
+        head = served.head if len(asked) > 4 else later
+        asked.append(statement := replace(served.statement, head_hash=head.hash))
+        route.fulfill(body=SignedHead(head, served.logs, statement, sign(key, statement.text)).body)
+
+    page.route("**/publickey", lambda route: route.fulfill(body=pinned_form(key)))
+    page.route("**/getproof*", lambda route: route.fulfill(json=proof))
+    page.route("**/gethead", head_reply)
+    page.reload()
+    expect(page.locator("#head-verdict")).to_contain_text("Verified: the head")
+    look_up(page, "busy.org", "may be old: its root is signed, but is not that of head 1")
+    expect(verdict).to_have_class("warn")
+    del asked[4:]  # now the roots differ only at the first try
+    look_up(page, "busy.org")
+    expect(verdict).to_have_class("good")
+
+    script = """async (days) => (await import("./views.js")).logView(
+        { log: "a", covered: "0-4", signed: `5 ${Date.now() - days * 86400000}` }).textContent"""
+    assert "Level with" in page.evaluate(script, 2)
+    assert "Unknown: the map's latest head of this log is of" in page.evaluate(script, 4)
+
+
 def test_nothing_is_shown_of_a_reply_that_was_tampered_with(page):
     for endpoint, change, fault in (
         ("getproof", other_sibling, "does not lead to the signed root"),
         ("getproof", claims_absence, "does not show that the name is absent"),
         ("getproof", fewer_ids, "does not lead to the signed root"),
+        ("getproof", certificates_as_policies, "passes a certificate off as a policy"),
         ("getproof", lambda r: r[1].update(TreeHeadSig=flipped(r[1]["TreeHeadSig"])), "not signed"),
         ("getproof", lambda r: r.pop(), "about another name"),
         ("getproof", lambda r: r[0].pop("PoI"), "malformed"),

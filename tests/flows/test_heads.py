@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +16,7 @@ from db.journal import Journal
 from db.schema import own_tables
 from flows.convert import convert
 from flows.remove import remove
+from stages.myisam import end_repair
 from tests.flows.test_recovery import CUT, SECOND, STORED, THIRD
 from tests.support.commands import ingest
 from tests.support.fetching import lab  # noqa: F401
@@ -91,6 +93,42 @@ def test_until_removal_conversion_and_distrust_show_in_the_next_head(map_, tmp_p
     assert [head_of(map_, n)[0].link_looked_up for n in (3, 4)] == [True, False]
 
 
+def test_an_idle_run_renews_a_head_that_is_a_day_old(map_, tmp_path, monkeypatch):
+    map_.run(log := write_log(tmp_path / "source", STORED))
+    first, logs = head_of(map_)
+    for hours, number in ((23, 1), (25, 2)):
+        clock = SimpleNamespace(now=lambda _, h=hours: first.time + timedelta(hours=h))
+        monkeypatch.setattr("stages.heads.datetime", clock)
+        assert map_.run(log).idle
+        head, same_logs = head_of(map_)
+        assert (head.number, head.as_of, same_logs) == (number, first.as_of, logs)
+
+
+def test_bundles_that_may_have_lost_certificates_are_gaps(map_, tmp_path):
+    map_.run(log := write_log(tmp_path / "source", STORED))
+    map_.sql("DELETE FROM certs WHERE cert_id = %s", STORED[0][0].id)
+    assert not map_.verify(repair=True, accept_loss=True).problems
+    assert claim(map_)[2] == {FOLDER: ()}
+    write_bundle(log, 3, THIRD)
+    map_.run(log)
+    forget_heads(map_)
+    map_.run(log)
+    assert claim(map_)[2] == {FOLDER: ((3, 4),)}
+    assert not map_.verify(repair=True, folders=[log]).problems
+    assert claim(map_)[2] == {FOLDER: ((0, 4),)}
+
+    map_.sql("DELETE FROM certs WHERE cert_id = %s", STORED[0][0].id)
+    map_.verify(repair=True, accept_loss=True)
+    assert claim(map_)[2] == {FOLDER: ()}
+    map_.run(log, force=True)
+    assert claim(map_)[2] == {FOLDER: ((0, 4),)}
+
+    with map_.connect() as db:  # as after a crash under MyISAM
+        end_repair(Journal(db), ["dangling_link"], map_.heard.warn)
+    map_.smt()
+    assert claim(map_)[2] == {FOLDER: ()}
+
+
 def test_an_existing_map_begins_with_its_present_root(map_, tmp_path):
     map_.run(log := write_log(tmp_path / "source", STORED))
     root = head_of(map_)[0].root
@@ -132,7 +170,8 @@ def test_a_log_is_named_by_its_key_and_only_its_own_entries_are_proved(lab, map_
     assert (found.covered, found.proved, found.signed.size) == (((0, 9),), ((3, 9),), 10)
     ingest(map_, "audit", folder, "--whole", "--log-list", lab.list, status=1)
     assert map_.run(all_logs=True, **places).idle
-    assert head_of(map_)[1][log.folder].proved == ((0, 0), (2, 9))
+    found = head_of(map_)[1][log.folder]
+    assert found.covered == found.proved == ((0, 0), (2, 9))
 
 
 @pytest.mark.slow

@@ -10,8 +10,8 @@ import pytest
 from common.errors import IngestError, Refused
 from ctmap.parse import SIGHTING, Lookout, parse_bundles
 from ctmap.sorted_runs import merge, shards_in
-from ctmap.watchlist import concerns
-from db.sightings import DomainCount, Sighting
+from ctmap.watchlist import Watchlist, concerns
+from db.sightings import Sighting
 from flows.request import make_request
 from flows.run import run_logs
 from flows.settings import load_settings
@@ -193,6 +193,16 @@ def test_a_receiver_that_is_away_hears_later_and_the_other_only_once(
         assert news(receiver) == []
 
 
+def test_a_certificate_counts_for_each_watched_domain(watching, receiver, tmp_path):
+    both = [(cert("a.example.com", "b.example.com", "*.example.org", seed=n),) for n in (0, 1)]
+    watching.run(log := write_log(tmp_path, [both[0], *rows("example.com")]))
+    assert receiver.messages[0]["message"].startswith("shop.example.org: 1\nexample.com: 2\n")
+    assert news(receiver) == ["2 new certificates for 2 watched domains"]
+    write_bundle(log, 2, both[1:])
+    watching.run(log)
+    assert news(receiver) == ["new certificate for example.com, shop.example.org"]
+
+
 def test_a_slow_receiver_holds_up_no_wave(watching, receiver, tmp_path):
     log = write_log(tmp_path, rows("a.example.com"))
     receiver.is_quick.clear()
@@ -273,12 +283,15 @@ def test_hostile_names_stay_text_and_crowd_out_no_watched_one():
     issuer = make.sequence(make.common_name(b"[a](https://b) <@c>\n" + b"d" * 5000))
     der = make.certificate(random.Random(1), issuer, make.sequence(), FUTURE, [names])
     now = datetime.now(UTC)
-    _, body = sighting_texts.of_one(Sighting(1, now, b"example.com", b"\xff@", 1, False, der))
+    sighting = Sighting(1, now, b"example.com", b"\xff@", 1, False, der)
+    _, body = sighting_texts.of_one(sighting, Watchlist(["example.com"]))
     assert (len(body.splitlines()), set(body) & set("@<>[]\x1b"), "://" in body) == (
         5,
         set(),
         False,
     )
     assert "xx.example.com, \\x21\\x0aIssuer\\x3a\\x20X\\x2c" in body
-    _, summary = sighting_texts.of_many([DomainCount(b"%d.org" % n, 9, now) for n in range(9999)])
+    many = Watchlist(f"{n}.net" for n in range(5000))
+    _, summary = sighting_texts.of_many([sighting], many)
+    assert len("".join(sighting_texts.of_one(sighting, many))) < 2000
     assert len(body) < 2000 > len(summary)

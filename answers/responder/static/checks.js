@@ -3,6 +3,7 @@
 import { compare, fromBase64, fromText, isSigned, joined, sha256, toHex } from "./bytes.js";
 
 const EMPTY = new Uint8Array(1);
+const SEQUENCE = 0x30;
 const same = (a, b) => compare(a, b) === 0;
 const bit = (key, depth) => (key[depth >> 3] >> (7 - (depth % 8))) & 1;
 
@@ -16,7 +17,7 @@ function idsIn(text) {
   return Array.from({ length: all.length / 32 }, (_, n) => all.subarray(32 * n, 32 * n + 32));
 }
 
-// Gives the root, and the ids of each name from the registrable domain down.
+// Gives the root, the ids of each name from the registrable domain down, and the parent above them.
 export function checkedProofs(reply, name, key) {
   demand(Array.isArray(reply) && reply.length, "The reply holds no proof.");
   const root = fromBase64(reply[0].PoI.Root);
@@ -31,7 +32,10 @@ export function checkedProofs(reply, name, key) {
     demand(same(top, root.length ? root : EMPTY), "The proof does not lead to the signed root.");
     return { name: wanted, certificates, policies };
   });
-  return { root: toHex(root), domains };
+  // Only a list of public suffixes could tell whether a parent of two labels or more was owed.
+  const above = domains[0].name.split(".").slice(1);
+  const mayBeOwed = above.length > 1 && !/^[\d.]+$/.test(name);
+  return { root: toHex(root), domains, unshown: mayBeOwed ? above.join(".") : "" };
 }
 
 function topOf(path, key, ids) {
@@ -62,6 +66,12 @@ export function checkedPayloads(reply, ids) {
     demand(same(sha256(der), id), "A certificate does not match its id.");
     return der;
   });
+}
+
+// A proof covers a name's ids as one list, so it does not say which are policies.
+export function checkPolicies(reply, ids) {
+  const arePolicies = checkedPayloads(reply, ids).every((each) => each[0] !== SEQUENCE);
+  demand(arePolicies, "The server passes a certificate off as a policy.");
 }
 
 function linesOf(text) {

@@ -2,11 +2,12 @@
 
 import { rsaKey, toHex } from "./bytes.js";
 import { described } from "./certificate.js";
-import { checkedHead, checkedPayloads, checkedProofs } from "./checks.js";
+import { checkedHead, checkedPayloads, checkedProofs, checkPolicies } from "./checks.js";
 import { certificateView, counted, headView, logView, tag } from "./views.js";
 
 const IDS_AT_ONCE = 100; // a proxy may refuse a longer address
 const [REFRESH, PATIENCE, OLDEST_STATEMENT] = [30_000, 60_000, 300_000]; // milliseconds
+const PAUSES = [200, 1000, 1000]; // a responder's processes take up a new root within a second
 
 const part = (id) => document.getElementById(id);
 let key = null;
@@ -40,12 +41,13 @@ async function publicKey() {
   return key;
 }
 
-// Gives the head, or nothing if there is no verified one.
+// Gives the head, or nothing unless it is verified as the present one.
 async function showHead() {
   try {
     const signer = await publicKey();
     const { head, statement, logs } = checkedHead(await getJson("gethead"), signer);
-    if (Math.abs(Date.now() - Date.parse(statement.time)) <= OLDEST_STATEMENT) {
+    const isFresh = Math.abs(Date.now() - Date.parse(statement.time)) <= OLDEST_STATEMENT;
+    if (isFresh) {
       tell("head-verdict", "good", "Verified: the head is signed by the key, just now.");
     } else {
       tell("head-verdict", "warn", `It was signed at ${statement.time}: this is an old reply, or a clock is wrong.`);
@@ -53,7 +55,7 @@ async function showHead() {
     part("head").replaceChildren(headView(head));
     part("logs").replaceChildren(...logs.map(logView));
     part("logs-section").hidden = !logs.length;
-    return head;
+    return isFresh ? head : undefined;
   } catch (error) {
     tellFailure("head-verdict", error);
     part("head").replaceChildren();
@@ -94,10 +96,33 @@ async function domainView({ name, certificates: ids, policies }, onFailure) {
     more.textContent = `Show more (${(ids.length - shown).toLocaleString("en")} left)`;
   }
 
+  for (let at = 0; at < policies.length; at += IDS_AT_ONCE) {
+    const some = policies.slice(at, at + IDS_AT_ONCE);
+    checkPolicies(await getJson(`getpayloads?ids=${some.map(toHex).join("")}`), some);
+  }
   if (ids.length) await showMore();
   const held = ids.length ? `${counted(ids.length, "certificate")}, issuers included` : "no certificate";
   const alsoHeld = policies.length ? `, and ${counted(policies.length, "policy", "policies")}` : "";
   return tag("div", [tag("h2", name), tag("p", `The map has ${held}${alsoHeld}.`), own, chains, more]);
+}
+
+// The map can switch between the two replies, so it asks again while their roots differ.
+async function proofAndHead(host, [pause, ...later] = PAUSES) {
+  const [reply, head] = await Promise.all([getJson(`getproof?domain=${encodeURIComponent(host)}`), showHead()]);
+  const proof = checkedProofs(reply, lookedUpForm(host), await publicKey());
+  if (!head || head.root === proof.root || !pause) return { ...proof, head };
+  await new Promise((resolve) => setTimeout(resolve, pause));
+  return proofAndHead(host, later);
+}
+
+function tellVerdict({ root, head, unshown }) {
+  const isPresent = head?.root === root;
+  const doubt = head ? `is not that of head ${head.number}` : "has no present head";
+  const ofRoot = isPresent
+    ? `Verified: the proof leads to the signed root of head ${head.number}.`
+    : `This answer may be old: its root is signed, but ${doubt}.`;
+  const ofParent = unshown && ` The server did not show ${unshown}. Unless that is a public suffix, certificates may be missing.`;
+  tell("verdict", isPresent && !unshown ? "good" : "warn", ofRoot + ofParent);
 }
 
 async function lookUp() {
@@ -110,13 +135,10 @@ async function lookUp() {
   tell("verdict", "", "Looking it up…");
   part("answer").replaceChildren();
   try {
-    const host = hostIn(part("name").value);
-    const [reply, head] = await Promise.all([getJson(`getproof?domain=${encodeURIComponent(host)}`), showHead()]);
-    const { root, domains } = checkedProofs(reply, lookedUpForm(host), await publicKey());
-    const views = await Promise.all(domains.reverse().map((domain) => domainView(domain, fail)));
+    const found = await proofAndHead(hostIn(part("name").value));
+    const views = await Promise.all(found.domains.reverse().map((domain) => domainView(domain, fail)));
     if (turn !== lookups) return;
-    const which = head?.root === root ? `of head ${head.number}` : root.slice(0, 16) || "of an empty map";
-    tell("verdict", "good", `Verified: the proof leads to the signed root ${which}.`);
+    tellVerdict(found);
     part("answer").replaceChildren(...views);
   } catch (error) {
     fail(error);

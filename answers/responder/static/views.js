@@ -3,6 +3,7 @@
 import { fromBase64, sha256 } from "./bytes.js";
 
 const NAMES_SHOWN = 20;
+const OLDEST_LOG_HEAD = 3 * 86_400_000; // milliseconds
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
 
 // Control characters could hide or reorder the text around them.
@@ -48,12 +49,20 @@ const rangesOf = (text) => (text ? text.split(",").map((each) => each.split("-")
 const sizeOf = (ranges) => ranges.reduce((sum, [first, last]) => sum + last - first + 1n, 0n);
 const entries = (count) => counted(count, "entry", "entries");
 
+function lagView(behind, timestamp) {
+  const when = withAge(timestamp);
+  if (Date.now() - timestamp > OLDEST_LOG_HEAD) {
+    const lag = behind > 0n ? `At least ${entries(behind)}` : "Unknown";
+    return tag("span", `${lag}: the map's latest head of this log is of ${when}`, { className: "warn" });
+  }
+  return `${behind > 0n ? `${entries(behind)} behind` : "Level with"} the log's head of ${when}`;
+}
+
 export function logView(log) {
   const ranges = rangesOf(log.covered);
   const [covered, end] = [sizeOf(ranges), ranges.length ? ranges.at(-1)[1] + 1n : 0n];
   const gaps = ranges.filter(([first]) => first > 0n).length;
   const [size, timestamp] = log.signed ? log.signed.split(" ", 2).map(BigInt) : [];
-  const lag = size > end ? `${entries(size - end)} behind` : "Level with";
   return tag("li", [
     tag("h3", log.url || log.log),
     size && tag("progress", [], { max: Number(size), value: Number(covered), ariaLabel: "Covered" }),
@@ -61,7 +70,7 @@ export function logView(log) {
       Covered: entries(covered) + (size ? ` of ${size.toLocaleString("en")}` : ""),
       Proved: `${entries(sizeOf(rangesOf(log.proved)))}, as the log's own`,
       Gaps: gaps && `${entries(end - covered)}, in ${counted(gaps, "gap")}`,
-      Lag: log.signed ? `${lag} the log's head of ${withAge(Number(timestamp))}` : "Unknown: the map has no head of this log",
+      Lag: log.signed ? lagView(size - end, Number(timestamp)) : "Unknown: the map has no head of this log",
       "Log id": log.key && tag("code", btoa(String.fromCharCode(...sha256(fromBase64(log.key))))),
     }),
   ]);

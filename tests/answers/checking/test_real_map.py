@@ -8,7 +8,7 @@ from tests.support.log_entries import entry_for, name_at
 
 def test_our_own_map_passes_until_it_loses_an_entry(check, lab, map_, tmp_path, monkeypatch):
     monkeypatch.setattr("stages.map_server.GRACE_SECONDS", 0)
-    soon = {9: entry_for([b"soon.example.net"], not_after=b"280101000000Z")}
+    soon = {9: entry_for([b"soon.example.net"], not_after=b"250101000000Z")}
     fetched = lab.log("static", 20, special=ODD | soon)
     lab.run(fetched.url)
     downloaded = lab.log("rfc6962", 40, name="other")
@@ -16,7 +16,7 @@ def test_our_own_map_passes_until_it_loses_an_entry(check, lab, map_, tmp_path, 
     rows = [damaged if index == 33 else downloaded.row(index) for index in range(30, 36)]
     downloaded.write_bundle(lab.source, 30, 37, rows)
     folders = [lab.source / log.folder for log in (fetched, downloaded)]
-    map_.run(*folders)
+    map_.run(*folders, as_of="2024-01-01")
 
     with responder_of(map_) as responder, client_of(responder) as client:
         (tmp_path / "key").write_text(responder.public_key)
@@ -31,7 +31,7 @@ def test_our_own_map_passes_until_it_loses_an_entry(check, lab, map_, tmp_path, 
             ingest(map_, "lookup", name_at(10), "--json").json
         )
 
-        map_.prune(as_of="2029-01-01")
+        map_.prune(as_of="2026-01-01")
         found = checked()
         assert counts(found) == {"drawn": 23, "found": 20, "expired": 2, "unaskable": 1}
         assert found["head"]["follows"] < found["head"]["number"]

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from ctmap.ids import digest
 from ctmap.map_head import CoveredLog
 from ctmap.tree.batch import slots_of
 from synthetic.static_log import STARTED, certificate_entry
-from tests.answers.checking.lying import claim, text
+from tests.answers.checking.lying import claim, now, text
 from tests.support import log_server as faults
 from tests.support.fetching import ENTRIES, both_kinds
 from tests.support.live_logs import LiveLog, audit_path, write_log_list
@@ -109,20 +109,48 @@ def test_precertificate_with_another_signature_is_the_same_entry(check, lab, map
     assert [each["index"] for each in check(*ALL, status=1)["sample"]["missing_entries"]] == [2]
 
 
-@pytest.mark.parametrize("change", ["expired", "withdrawn"])
-def test_switch_in_mid_check_is_judged_by_its_own_head(check, lab, map_server, change):
+@pytest.mark.parametrize("change", ["exempts", "withdrew"])
+def test_claim_that_ends_in_mid_check_neither_accuses_nor_passes(check, lab, map_server, change):
     log = lab.log("static", 6)
     map_server.switch([(log, claim(log))])
 
     def switching(reply):
-        if change == "expired":
+        if change == "exempts":
             map_server.switch([(log, claim(log))], as_of=datetime(2037, 1, 1, tzinfo=UTC))
         else:
             map_server.switch([(log, claim(log, [(0, 1)]))])
         return reply
 
     map_server.fail("getpayloads", switching, after=1)
-    assert counts(check(*ALL)) == {"drawn": 6, "found": 2, change: 4}
+    found = check(*ALL, status=1)
+    assert counts(found) == {"drawn": 6, "found": 2, "unchecked": 4}
+    assert (found["status"], found["kinds"]) == ("incomplete", ["unchecked"])
+    assert change in found["problems"][0]["text"]
+
+
+def test_empty_map_as_of_a_future_time_does_not_pass(check, lab, map_server):
+    ends = [(now() + timedelta(hours=n)).strftime("%y%m%d%H%M%SZ").encode() for n in (13, 15)]
+    special = {n: entry_for([b"soon.org"], not_after=end) for n, end in enumerate(ends)}
+    log = lab.log("static", 4, special=special)
+    map_server.switch([(log, claim(log))], as_of=datetime(2099, 1, 1, tzinfo=UTC))
+    found = check(*ALL, status=1)
+    assert counts(found) == {"drawn": 4, "expired": 1, "unchecked": 3}
+    assert found["status"] == "incomplete" and "exempts" in found["problems"][0]["text"]
+
+
+def test_stalled_map_gets_a_warning(check, lab, map_server):
+    log, undrawn = lab.log("static", 3), lab.log("rfc6962", 2, name="other")
+    map_server.switch([(log, claim(log))])
+    assert check(*ALL)["warnings"] == []  # the log's head is old, but it has nothing newer
+    log.grow(4)
+    (warning,) = check(*ALL)["warnings"]
+    assert "stalled: it is 4 behind" in warning and "2023-11-14" in warning
+    assert "stalled" in check(*ALL, as_json=False)
+    assert check(*ALL, "--max-age", "36500d")["warnings"] == []
+    nothing = replace(claim(undrawn), covered=(), proved=())
+    map_server.switch([(log, claim(log)), (undrawn, nothing)])
+    (warning,) = check(*ALL)["warnings"]
+    assert "2 behind" in warning
 
 
 @both_kinds

@@ -68,6 +68,23 @@ def test_a_quiet_log_is_asked_for_its_head_alone_and_makes_no_wave(live, lab):
     run_follower(live, script, "test2036")
 
 
+def test_a_quiet_follower_renews_its_head_at_its_hourly_look(live, lab, monkeypatch):
+    lab.log("rfc6962", 3)
+
+    def script(follower):
+        before = live.count("ingest_heads")
+        monkeypatch.setattr("stages.heads._RENEWED_AFTER", 0 * HOUR)
+        yield
+        assert live.count("ingest_heads") == before
+        follower._looked_at_head -= HOUR.total_seconds()
+        yield
+        yield
+        assert live.count("ingest_heads") == before + 1
+        assert follower.run.record.following.waves == 1
+
+    run_follower(live, script, "all")
+
+
 def test_an_expired_certificate_is_deleted_only_after_the_grace(live, lab, one_run):
     lab.log("static", 14, entries=SHORT)
 
