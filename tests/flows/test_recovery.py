@@ -33,7 +33,10 @@ def log(tmp_path):
 @pytest.mark.parametrize("place", ["load", "coalesce", "tree"])
 @pytest.mark.parametrize("nth", [1, 2])
 @pytest.mark.slow
-def test_wave_whose_bundles_are_gone_is_repaired_from_the_tables(map_, log, tmp_path, place, nth):
+def test_wave_whose_bundles_are_gone_is_repaired_from_the_tables(
+    map_, log, tmp_path, place, nth, monkeypatch
+):
+    monkeypatch.setattr("runtime.run.FEW_ROWS", 0)  # so that a stage can stop between two jobs
     map_.run(log, limit_bundles=1)
     fault = FaultIn(f"{place}: COMMIT", nth + 2 * (place == "load"), after=True)
     killed(fault, lambda: map_.run(log, db_workers=1, pieces_from="1PB"))

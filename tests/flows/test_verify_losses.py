@@ -137,6 +137,7 @@ def test_advice_of_the_check_with_bundles(map_, log, kind):
 def test_every_advice_is_followed_by_a_test():
     own = {"unfinished", "dirty", "distrusted_bundle", "unchecked_bundle", "wrong_proof"}
     own |= {"damaged_table", "missing_procedure"}  # in test_verify_tables.py
+    own |= {"damaged_head"}  # in test_heads.py
     repaired = set(DAMAGE.values())
     assert {kind for _, kind in LOST.values()} == LOSSES
     assert KINDS.keys() == LOSSES | WITH_BUNDLES.keys() | own | repaired
@@ -252,7 +253,7 @@ def test_no_false_alarm_through_kills_overwrites_and_prunes(new_map, tmp_path, s
         prune_expired(map_, SOON + 1)
         map_.smt()
     else:
-        killed(FaultIn("DELETE FROM certs", 3, after=True), lambda: map_.prune(as_of=SOON + 1))
+        killed(FaultIn("DELETE item FROM certs", 3, after=True), lambda: map_.prune(as_of=SOON + 1))
         map_.prune(as_of=SOON + 1)
     assert_counted_and_sound(map_, source)
     map_.run(write_log(source, bundles[4], folder="third"))

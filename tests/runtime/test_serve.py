@@ -23,7 +23,7 @@ from tests.support.prefect import eventually
 
 slow = pytest.mark.slow
 NAMES = {"one-log", "all-logs", "pick-up", "prune", "verify", "scrub", "bench-io", "bench-ingest"}
-NAMES |= {"fetch"}
+NAMES |= {"fetch", "follow"}
 
 
 @pytest.fixture
