@@ -23,7 +23,7 @@ class _Live(BaseModel):
 def note_liveness(server_folder: Path, log: "LogInfo") -> None:
     """Keep what the log list says, since `ingest status` reads no list."""
     file, content = server_folder / FILE, _Live(until=log.ends).model_dump_json().encode()
-    if log.archive or log.state in ("readonly", "retired", "rejected"):
+    if log.is_closed:
         file.unlink(missing_ok=True)
     elif file.parent.is_dir() and not (file.exists() and file.read_bytes() == content):
         write_whole(file, content)

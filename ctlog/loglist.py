@@ -62,6 +62,11 @@ class LogInfo:
         return self.url.partition("://")[2]
 
     @property
+    def is_closed(self) -> bool:
+        """It takes no more entries."""
+        return bool(self.archive) or self.state in ("readonly", "retired", "rejected")
+
+    @property
     def is_static(self) -> bool:
         return bool(self.monitoring_url or self.archive)
 

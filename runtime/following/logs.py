@@ -50,8 +50,7 @@ class Followed:
     @property
     def is_finished(self) -> bool:
         """A log that takes no more entries is fetched to its end once."""
-        is_closed = self.log.archive or self.log.state in ("readonly", "retired", "rejected")
-        return bool(is_closed and self.tail and self.tail.is_whole)
+        return bool(self.log.is_closed and self.tail and self.tail.is_whole)
 
     def warn(self, text: str) -> None:
         if time.monotonic() >= self._next_warning:

@@ -8,7 +8,7 @@ from ctmap.grown import may_outgrow
 from ctmap.logs import Log
 from db import ledger
 from db.intents import Wave
-from db.server.process import data_folder
+from planning.disk_forecast import mysql_disk
 from planning.facts import disk_at
 from planning.pending import backlog_of
 from report.progress import Watcher
@@ -50,6 +50,6 @@ def _fits(run: Run, size: int) -> bool:
     settings = run.settings
     if size >= min(_LARGEST, settings.pieces_from):
         return False
-    places = settings.scratch_folder, settings.mysql_folder or data_folder(run.db)
+    places = settings.scratch_folder, mysql_disk(run.db, settings.mysql_folder)
     needed = settings.keep_free + size * _ROOM_FOR_A_BYTE
     return all(disk_at(place).free >= needed for place in places if place and place.is_dir())

@@ -12,12 +12,6 @@ START, FAILED = time.time(), {"run_failed": "The disk is full."}
 
 
 @pytest.fixture
-def receiver(monkeypatch):
-    with receiving(monkeypatch) as server:
-        yield server
-
-
-@pytest.fixture
 def settings(receiver, tmp_path):
     return load_settings({"notify": receiver.url, "data_dir": tmp_path})
 

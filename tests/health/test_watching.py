@@ -42,12 +42,6 @@ def rows(*names, **options):
 
 
 @pytest.fixture
-def receiver(monkeypatch):
-    with receiving(monkeypatch) as server:
-        yield server
-
-
-@pytest.fixture
 def watching(map_, receiver):
     map_.defaults |= {"watch": "example.com, shop.example.org", "notify": receiver.url}
     return map_
