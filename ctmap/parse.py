@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from common.errors import IngestError
+from common.files import drop_from_cache
 from ctmap import _native
 from ctmap.bundle_file import UnreadableBundle, is_packed
 from ctmap.certificate import Fields
@@ -25,6 +26,8 @@ SIGHTING = record_type(("expiry", "<i8"), ("log_index", "<i8"), ("log", "<u4"), 
 
 RUN_MEMORY = 300 << 20
 BLOCK_BYTES = 16 << 20  # read between two looks at memory and progress
+
+Batches = dict[str, _native.Batch]
 
 
 class Lookout(NamedTuple):
@@ -64,6 +67,12 @@ class ParsedBundles:
     sightings: list[SortedRun] = field(default_factory=list)
 
 
+def new_batches() -> Batches:
+    """The memory for parsing, which one call can pass on to the next."""
+    kinds = {"certs": CERTIFICATE, "issuers": CERTIFICATE, "links": LINK, "sightings": SIGHTING}
+    return {label: _native.Batch(kind.itemsize) for label, kind in kinds.items()}
+
+
 def parse_bundles(
     paths: Sequence[Path],
     as_of: int,
@@ -71,9 +80,11 @@ def parse_bundles(
     progress: Callable[[int], object] | None = None,
     link_looked_up: bool = False,
     lookout: Lookout | None = None,
+    batches: Batches | None = None,
 ) -> ParsedBundles:
     """Write runs to files that start with `stem`. `progress` gets each further count of bytes."""
-    parser = _Parser(as_of, stem, progress or (lambda _: None), link_looked_up, lookout)
+    report, batches = progress or (lambda _: None), batches or new_batches()
+    parser = _Parser(as_of, stem, report, link_looked_up, lookout, batches)
     bundles = [parser.parse(path, number) for number, path in enumerate(paths)]
     certificates, issuers, links, sightings = parser.finish()
     return ParsedBundles(certificates, issuers, links, bundles, sightings)
@@ -109,9 +120,9 @@ def _watchlist(domains: str) -> "_native.Watchlist":
 class _Output:
     """One kind of records. Those of the bundle that is being read can still be taken back."""
 
-    def __init__(self, stem: Path, label: str, width: int) -> None:
-        self._stem, self._label = stem, label
-        self.batch = _native.Batch(width)
+    def __init__(self, stem: Path, label: str, batch: _native.Batch) -> None:
+        self._stem, self._label, self.batch = stem, label, batch
+        batch.truncate(0)  # a call that failed leaves its records
         self.runs: list[SortedRun] = []
         self.kept_records = self._kept_runs = 0
 
@@ -142,16 +153,12 @@ class _Parser:
         progress: Callable[[int], object],
         link_looked_up: bool,
         lookout: Lookout | None,
+        batches: Batches,
     ) -> None:
         self._as_of, self._stem, self._progress = as_of, stem, progress
         self._link_looked_up, self._lookout = link_looked_up, lookout
         self._chains = _native.Chains()
-        self._outputs = (
-            _Output(stem, "certs", CERTIFICATE.itemsize),
-            _Output(stem, "issuers", CERTIFICATE.itemsize),
-            _Output(stem, "links", LINK.itemsize),
-            _Output(stem, "sightings", SIGHTING.itemsize),
-        )
+        self._outputs = [_Output(stem, label, batch) for label, batch in batches.items()]
         self._position = 0  # in the present bundle's file
 
     def parse(self, path: Path, number: int) -> Parsed:
@@ -161,6 +168,7 @@ class _Parser:
         except UnreadableBundle as error:
             self._take_back(path)
             return Parsed(unreadable=str(error))
+        drop_from_cache(path)
         parsed = Parsed(**reading.counts(), checksum=reading.checksum(), covered=reading.covered())
         parsed.unfindable = reading.unfindable()
         _check_counts(path, parsed)

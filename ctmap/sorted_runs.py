@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from common.errors import IngestError
-from common.files import appearing_whole, temporary_beside
+from common.files import replacing, temporary_beside
 from ctmap import _native
 from ctmap.columns import as_list, take
 from ctmap.ids import ID, SHARDS, Indexes, Records
@@ -60,8 +60,9 @@ def write_batch(path: Path, batch: _native.Batch, count: int, distinct: bool = F
     """Move the batch's first records to a run.
 
     `distinct` says that a key decides its blob, and that only a record's first appearance counts.
+    The worker does not wait for the disk: whoever keeps the run through a stop syncs it.
     """
-    with appearing_whole(path) as unfinished:
+    with replacing(path) as unfinished:
         return _described(path, *batch.write(unfinished, count, distinct))
 
 

@@ -68,7 +68,7 @@ class Settings(BaseModel):
     db_workers: int | None = Field(
         None,
         ge=1,
-        description="Processes that talk to MySQL. Default: cores + 1, at most 128. "
+        description="Processes that talk to MySQL. Default: cores + 2, at most 128. "
         "A number above both is lowered.",
     )
     engine: Engine | None = Field(
@@ -220,7 +220,7 @@ class Settings(BaseModel):
 
     @property
     def db_processes(self) -> int:
-        # One more than the cores keeps them busy while a worker waits for a reply.
+        # Two more than the cores keep them busy while workers wait for MySQL and the disk.
         # MySQL allows 151 connections by default. More than 128 help only with as many cores.
-        most = max(128, cores() + 1) if self.db_workers else 128
-        return min(most, self.db_workers or cores() + 1)
+        most = max(128, cores() + 2) if self.db_workers else 128
+        return min(most, self.db_workers or cores() + 2)

@@ -2,18 +2,22 @@
 
 import os
 import resource
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ctmap.sorted_runs import ScratchLost
 from db.connection import Database
 from db.target import Target
 from stages.retries import repeat_job
 
+T = TypeVar("T")
+
+_worker = threading.local()  # a cluster runs several jobs in one process
 # A worker's job reports through a file. One in the run's own thread calls its meter.
 progress: ContextVar[Path | Callable[[int], None]] = ContextVar("progress")
 
@@ -61,6 +65,16 @@ def advance(amount: int) -> None:
         os.close(file)
 
 
+def reused(make: Callable[[], T]) -> T:
+    """A buffer that passes from job to job of one kind, since fresh memory is slow to get."""
+    if not isinstance(progress.get(), Path):
+        return make()
+    if make not in _worker.buffers:
+        _worker.buffers[make] = make()
+    buffer: T = _worker.buffers[make]
+    return buffer
+
+
 class _JobDatabase(Database):
     def commit(self) -> None:
         # On a cluster, a job that was given up for dead can wake after its stage has ended.
@@ -73,6 +87,8 @@ def run_job(
 ) -> tuple[Any, Usage]:
     """With a target, `work` gets a connection first, and is repeated after a deadlock."""
     progress.set(file)
+    if getattr(_worker, "file", None) != file:  # each batch of jobs has a file of its own
+        _worker.file, _worker.buffers = file, {}
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak memory
     before = Usage.of_thread()

@@ -10,12 +10,18 @@ from report.record import StageRecord
 from stages.job import Usage
 
 
+def _idle_seconds() -> float:
+    times = psutil.cpu_times()
+    return float(times.idle + times.iowait)
+
+
 class Meter:
     def __init__(self, record: StageRecord, show: Show, mysql: psutil.Process | None) -> None:
         self.record, self._show, self._mysql = record, show, mysql
         self.done = self.finished_jobs = self.scratch_peak = 0
         self._total, self._unit = 0, "items"
         self._began, self._ours, self._theirs = time.monotonic(), Usage.of_thread(), self._server()
+        self._idle = _idle_seconds()
 
     def expect(self, total: int, unit: str = "items") -> None:
         self._total, self._unit = total, unit
@@ -35,6 +41,7 @@ class Meter:
     def stop(self) -> None:
         record = self.record
         record.seconds = time.monotonic() - self._began
+        record.idle_seconds = _idle_seconds() - self._idle
         self._add(Usage.since(self._ours))
         if (before := self._theirs) and (after := self._server()):
             record.mysql_cpu_seconds = after.cpu_seconds - before.cpu_seconds

@@ -10,12 +10,12 @@ from ctmap.bundles import Bundle
 from ctmap.grown import parse_new_parts
 from ctmap.ids import digest
 from ctmap.logs import Log
-from ctmap.parse import Lookout, Parsed, ParsedBundles, parse_bundles
+from ctmap.parse import Lookout, Parsed, ParsedBundles, new_batches, parse_bundles
 from db.intents import Wave
 from db.journal import read_journal
 from report.progress import BYTES
 from stages.copy import Copies
-from stages.job import advance
+from stages.job import advance, reused
 from stages.pieces import PARSED, Pieces
 from stages.stage import Job, Stage
 
@@ -129,7 +129,7 @@ def _parse(
     if lookout:
         logs = zip(lookout.logs, files, strict=True)
         lookout = lookout._replace(logs=[log for log, (*_, fault) in logs if not fault])
-    rest = as_of, stem, advance, link_looked_up, lookout
+    rest = as_of, stem, advance, link_looked_up, lookout, reused(new_batches)
     found = parse_new_parts(there, stem, lambda paths: parse_bundles(paths, *rest))
     results = iter(found.bundles)
     found.bundles = [Parsed(unreadable=fault) if fault else next(results) for *_, fault in files]

@@ -5,6 +5,7 @@ is damaged, or that somebody else wrote, is never unpickled. Forgetting all piec
 the wave is then done again from its bundles.
 """
 
+import io
 import os
 import pickle
 import secrets
@@ -13,9 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from common.files import write_whole
+from common.files import sync, write_whole
 from ctmap.ids import ID_SIZE, digest
-from ctmap.sorted_runs import delete_runs
+from ctmap.sorted_runs import SortedRun, delete_runs
 from db import myisam, updates
 from db import pieces as stored
 from db.connection import Database
@@ -28,6 +29,12 @@ FORMAT = b"pieces 2\n"
 PARSED = "parse"  # begins the names of the pieces that depend on nothing but bundles
 
 
+class _SyncingPickler(pickle.Pickler):
+    def persistent_id(self, each: object) -> None:
+        if isinstance(each, SortedRun):
+            sync(each.path)
+
+
 class Pieces:
     def __init__(self, db: Database, scratch: Path) -> None:
         self._db, self._scratch, self._recorded = db, scratch, stored.read_pieces(db)
@@ -37,10 +44,15 @@ class Pieces:
         data = self._read(name.encode())
         return [pickle.loads(data)] if data else []
 
-    def keep(self, name: str, result: object) -> None:
-        file, data = self._scratch / f"piece-{secrets.token_hex(8)}", pickle.dumps(result)
-        write_whole(file, data)
-        stored.record_piece(self._db, name.encode(), FORMAT + digest(data) + os.fsencode(file))
+    def save(self, result: object) -> bytes:
+        """Have the result and its sorted runs on disk. Any thread may call this."""
+        file, data = self._scratch / f"piece-{secrets.token_hex(8)}", io.BytesIO()
+        _SyncingPickler(data).dump(result)
+        write_whole(file, data.getvalue())  # this also syncs the folder, with the runs' names
+        return FORMAT + digest(data.getvalue()) + os.fsencode(file)
+
+    def record(self, name: str, saved: bytes) -> None:
+        stored.record_piece(self._db, name.encode(), saved)
         self._db.commit()
         self._db.make_durable()  # before the job's input is freed
 

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,7 @@ from db.connection import Database
 from db.keys import KeyRange, count_rows, shard_range, shards_with_rows
 from db.setup import table_sizes
 from db.target import Target
-from stages.job import Usage, progress, run_job
+from stages.job import progress, run_job
 from stages.meter import Meter
 from stages.parts import WHOLE, cut_into_parts, parts_in_a_shard
 from stages.pieces import Pieces
@@ -131,13 +131,16 @@ class Stage:
 
         With `frees`, nothing reads the runs later. `turn` tells calls of the same work apart.
         """
-        if shards is None and not self.pieces and self.is_few(rows := count_records(runs)):
-            return [self.do_here(work, WHOLE, runs, *arguments)] if rows else []
+        is_one_job = shards is None and self.is_few(count_records(runs))
+        if is_one_job and not self.pieces:
+            return [self.do_here(work, WHOLE, runs, *arguments)] if count_records(runs) else []
         name = f"{self.meter.record.name} {self.meter.record.wave} {work.__name__} {turn}"
-        count = parts_in_a_shard(sum(run.size for run in runs), self.workers.for_database)
+        size = sum(run.size for run in runs)
+        count = 0 if is_one_job else parts_in_a_shard(size, self.workers.for_database)
         if self.pieces:  # a run with more workers must cut the runs into the same parts
             (count,) = self.pieces.find(name) or [count]
-            self.pieces.keep(name, count)
+            self.pieces.record(name, self.pieces.save(count))
+        shards = shards_in(runs) if shards is None else shards
         jobs = [
             Job.of(
                 part,
@@ -146,7 +149,7 @@ class Stage:
                 piece=f"{name} {count} {part}",
                 spent=(runs, *part.keys) if frees else None,
             )
-            for part in cut_into_parts(shards_in(runs) if shards is None else shards, count)
+            for part in (cut_into_parts(shards, count) if count else [WHOLE] if shards else [])
         ]
         return self._spread(work, jobs, self.workers.target, self.workers.for_database)
 
@@ -159,13 +162,16 @@ class Stage:
         path, began = self.scratch / f"progress-{secrets.token_hex(4)}", time.monotonic()
         results: dict[int, T] = self._finished_before(jobs)
         waiting = {at: job for at, job in enumerate(jobs) if at not in results}
-        running: dict[Future[tuple[T, Usage]], int] = {}
-        freeing: list[Future[Any]] = []
-        with path.open("w+b", buffering=0) as reports:
+        running: dict[Future[Any], int] = {}
+        saving: dict[Future[Any], Job] = {}
+        # Saving and freeing wait for the disk, so they take threads and not workers.
+        with path.open("w+b", buffering=0) as reports, ThreadPoolExecutor(most, "disk") as disk:
             try:
                 while True:
-                    finished = wait(running, 0.1, FIRST_COMPLETED).done
-                    done = {running.pop(future): future.result() for future in finished}
+                    ended = wait([*running, *saving], 0.1, FIRST_COMPLETED).done
+                    for future in ended & saving.keys():
+                        self._record(saving.pop(future), future.result(), disk)
+                    done = {running.pop(each): each.result() for each in ended & running.keys()}
                     ready = (at for at in islice(waiting, _LOOK_AHEAD) if jobs[at].is_ready())
                     for at in list(islice(ready, most - len(running))):
                         arguments = waiting.pop(at).arguments()
@@ -173,18 +179,18 @@ class Stage:
                     for at, (result, usage) in done.items():
                         results[at] = result
                         self.meter.add_job(usage)
-                        freeing += self._keep(jobs[at], result)
+                        if self.pieces and jobs[at].piece and jobs[at].is_final(result):
+                            saving[disk.submit(self.pieces.save, result)] = jobs[at]
                     news = reports.read()
                     self.meter.advance(int(np.frombuffer(news, "<i8", len(news) // 8).sum()))
-                    if not running:
+                    if not (running or saving):
                         if not waiting:
-                            wait(freeing)
                             return [results[at] for at in range(len(jobs))]
                         time.sleep(0.02)
             except Exception:
                 # A job ends when this file is gone. No job may still write when the run goes on.
                 path.unlink(missing_ok=True)
-                wait([*running, *freeing])
+                wait(running)
                 raise
             finally:
                 path.unlink(missing_ok=True)
@@ -199,11 +205,11 @@ class Stage:
         self.meter.record.reused_jobs += len(found)
         return found
 
-    def _keep(self, job: Job, result: object) -> "list[Future[Any]]":
-        if not (self.pieces and job.piece and job.is_final(result)):
-            return []
-        self.pieces.keep(job.piece, result)
-        return [self.workers.executor.submit(free_range, *job.spent)] if job.spent else []
+    def _record(self, job: Job, saved: bytes, disk: Executor) -> None:
+        if self.pieces and job.piece:
+            self.pieces.record(job.piece, saved)
+        if job.spent:
+            disk.submit(free_range, *job.spent)
 
 
 def _call(db: Database, work: Callable[..., T], *arguments: Any) -> T:

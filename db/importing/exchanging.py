@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pymysql import MySQLError
 
-from common.files import sync
+from common.files import drop_from_cache, sync
 from ctmap import _native
 from db.connection import Database
 from db.errors import code_of
@@ -81,6 +81,7 @@ def _attach(db: Database, staged: Staged, patience: float) -> None:
             db.write(f"ALTER TABLE {staged.name} IMPORT TABLESPACE")
         built.with_suffix(".cfg").unlink(missing_ok=True)
         sync(built.parent)
+        drop_from_cache(imported)  # MySQL has its own cache
     if staged.last_id:  # the import leaves the counter at 1
         db.write(f"ALTER TABLE {staged.name} AUTO_INCREMENT = {staged.last_id + 1}")
 

@@ -43,7 +43,7 @@ def hidden_from_older_snapshots(db: Database, table: str, patience: float) -> It
             _unlock(db)
             without_holding_up(db, f"LOCK TABLES {table} WRITE", table, patience)
         yield
-        if "\n0 read views open" not in db.rows("SHOW ENGINE INNODB STATUS")[0][2]:
+        if not _all_views_close(db):
             _outlast_snapshots(db, table, patience)
         drop.cancel()
 
@@ -85,6 +85,16 @@ class _QueuedDrop(Database):
 def _unlock(db: Database) -> None:
     with suppress(MySQLError):  # a lost connection has no locks
         db.rows("UNLOCK TABLES")
+
+
+def _all_views_close(db: Database) -> bool:
+    """Short statements soon end. To tell them from older transactions costs each import a turn."""
+    deadline = time.monotonic() + _REST
+    while "\n0 read views open" not in db.rows("SHOW ENGINE INNODB STATUS")[0][2]:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.005)
+    return True
 
 
 def _outlast_snapshots(db: Database, table: str, patience: float) -> None:

@@ -55,6 +55,8 @@ class Tuning:
             "loose-innodb-extend-and-initialize": "OFF",
             # By default, a few splits make InnoDB claim an eighth more than an index holds.
             "loose-innodb-segment-reserve-factor": 1,
+            # An import reads its file back a page at a time. This lets the kernel's cache serve it.
+            "innodb-flush-method": "fsync",
             "innodb-io-capacity": 10_000,
             "innodb-io-capacity-max": 20_000,
             "innodb-adaptive-hash-index": "OFF",

@@ -78,8 +78,7 @@ def building(stage: Stage, folders: Folders, *exchanged: str) -> Iterator[None]:
             clean_up(db, folders.mysql)
         raise
     clean_up(db, folders.mysql)
-    if exchanged:
-        analyze_tables(db, *exchanged)
+    stage.spread_connected(analyze_tables, ((table,) for table in exchanged))
 
 
 def clean_up(db: Database, mysql_folder: Path | None = None) -> None:

@@ -38,7 +38,7 @@ def update_tree(stage: Stage, journal: Journal, leaves: Leaves, folders: Folders
         importing_tree = []
         if aside.NEXT_TREE not in built:
             staged = _write_file(stage, nodes, folders)
-            importing_tree = [Job.of(_import_file, staged)]
+            importing_tree = [Job.of(_import_file, staged, nodes)]
         # MySQL imports a file with one thread, so the other workers store the links meanwhile.
         spread_links(stage, links, folders, frees=True, beside=importing_tree)
     analyze_tables(db, aside.NEXT_TREE)
@@ -78,6 +78,7 @@ def _write_section(
         return section.finish()
 
 
-def _import_file(db: Database, staged: Staged) -> None:
+def _import_file(db: Database, staged: Staged, nodes: Sequence[SortedRun]) -> None:
     importing.set_aside(db, staged, aside.NEXT_TREE)
+    delete_runs(nodes)
     db.bytes_loaded += staged.size

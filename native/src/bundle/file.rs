@@ -2,23 +2,35 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::num::NonZeroU64;
 use std::path::Path;
 
 use flate2::bufread::GzDecoder;
+use rustix::fs::{Advice, fadvise};
 use twox_hash::XxHash3_128;
 
 use super::UnreadableBundle;
 
 const BLOCK: usize = 1 << 17;
+/// Enough to go on with while the disk serves another worker, or writes a sorted run.
+const READ_AHEAD: u64 = 32 << 20;
+/// The kernel cuts a longer hint short.
+const ONE_HINT: NonZeroU64 = NonZeroU64::new(1 << 20).unwrap();
 
 struct Summed {
     file: File,
     checksum: XxHash3_128,
     size: u64,
+    asked_until: u64,
 }
 
 impl Read for Summed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.asked_until < self.size + READ_AHEAD {
+            // Only a hint, so it may fail.
+            let _ = fadvise(&self.file, self.asked_until, Some(ONE_HINT), Advice::WillNeed);
+            self.asked_until += ONE_HINT.get();
+        }
         let size = self.file.read(buffer)?;
         self.checksum.write(&buffer[..size]);
         self.size += size as u64;
@@ -42,7 +54,8 @@ pub struct BundleFile(Option<Source>);
 
 impl BundleFile {
     pub fn open(path: &Path, packed: bool) -> Result<Self, UnreadableBundle> {
-        let summed = Summed { file: File::open(path)?, checksum: XxHash3_128::new(), size: 0 };
+        let (file, checksum) = (File::open(path)?, XxHash3_128::new());
+        let summed = Summed { file, checksum, size: 0, asked_until: 0 };
         let mut file = BufReader::with_capacity(BLOCK, summed);
         if !packed {
             return Ok(Self(Some(Source::Plain(Box::new(file)))));

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,8 @@ const NULL: usize = 0xFFFF;
 /// More than any entry.
 const LEAST_READ: usize = 1 << 14;
 
+type Outcome<E> = std::result::Result<(), E>;
+
 /// Only an index's first field can be padded.
 #[derive(Clone, Copy)]
 struct Order {
@@ -28,14 +30,14 @@ struct Order {
 }
 
 impl Order {
-    fn values(self, entry: &[u8]) -> [Value<'_>; MOST_FIELDS] {
-        let (mut values, mut at) = ([None; MOST_FIELDS], 2);
-        for value in &mut values[..self.fields] {
+    fn values(self, entry: &[u8]) -> impl Iterator<Item = Value<'_>> {
+        let mut at = 2;
+        (0..self.fields).map(move |_| {
             let size = get16(entry, at);
-            *value = (size != NULL).then(|| &entry[at + 2..][..size]);
+            let value = (size != NULL).then(|| &entry[at + 2..][..size]);
             at += 2 + value.map_or(0, <[u8]>::len);
-        }
-        values
+            value
+        })
     }
 
     /// Where two heads differ, they sort as their entries do.
@@ -49,8 +51,8 @@ impl Order {
     }
 
     fn compare(self, left: &[u8], right: &[u8]) -> Ordering {
-        let (left, right) = (self.values(left), self.values(right));
-        let first = match (left[0], right[0]) {
+        let (mut left, mut right) = (self.values(left), self.values(right));
+        let first = match (left.next().flatten(), right.next().flatten()) {
             (Some(left), Some(right)) if self.is_padded => {
                 let shared = left.len().min(right.len());
                 let against_spaces = |text: &[u8]| {
@@ -61,7 +63,7 @@ impl Order {
             }
             (left, right) => left.cmp(&right),
         };
-        first.then_with(|| left[1..].cmp(&right[1..]))
+        first.then_with(|| left.cmp(right))
     }
 }
 
@@ -102,10 +104,20 @@ impl Sorter {
 
     pub fn drain(mut self, mut take: impl FnMut(&[Value]) -> Result<()>) -> Result<()> {
         let order = self.order;
-        let mut take = |entry: &[u8]| take(&order.values(entry)[..order.fields]);
+        let mut take = |entry: &[u8]| {
+            let mut values = [None; MOST_FIELDS];
+            values.iter_mut().zip(order.values(entry)).for_each(|(to, from)| *to = from);
+            take(&values[..order.fields])
+        };
         if self.batches.is_empty() {
             self.sort();
-            return self.places.iter().try_for_each(|place| take(&self.entries[place.1..]));
+            return self.gather(|mut entries| {
+                while !entries.is_empty() {
+                    take(entries)?;
+                    entries = &entries[get16(entries, 0)..];
+                }
+                Ok(())
+            });
         }
         self.spill().map_err(failed_on(&self.path))?;
         drop((self.entries, self.places));
@@ -134,24 +146,33 @@ impl Sorter {
         });
     }
 
+    /// Gives the entries in the order of `places`, several at a time.
+    fn gather<E>(&self, mut take: impl FnMut(&[u8]) -> Outcome<E>) -> Outcome<E> {
+        let mut joined = Vec::new();
+        // The entries lie scattered. Copying many in a tight loop lets the waits for memory overlap.
+        for places in self.places.chunks(1024) {
+            joined.clear();
+            for &(_, start) in places {
+                joined.extend_from_slice(&self.entries[start..][..get16(&self.entries, start)]);
+            }
+            take(&joined)?;
+        }
+        Ok(())
+    }
+
     fn spill(&mut self) -> io::Result<()> {
         self.sort();
-        let file = match &self.spill {
-            Some(file) => file,
-            None => {
-                let file = File::create_new(&self.path)?;
-                fs::remove_file(&self.path)?;
-                self.spill.insert(file)
-            }
-        };
-        let mut output = BufWriter::with_capacity(1 << 18, file);
-        for (_, start) in self.places.drain(..) {
-            output.write_all(&self.entries[start..][..get16(&self.entries, start)])?;
+        if self.spill.is_none() {
+            self.spill = Some(File::create_new(&self.path)?);
+            fs::remove_file(&self.path)?;
         }
+        let mut file = self.spill.as_ref().expect("it was just made");
+        self.gather(|entries| file.write_all(entries))?;
         let start = self.batches.last().map_or(0, |batch| batch.end);
         self.batches.push(start..start + self.entries.len() as u64);
         self.entries.clear();
-        output.flush()
+        self.places.clear();
+        Ok(())
     }
 }
 
@@ -182,7 +203,8 @@ impl Cursor {
             file.read_exact_at(&mut self.buffer[held..], self.unread.start)?;
             self.unread.start += size;
         }
-        self.head = self.order.head(self.order.values(self.entry())[0]);
+        let first = self.order.values(self.entry()).next().flatten();
+        self.head = self.order.head(first);
         Ok(true)
     }
 }
