@@ -128,7 +128,7 @@ class Benchmark(BaseModel):
 
 
 def benchmark_tables(result: Benchmark) -> list[Table]:
-    made = [_trials(result), _ratios(result), _stages(result.trials[0]), _waves(result.trials[0])]
+    made = [_trials(result), _ratios(result), _stages(result), _waves(result.trials[0])]
     return [table for table in made if table.rows]
 
 
@@ -197,8 +197,8 @@ def _ratios(result: Benchmark) -> Table:
     return Table("Ratios", ("Of", "Seconds", "Ratio"), rows)
 
 
-def _stages(trial: Trial) -> Table:
-    rows = []
+def _stages(result: Benchmark) -> Table:
+    trial, rows = result.trials[0], []
     for name in dict.fromkeys(stage.name for stage in trial.stages):
         own = [stage for stage in trial.stages if stage.name == name]
         parts = (
@@ -207,11 +207,13 @@ def _stages(trial: Trial) -> Table:
         )
         rows.append((name, *(f"{sum(column):.1f}" for column in zip(*parts, strict=True))))
     serial = 1 - sum(stage.spread_seconds for stage in trial.stages) / trial.seconds
+    idle = sum(stage.idle_seconds for stage in trial.stages) / result.cores
+    idle /= sum(stage.seconds for stage in trial.stages)
     return Table(
         "Stages of the first trial",
         ("Stage", "Seconds", "Serial", "Our CPU", "MySQL's CPU"),
         rows,
-        note=f"For {serial:.1%} of the time, one process worked alone.",
+        note=f"For {serial:.1%} of the time, one process worked alone. The cores idled {idle:.1%}.",
     )
 
 

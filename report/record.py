@@ -38,6 +38,7 @@ class StageRecord(BaseModel):
     spread_seconds: float = 0  # of those, with jobs on the workers
     cpu_seconds: float = 0  # ours, workers included
     mysql_cpu_seconds: float | None = None  # None when MySQL runs elsewhere
+    idle_seconds: float = 0  # of all the machine's cores together, waits for a disk included
     peak_memory: int = 0  # the largest of our processes
     workers: int = 1
     rows: int = 0

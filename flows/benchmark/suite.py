@@ -226,6 +226,8 @@ class _Suite:
             {name: getattr(self.settings, name) for name in kept}
             | dict(zip(("engine", "on_duplicate", "db_workers"), variant, strict=True))
             | {"db": url_for(target, given or None), "data_dir": self.home}
+            # In a race, both sides make the same links.
+            | {"link_looked_up": False if self.plan.fpki else self.settings.link_looked_up}
         )
 
     @contextmanager
