@@ -44,7 +44,8 @@ def create_next_payloads(db: Database) -> None:
 def discard(db: Database) -> None:
     """Give up the tables aside. Dirty domains must then be coalesced again."""
     if found := present(db):
-        forget_coalescing(db)
+        if holds_payloads(db):
+            forget_coalescing(db)
         if CHANGED_PAYLOADS in found:
             db.write(f"TRUNCATE TABLE {CHANGED_PAYLOADS}")
         _drop(db, found - {CHANGED_PAYLOADS})
@@ -71,6 +72,11 @@ def replacement_tables(db: Database) -> list[str]:
 
 def has_changes(db: Database) -> bool:
     return CHANGED_PAYLOADS in present(db) and has_rows(db, CHANGED_PAYLOADS)
+
+
+def holds_payloads(db: Database) -> bool:
+    """Whether some payload is newer than the one in `domain_payloads`."""
+    return NEXT_PAYLOADS in present(db) or has_changes(db)
 
 
 def apply_changes(db: Database, keys: KeyRange) -> None:

@@ -10,8 +10,9 @@ from ctmap.ids import ID, NO_ID, Ids, Mask, id_array, id_list, shard_of
 from db import aside
 from db.certs import CERTS, POLICIES, Kind, parent_or_none
 from db.connection import Database
-from db.keys import ALL_KEYS, IDS_AT_ONCE, KeyRange, between, delete, fetch, picking
+from db.keys import IDS_AT_ONCE, KeyRange, between, delete, fetch, picking
 from db.loader import Columns, load
+from db.waiting import without_holding_up
 
 DIRTY_PAGE = 20_000
 _CLAIMED = 2  # as `coalesced`, which any writer that marks the domain again sets to 0
@@ -168,9 +169,21 @@ def has_coalesced(db: Database) -> bool:
     return bool(db.rows("SELECT 1 FROM dirty WHERE coalesced > 0 LIMIT 1"))
 
 
-def claim_coalesced(db: Database) -> None:
+def has_uncoalesced(db: Database) -> bool:
+    return bool(db.rows("SELECT 1 FROM dirty WHERE coalesced = FALSE LIMIT 1"))
+
+
+def claim_coalesced(db: Database, keys: KeyRange) -> None:
     """Mark the dirty domains that the tree is about to take in."""
-    _each_dirty(db, ALL_KEYS, f"UPDATE dirty SET coalesced = {_CLAIMED}", "coalesced = TRUE")
+    _each_dirty(db, keys, f"UPDATE dirty SET coalesced = {_CLAIMED}", "coalesced = TRUE")
+
+
+def truncate_dirty_if_coalesced(db: Database) -> None:
+    """The lock keeps another writer from marking a domain between the look and the TRUNCATE."""
+    without_holding_up(db, "LOCK TABLES dirty WRITE", "dirty")
+    if not has_uncoalesced(db):
+        db.write("TRUNCATE TABLE dirty")
+    db.rows("UNLOCK TABLES")
 
 
 def forget_claimed(db: Database, keys: KeyRange) -> None:

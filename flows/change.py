@@ -75,7 +75,7 @@ def change_map(
 
     # A crash here leaves marks in `dirty`. They tell our domains from any that another writer adds.
     if has_rows(run.db, "dirty"):
-        claim_dirty(run)
+        claim_dirty(run, way)
 
     # A crash here leaves tree rows of no root, beside the old ones. The journal says which.
     root = update_tree(run, way, wave, leaves)

@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 
+from db.domains import has_uncoalesced
 from db.intents import Wave
-from db.keys import has_rows
 from flows.change import change_map
 from flows.compact import compact_if_due
 from flows.convert import convert_if_due
@@ -31,7 +31,7 @@ def ingest(run: Run) -> None:
     measure_disks(run, waves)
     ingest_waves(run, waves)
     # Also with no new bundle, the run does what `dirty` asks for.
-    if until == "coalesce" and has_rows(run.db, "dirty", "NOT coalesced"):
+    if until == "coalesce" and has_uncoalesced(run.db):
         coalesce_only(run)
     elif not until:
         finish_tree(run)

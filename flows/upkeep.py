@@ -1,6 +1,6 @@
 """`ingest coalesce` and `ingest smt`, which finish what `dirty` asks for."""
 
-from db.keys import has_rows
+from db.domains import has_uncoalesced
 from flows.compact import compact_if_due
 from flows.recovery import coalesce_only, finish_open_work, finish_tree
 from runtime.run import Run
@@ -12,7 +12,7 @@ def coalesce_dirty(run: Run) -> None:
     open_map(run)
     if has_open_work(run.journal):
         finish_open_work(run)
-    if has_rows(run.db, "dirty", "NOT coalesced"):
+    if has_uncoalesced(run.db):
         coalesce_only(run)
     elif not run.record.work:
         run.record.outcome = "No domain waits to be coalesced."

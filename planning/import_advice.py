@@ -11,7 +11,7 @@ from db.connection import Database
 from db.importing import why_not
 from db.intents import Prune
 from db.journal import MapState, Phase
-from db.keys import count_rows, has_rows
+from db.keys import count_rows
 from db.setup import estimated_rows
 from planning.pending import Backlog
 from planning.waves import PlannedWave, Planner
@@ -57,8 +57,7 @@ def share_to_rewrite(db: Database, state: MapState) -> float:
         return pruned
     if state.damage:  # the tree is built again anyway
         return 1
-    is_waiting = has_rows(db, "dirty", "NOT coalesced")
-    return max(pruned, _share(db, "dirty", "domain_payloads") if is_waiting else 0)
+    return max(pruned, _share(db, "dirty", "domain_payloads"))
 
 
 def _share(db: Database, listed: str, table: str) -> float:

@@ -30,13 +30,14 @@ from stages.stage import Stage
 
 @dataclass(frozen=True)
 class Leaves:
-    """The new tree values: of a wave's domains, or of all domains in an import.
+    """The new tree values: of a wave's domains, or of all domains in a wave's import.
 
-    Those of dirty domains are read later.
+    Any others are read from the tables later.
     """
 
     runs: Sequence[SortedRun] = ()
     waiting_links: Sequence[SortedRun] = ()  # which an import stores beside the tree
+    table: str = "domain_payloads"  # an import reads all payloads there
 
 
 def coalesce(stage: Stage, loaded: Loaded | None = None) -> Leaves:

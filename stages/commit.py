@@ -117,7 +117,7 @@ def tidy(stage: Stage, journal: Journal, server: MapServer, way: Way) -> None:
         server.let_clients_fetch(db, switched_at)
         policies.delete_unlinked(db, bytes.fromhex(policy))
     census.sum_up(db)
-    journal.end(has_rows(db, "dirty", "NOT coalesced"), _myisam_certs(db))
+    journal.end(domains.has_uncoalesced(db), _myisam_certs(db))
 
 
 def take_back_tree_rows(stage: Stage, journal: Journal) -> None:

@@ -10,6 +10,7 @@ from ctmap.ids import SHARDS, first_of_each
 from ctmap.sorted_runs import SortedRun, count_records, delete_runs
 from ctmap.tree.batch import TreeDamaged
 from db.connection import Database
+from db.domains import claim_coalesced
 from db.journal import Journal, Phase
 from db.loader import load
 from db.tree import correct_row, last_row_id, list_obsolete, read_root
@@ -21,6 +22,10 @@ from stages.scratch_space import need_scratch, scratch_for_tree
 from stages.stage import Stage
 
 _ROWS_FOR_A_LEAF = 0.65  # in a new tree; only for the ETA
+
+
+def claim_dirty(stage: Stage) -> None:
+    stage.each_key_range(claim_coalesced, "dirty")
 
 
 def update_tree(stage: Stage, journal: Journal, leaves: Sequence[SortedRun] = ()) -> bytes | None:
@@ -57,7 +62,8 @@ def begin_adding(journal: Journal) -> None:
 def new_tree(
     stage: Stage, root: bytes | None, leaves: list[SortedRun]
 ) -> tuple[bytes | None, list[SortedRun]]:
-    stage.meter.expect(round(count_records(leaves) * (1 + _ROWS_FOR_A_LEAF)), "nodes")
+    work = round(count_records(leaves) * (1 + _ROWS_FOR_A_LEAF))
+    stage.meter.expect(stage.meter.done + work, "nodes")
     return compute_tree(stage, root, leaves) if leaves else (root, [])
 
 

@@ -6,8 +6,9 @@ Both give the same map. A change takes one way through all its stages.
 from datetime import datetime
 from typing import Protocol
 
+from db import aside
+from db.domains import has_uncoalesced
 from db.journal import Journal
-from db.keys import has_rows
 from stages import coalesce, load, prune, tree
 from stages.coalesce import Leaves
 from stages.importing import coalesce as import_coalesce
@@ -33,6 +34,9 @@ class Way(Protocol):
     def coalesce(self, stage: Stage, loaded: Loaded | None) -> Leaves:
         """Put aside the new payloads of a wave's domains, if there is a wave, and of dirty ones."""
 
+    def claim_dirty(self, stage: Stage, journal: Journal) -> None:
+        """Tell the dirty domains that the tree will take in from any that are marked later."""
+
     def update_tree(self, stage: Stage, journal: Journal, leaves: Leaves) -> bytes | None:
         """Store the new tree beside the old one. Gives its root, which is not stored yet."""
 
@@ -48,10 +52,13 @@ class BySql:
         prune.unlink_doomed(stage, cut)
 
     def needs_coalescing(self, journal: Journal) -> bool:
-        return bool(journal.state.damage) or has_rows(journal.db, "dirty", "NOT coalesced")
+        return bool(journal.state.damage) or has_uncoalesced(journal.db)
 
     def coalesce(self, stage: Stage, loaded: Loaded | None) -> Leaves:
         return coalesce.coalesce(stage, loaded)
+
+    def claim_dirty(self, stage: Stage, journal: Journal) -> None:
+        tree.claim_dirty(stage)
 
     def update_tree(self, stage: Stage, journal: Journal, leaves: Leaves) -> bytes | None:
         return tree.update_tree(stage, journal, leaves.runs)
@@ -71,12 +78,15 @@ class ByImport:
         import_upkeep.unlink_doomed(stage, cut, self._folders)
 
     def needs_coalescing(self, journal: Journal) -> bool:
-        return True  # the tree is built from the leaves of all payloads
+        return has_uncoalesced(journal.db) or aside.holds_payloads(journal.db)
 
     def coalesce(self, stage: Stage, loaded: Loaded | None) -> Leaves:
         if loaded:
             return import_coalesce.coalesce(stage, loaded, self._folders)
         return import_upkeep.coalesce(stage, self._folders)
+
+    def claim_dirty(self, stage: Stage, journal: Journal) -> None:
+        import_tree.claim_dirty(stage, journal)
 
     def update_tree(self, stage: Stage, journal: Journal, leaves: Leaves) -> bytes | None:
         return import_tree.update_tree(stage, journal, leaves, self._folders)

@@ -2,7 +2,7 @@
 
 import stages.commit
 import stages.intent
-from db import aside, domains
+from db import aside
 from db.intents import Intent, Wave
 from runtime.bundle_faults import report_findings
 from runtime.run import Run
@@ -32,10 +32,10 @@ def keep_map_server_down(run: Run, reason: str) -> None:
         run.map_server.keep_down(run.journal, reason)
 
 
-@task("claim dirty domains")
-def claim_dirty(run: Run) -> None:
-    with run.step():
-        domains.claim_coalesced(run.db)
+@task("claim")
+def claim_dirty(run: Run, way: Way) -> None:
+    with run.stage("claim") as stage:
+        way.claim_dirty(stage, run.journal)
 
 
 @task("commit")

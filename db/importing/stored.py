@@ -26,16 +26,25 @@ def stored_rows(
     high: bytes,
     names: Sequence[str] | None = None,
     where: str = "",
+    name: str | None = None,
 ) -> Slices:
-    """Those with low <= key < high, with their keys and these columns or else all."""
+    """Those with low <= key < high, with their keys and these columns or else all.
+
+    With a `name`, they come from that table, which is laid out like `table`.
+    """
     layout = LAYOUTS[table]
     condition = f"{bounds(layout.order[0], low, high)} AND ({where or 'TRUE'})"
     for shard in range(shard_of(low or b"\0"), shard_of(high) + 1):
-        yield from slices_of(db, table, shard, condition, names)
+        yield from slices_of(db, table, shard, condition, names, name)
 
 
 def slices_of(
-    db: Database, table: str, shard: int | None, where: str, names: Sequence[str] | None = None
+    db: Database,
+    table: str,
+    shard: int | None,
+    where: str,
+    names: Sequence[str] | None = None,
+    name: str | None = None,
 ) -> Slices:
     """On a connection of its own. Short queries, so that no exchange waits long for its lock."""
     layout = LAYOUTS[table]
@@ -45,7 +54,7 @@ def slices_of(
     order = ", ".join(keys)
     if layout.is_sharded:
         source, order = (
-            f"{table} PARTITION (p{shard}) FORCE INDEX (PRIMARY)",
+            f"{name or table} PARTITION (p{shard}) FORCE INDEX (PRIMARY)",
             ", ".join(layout.primary),
         )
     after, limit = "TRUE", FIRST_ROWS

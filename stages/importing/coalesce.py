@@ -52,10 +52,10 @@ def coalesce(stage: Stage, loaded: Loaded, folders: Folders) -> Leaves:
         recompute_waiting(stage)
     stage.meter.record.rows = waiting + count_records(leaves)
     if loaded.links_wait and not waiting:
-        return Leaves(leaves, links)
+        return Leaves(leaves, links, aside.NEXT_PAYLOADS)
     db.make_durable()
     delete_runs(links)
-    return Leaves(leaves)
+    return Leaves(leaves, table=aside.NEXT_PAYLOADS)
 
 
 def _begin_table(db: Database) -> None:

@@ -23,7 +23,6 @@ from planning.wave_cost import PARTITIONS_AT_ONCE
 from stages.coalesce import Leaves, count_waiting
 from stages.importing.partitions import Folders, building
 from stages.job import advance
-from stages.leaves import stored_leaves
 from stages.stage import Job, Stage
 
 
@@ -46,7 +45,7 @@ def coalesce(stage: Stage, folders: Folders) -> Leaves:
     with building(stage, folders):
         stage.spread_mixed([Job.of(_recompute, shard, folders) for shard in sorted(shards)])
     analyze_tables(db, aside.NEXT_PAYLOADS)
-    return Leaves(stored_leaves(stage, "domain_payloads"))
+    return Leaves(table=aside.NEXT_PAYLOADS)
 
 
 def delete_pruned(stage: Stage, folders: Folders) -> None:

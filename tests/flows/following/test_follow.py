@@ -254,7 +254,7 @@ def test_another_command_gets_its_turn_and_a_second_follower_none(live, lab, one
 
 @pytest.mark.slow
 def test_a_backlog_waits_for_its_fetch_and_goes_in_by_import(live, lab, one_run, monkeypatch):
-    monkeypatch.setattr("ctlog.tailing.WORTH_PROCESSES", 100)
+    monkeypatch.setattr("ctlog.tailing.BACKLOG", 100)
     monkeypatch.setattr("ctlog.publishing.BUNDLE_ENTRIES", 64)
     monkeypatch.setattr("runtime.following.follower._LONGEST_WAIT_FOR_FETCHES", 0.3)
     monkeypatch.setattr("runtime.following.small_wave._LARGEST", 1000)
