@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
+from threading import Semaphore
 from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -81,7 +82,7 @@ def audit(
             finder.refuse_unless_any(names)
 
             def opened(name: str) -> LogReader:
-                return open_log(finder.named(name), web, pool)
+                return open_log(finder.named(name), web, Semaphore(settings.parse_processes))
 
             readers = [partial(opened, name) for name in names]
         spool, results = stack.enter_context(TemporaryFile("w+")), []

@@ -53,9 +53,11 @@ def fetch(
 ) -> None:
     """Fetch CT logs into the source, and prove each entry. Exits with 1 if a log fails."""
     import flows.fetch
+    from common.memory import keep_freed_buffers
     from ctlog.gaps import Wish
     from runtime.fetching import Fetch, Order
 
+    keep_freed_buffers()
     order, shown = Order(names or (), all_logs, Wish(first, last, gaps), key), watcher()
     work = Fetch(settings, order, shown)
     try:

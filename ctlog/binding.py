@@ -12,7 +12,6 @@ _POISON = bytes.fromhex("060a2b06010401d679020403")
 _SIGNS_PRECERTIFICATES = bytes.fromhex("060a2b06010401d679020404")
 _TIMESTAMPS = bytes.fromhex("060a2b06010401d679020402")
 _AUTHORITY_KEY, _KEY_USAGES = bytes.fromhex("0603551d23"), bytes.fromhex("0603551d25")
-_USUAL_POISON = b"\x30\x13" + _POISON + b"\1\1\xff\4\2\5\0"
 _ISSUER, _KEY = 2, 5  # among the fields after the version
 
 
@@ -50,9 +49,7 @@ def why_unbound(
     if issuer and issuer.key_hash != key_hash:
         return "its issuer's key is not the one that the log signed"
     try:
-        if (not (issuer and issuer.delegate) and _is_plainly_bound(precertificate, logged)) or (
-            _is_bound(_tbs_of(precertificate), _read_tbs(logged, 0, len(logged)), issuer)
-        ):
+        if _is_bound(_tbs_of(precertificate), _read_tbs(logged, 0, len(logged)), issuer):
             return None
     except (Unreadable, IndexError):
         return "its precertificate cannot be read"
@@ -70,28 +67,6 @@ def is_final_of(final: bytes, precertificate: bytes, signer: bytes | None) -> bo
 
 def _is_delegate(tbs: _Tbs) -> bool:
     return _SIGNS_PRECERTIFICATES in (tbs.extension(_KEY_USAGES) or b"")
-
-
-def _is_plainly_bound(der: bytes, logged: bytes) -> bool:
-    """The usual case, quickly: the logged TBS with the poison between two of its extensions."""
-    size, at = len(logged), 4
-    if der[:2] != b"\x30\x82" or logged[:2] != b"\x30\x82" or size > 65_000:
-        return False
-    while at < size and logged[at] != EXTENSIONS:
-        at = at + 2 + n if (n := logged[at + 1]) < 128 else element(logged, at, size)[1]
-    if at >= size:
-        return False
-    first = element(logged, element(logged, at, size)[0], size)[0]
-    extensions = _tagged_start(SEQUENCE, size - first + len(_USUAL_POISON))
-    head = _tagged_start(EXTENSIONS, len(extensions) + size - first + len(_USUAL_POISON))
-    head = logged[4:at] + head + extensions
-    place = min(size, der.find(_USUAL_POISON, 8 + len(head)) - 8 - len(head) + first)
-    at = size if place == size else first
-    while at < place:
-        at = at + 2 + n if (n := logged[at + 1]) < 128 else element(logged, at, size)[1]
-    content = head + logged[first:at] + _USUAL_POISON + logged[at:]
-    is_whole = 4 + len(content) < (der[2] << 8 | der[3]) <= len(der) - 4
-    return is_whole and der.startswith(_tagged_start(SEQUENCE, len(content)) + content, 4)
 
 
 def _is_bound(given: _Tbs, logged: _Tbs, issuer: Issuer | None) -> bool:
@@ -145,9 +120,3 @@ def _parts(der: bytes, at: int, limit: int) -> Iterator[bytes]:
 
 def _has_id(extension: bytes, oid: bytes) -> bool:
     return extension.startswith(oid, element(extension, 0, len(extension))[0])
-
-
-def _tagged_start(tag: int, size: int) -> bytes:
-    if size >= 256:
-        return (tag << 24 | 0x820000 | size).to_bytes(4)
-    return bytes((tag, size) if size < 128 else (tag, 0x81, size))

@@ -34,6 +34,11 @@ class Chain:
             return issuer_of(self.members)
         return None
 
+    @property
+    def usual_key_hash(self) -> bytes | None:
+        """Of its first member, if that is the real issuer of its precertificates."""
+        return self.issuer.key_hash if self.issuer and not self.issuer.delegate else None
+
 
 def _doubt_about(members: Sequence[bytes]) -> Doubt | None:
     """Whether each member's signature is by the next. Logs hold some that no library reads."""

@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
+from threading import Semaphore
 
 from common.errors import IngestError, Refused, suggestion
 from common.text import printable
@@ -157,9 +157,8 @@ class Finder:
         )
 
 
-def open_log(log: LogInfo, web: Web, pool: Executor | None = None) -> LogReader:
-    """`pool` has processes for the work on large ranges."""
-    return (StaticReader if log.is_static else Rfc6962Reader)(log, web, pool)
+def open_log(log: LogInfo, web: Web, cores: Semaphore | None = None) -> LogReader:
+    return (StaticReader if log.is_static else Rfc6962Reader)(log, web, cores)
 
 
 def _why_no_archive(name: str) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
 
+from ctmap import _native
+
 Place = tuple[int, int]
 Node = tuple[Place, bytes]
 
@@ -18,11 +20,7 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 
 def root_of(hashes: Sequence[bytes]) -> bytes:
-    while len(hashes) > 1:
-        pairs = zip(hashes[::2], hashes[1::2], strict=False)
-        above = [sha256(b"\1" + left + right).digest() for left, right in pairs]
-        hashes = [*above, hashes[-1]] if len(hashes) % 2 else above
-    return hashes[0] if hashes else EMPTY_ROOT
+    return _native.log_root(b"".join(hashes))
 
 
 def root_from(size: int, known: Callable[[Place], bytes | None]) -> bytes:

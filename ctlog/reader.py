@@ -1,13 +1,13 @@
 """What reading a log is like in both protocols: in parallel, in order, and proved."""
 
-import secrets
 import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from threading import Semaphore
 from typing import Any, TypeVar
 
 from ctlog.chains import Doubt
@@ -22,7 +22,6 @@ from ctlog.web import Web
 T = TypeVar("T")
 
 SMALL_REPLY = 1 << 20  # a head, a proof or a tile of hashes
-WORTH_PROCESSES = 20_000  # entries
 SECONDS_FOR_A_SPAN = 120  # of a slow log, a stop loses no more
 STRETCH_BYTES = 8 << 20
 _ROWS_AT_ONCE, _TRIES_FOR_A_SPAN, _MOST_DOUBTS = 8192, 3, 10_000
@@ -49,11 +48,11 @@ class Span:
 
 
 class LogReader(ABC):
-    def __init__(self, log: LogInfo, web: Web, pool: Executor | None = None) -> None:
-        self.log, self._web, self._pool = log, web, pool
-        self._context = Context(log.url, secrets.token_hex(8))
+    def __init__(self, log: LogInfo, web: Web, cores: Semaphore | None = None) -> None:
+        """So many replies as there are `cores` are read at once. Each takes much memory."""
+        self.log, self._web, self._cores = log, web, cores or Semaphore()
+        self._context = Context(log.url)
         self._doubted: dict[bytes, tuple[Doubt, int]] = {}
-        self._has_processes = False
 
     @property
     def has_chains(self) -> bool:
@@ -132,7 +131,6 @@ class LogReader(ABC):
         `begin(first)` gives what takes a span's pieces. They count only once the span is
         yielded: if it is called again before that, they were not the log's own.
         """
-        self._has_processes |= last - first >= WORTH_PROCESSES
         failures = 0
         while first <= last:
             with closing(self._pieces(head, first, last, every)) as pieces:
@@ -201,9 +199,8 @@ class LogReader(ABC):
         return is_new or any(fault.may_pass for fault in piece.faults.values())
 
     def _work(self, job: Callable[..., T], *arguments: Any) -> T:
-        if self._pool and self._has_processes:
-            return self._pool.submit(job, self._context, *arguments).result()
-        return job(self._context, *arguments)
+        with self._cores:
+            return job(self._context, *arguments)
 
 
 def _end_of(index: int, every: int) -> int:

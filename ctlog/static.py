@@ -3,7 +3,6 @@
 import random
 import threading
 from collections.abc import Callable
-from concurrent.futures import Executor
 from functools import lru_cache, partial
 from hashlib import sha256
 from typing import TypeVar
@@ -31,12 +30,11 @@ def tile_path(level: int | str, number: int, width: int = TILE) -> str:
 
 
 class StaticReader(LogReader):
-    def __init__(self, log: LogInfo, web: Web, pool: Executor | None = None) -> None:
-        super().__init__(log, web, pool)
+    def __init__(self, log: LogInfo, web: Web, cores: threading.Semaphore | None = None) -> None:
+        super().__init__(log, web, cores)
         self._archive = Archive(log.archive) if log.archive else None
         if archive := self._archive:
-            has_issuers = self._patiently("issuer/", lambda: archive.has_issuers)
-            self._context = self._context._replace(has_issuers=has_issuers)
+            self._context.has_issuers = self._patiently("issuer/", lambda: archive.has_issuers)
         self._edge = lru_cache(2)(self._get_edge)
         self._full_tile = lru_cache(64)(self._get_full_tile)
         self._issuers: dict[bytes, bytes] = {}

@@ -9,10 +9,11 @@ from ctlog.fetching import Fetched, LogFetch, Watcher, store_for
 from ctlog.gaps import Wish
 from ctlog.liveness import note_liveness
 from ctlog.publishing import Publisher
-from ctlog.reader import WORTH_PROCESSES, LogReader
+from ctlog.reader import LogReader
 from ctlog.store import State
 from ctmap.ranges import Range
 
+BACKLOG = 20_000  # entries
 _SAVES_A_QUIET_LOG_AFTER = timedelta(minutes=1)
 _SECONDS_BETWEEN_TRIES_FOR_UNBOUND = 300
 
@@ -56,7 +57,7 @@ class Tail:
                 wish = Wish(reached=reached, in_map=() if store.state.bundles else in_map())
                 held = [*store.state.fetched, *wish.in_map] if reached is None else []
                 behind = head.size - max((last + 1 for _, last in held), default=reached or 0)
-                self.is_catching_up = behind >= WORTH_PROCESSES
+                self.is_catching_up = behind >= BACKLOG
                 reader = self._far if self.is_catching_up else self._near
                 publisher = publisher or Publisher(store, self._need_room)
                 try:

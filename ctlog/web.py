@@ -245,15 +245,15 @@ def _body(reply: httpx.Response, line: _Line, limit: int, unpack: bool) -> bytes
         raise BadReply(
             f"the reply is encoded as {', '.join(codings)[:40]}, which was not asked for"
         )
-    body = bytearray()
+    blocks, size = [], 0
     try:
         for block in reply.iter_raw():
-            body += block
-            if len(body) > limit:
+            blocks.append(block)
+            if (size := size + len(block)) > limit:
                 raise too_large(limit)
     except httpx.HTTPError as error:
         raise TooMuch(_failure(error, line)) from None
-    content = bytes(body)
+    content = b"".join(blocks)
     for _ in codings if unpack else codings[1:]:
         content = gunzipped(content, limit)
     return content

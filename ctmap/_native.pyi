@@ -180,3 +180,31 @@ class Prover:
 
 def payload_fields(result: ResultSet, value: bytes) -> bytes | None:
     """What `Prover.reply` leaves out, from the row whose payload has this value, if any has."""
+
+class Entries:
+    """Of one reply of a log. They go by their numbers in it, and their chains by theirs."""
+
+    @staticmethod
+    def of_page(body: bytes, most: int) -> Entries: ...
+    @staticmethod
+    def of_tile(tile: bytes, first: int, end: int) -> Entries: ...
+    def leaf_hashes(self) -> list[bytes]: ...
+    def chain_names(self) -> list[bytes]: ...
+    def chain_numbers(self) -> list[int]: ...
+    def faults(self) -> dict[int, str]:
+        """Why a signed leaf holds no certificate."""
+    def not_plainly_bound(
+        self, key_hashes: Sequence[bytes | None]
+    ) -> list[tuple[int, bytes, bytes, bytes]]:
+        """Takes each chain's issuer. Gives a precertificate's number, DER, TBS and key hash."""
+    def rows(
+        self,
+        url: str,
+        first: int,  # the first entry's index
+        numbers: tuple[int, int],  # from the one up to the other
+        chains: Iterable[bytes],  # each one's hash, and then its text
+        faults: dict[int, str],
+    ) -> bytes: ...
+
+def leaf_in_tile(tile: bytes, first: int, index: int) -> bytes: ...
+def log_root(hashes: bytes) -> bytes: ...

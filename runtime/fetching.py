@@ -3,13 +3,14 @@
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from contextvars import copy_context
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from threading import Semaphore
 from typing import Any, Self
 
 from common.errors import IngestError, Refused
@@ -28,7 +29,6 @@ from db.connection import Database
 from report.progress import Watcher
 from runtime.database import map_if_any
 from runtime.folder_checks import source_of
-from runtime.pool import LocalPool
 from runtime.settings import Settings
 from storage.source import is_remote
 
@@ -61,8 +61,7 @@ class Fetch:
     def __enter__(self) -> Self:
         settings = self._settings
         self._web = Web(settings.contact, settings.fetch_connections, say=self._say)
-        self._pool = LocalPool(settings.parse_processes)  # its processes start when needed
-        self._exit.callback(self._pool.shutdown, cancel_futures=True)
+        self._cores = Semaphore(settings.parse_processes)
         self._exit.enter_context(self._web)
         return self
 
@@ -121,7 +120,7 @@ class Fetch:
     def take(self, url: str) -> None:
         log, result = self._logs[url]
         try:
-            reader = open_log(log, self._web, self._pool)
+            reader = open_log(log, self._web, self._cores)
             wish = replace(self._order.wish, in_map=self._in_map.get(url, ()))
             check = partial(need_room, self._settings)
             fetch_log(reader, self.source, wish, result, self.watcher, check)
@@ -132,8 +131,6 @@ class Fetch:
         except OSError as error:
             place = error.filename or self.source
             raise LogError(f"Cannot use {place}: {error.strerror}.") from None
-        except BrokenExecutor:
-            raise LogError("A worker process died. Is memory short? Fetch again.") from None
 
     def name_of(self, url: str) -> str:
         return self._logs[url][0].name

@@ -16,12 +16,11 @@ from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
 
-# Each worker is one thread, and gains from keeping freed memory for its next slice.
+from common.memory import keep_freed_buffers
+
 _ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",  # each worker is one thread
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # far fewer page faults
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
 
 
@@ -57,6 +56,7 @@ def _starting_processes() -> Iterator[None]:
 
 
 def _start_worker(lifeline: Connection) -> None:
+    keep_freed_buffers()
     gc.set_threshold(100_000)  # each collection walks lists of millions, and jobs make no cycles
     threading.Thread(target=_exit_with, args=(lifeline,), daemon=True).start()
 

@@ -7,6 +7,7 @@
 pub mod bundle;
 pub mod coalesce;
 pub mod id;
+pub mod log;
 #[cfg(feature = "python")]
 mod python;
 pub mod respond;

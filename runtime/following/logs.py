@@ -3,10 +3,11 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from threading import Semaphore
 
 from common.errors import IngestError
 from common.text import printable
@@ -21,7 +22,6 @@ from ctmap.ranges import Range
 from report.progress import Show, Watcher
 from runtime.database import explained, map_if_any
 from runtime.fetching import Order, folder_to_fill, held_in_map, names_in, need_room, why_left_out
-from runtime.pool import LocalPool
 from runtime.settings import Settings
 
 _LIST_IS_READ_AGAIN = timedelta(hours=1)
@@ -72,7 +72,7 @@ class FollowedLogs:
         self._listing: Future[list[LogInfo]] | None = None
         self._listed_at = datetime.min.replace(tzinfo=UTC)
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "log")
-        self._pool = LocalPool(settings.parse_processes)  # its processes start when needed
+        self._cores = Semaphore(settings.parse_processes)
         self._web = Web(settings.contact, settings.fetch_connections, say=self._say).__enter__()
 
     def begin(self, watcher: Watcher, now: datetime) -> None:
@@ -105,7 +105,6 @@ class FollowedLogs:
         self._web.close()
         for each in self.logs.values():
             each.connections.close()
-        self._pool.shutdown(cancel_futures=True)
 
     def _keep_list_current(self, now: datetime) -> None:
         pause = timedelta(minutes=1) if self.unknown else _LIST_IS_READ_AGAIN
@@ -152,19 +151,13 @@ class FollowedLogs:
             self.logs |= {log_key(log.folder): Followed(log, self._watcher) for log in new}
 
     def _fetch(self, each: Followed) -> None:
-        asked, pool = datetime.now(UTC), self._pool
+        asked = datetime.now(UTC)
         try:
             with explained():
                 each.tail = each.tail or self._new_tail(each)
                 each.tail.fetch(each, partial(self._in_map, each.log))
         except IngestError as error:
             self._fail(each, str(error))
-        except BrokenExecutor:
-            if pool is self._pool:
-                self._pool = LocalPool(self._settings.parse_processes)
-                pool.shutdown(wait=False)
-            each.tail = None
-            self._fail(each, "A worker process died. Is memory short?")
         else:
             each.heads.append((asked, each.tail.size))
             each.error, each.failures = None, 0
@@ -172,7 +165,7 @@ class FollowedLogs:
     def _new_tail(self, each: Followed) -> Tail:
         each.connections.close()
         own = each.connections.enter_context(Web(self._settings.contact, _OWN_CONNECTIONS))
-        readers = open_log(each.log, own), open_log(each.log, self._web, self._pool)
+        readers = open_log(each.log, own), open_log(each.log, self._web, self._cores)
         return Tail(*readers, self._source, partial(need_room, self._settings))
 
     def _in_map(self, log: LogInfo) -> tuple[Range, ...]:

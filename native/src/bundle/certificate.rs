@@ -7,13 +7,13 @@ use base64_simd::STANDARD;
 use super::der::{Element, Unreadable, first, take};
 use super::expiry::read_time;
 
-const SEQUENCE: u8 = 0x30;
+pub const SEQUENCE: u8 = 0x30;
 const OBJECT_ID: u8 = 0x06;
 const OCTET_STRING: u8 = 0x04;
 const BMP_STRING: u8 = 0x1E;
 const UNIVERSAL_STRING: u8 = 0x1C;
 const VERSION: u8 = 0xA0;
-const EXTENSIONS: u8 = 0xA3;
+pub const EXTENSIONS: u8 = 0xA3;
 const DNS_NAME: u8 = 0x82;
 const COMMON_NAME: &[u8] = b"\x55\x04\x03";
 const ALTERNATIVE_NAMES: &[u8] = b"\x55\x1d\x11";
@@ -33,29 +33,12 @@ impl<'a> Certificate<'a> {
         if text.is_empty() {
             return Err("empty certificate");
         }
-        buffer.clear();
-        STANDARD
-            .decode_append(text, buffer)
-            .or_else(|_| STANDARD.decode_append(without_spare_bits(text), buffer))
-            .or(Err("not strict, padded base64"))?;
+        decode_base64(text, buffer)?;
         Self::read(buffer)
     }
 
     pub fn read(der: &'a [u8]) -> Result<Self, Unreadable> {
-        let whole = first(der)?;
-        let signed = first(whole.content)?;
-        if whole.tag != SEQUENCE {
-            return Err("not a certificate");
-        }
-        if signed.tag != SEQUENCE {
-            return Err("a bare TBSCertificate, or not a certificate");
-        }
-        let mut rest = signed.content;
-        if take(&mut rest)?.tag == VERSION {
-            take(&mut rest)?; // serial number
-        }
-        take(&mut rest)?; // signature algorithm
-        take(&mut rest)?; // issuer
+        let mut rest = from_validity_on(der)?;
         let mut validity = take(&mut rest)?.content;
         take(&mut validity)?; // NotBefore
         let time = first(validity)?;
@@ -73,6 +56,39 @@ impl<'a> Certificate<'a> {
         names.dedup();
         (names, warning)
     }
+}
+
+pub fn not_before(der: &[u8]) -> Option<i64> {
+    let time = first(first(from_validity_on(der).ok()?).ok()?.content).ok()?;
+    read_time(time.tag, time.content)
+}
+
+/// The signed part's fields.
+fn from_validity_on(der: &[u8]) -> Result<&[u8], Unreadable> {
+    let whole = first(der)?;
+    let signed = first(whole.content)?;
+    if whole.tag != SEQUENCE {
+        return Err("not a certificate");
+    }
+    if signed.tag != SEQUENCE {
+        return Err("a bare TBSCertificate, or not a certificate");
+    }
+    let mut rest = signed.content;
+    if take(&mut rest)?.tag == VERSION {
+        take(&mut rest)?; // serial number
+    }
+    take(&mut rest)?; // signature algorithm
+    take(&mut rest)?; // issuer
+    Ok(rest)
+}
+
+/// The bytes take the place of the buffer's.
+pub fn decode_base64(text: &[u8], buffer: &mut Vec<u8>) -> Result<(), Unreadable> {
+    buffer.clear();
+    STANDARD
+        .decode_append(text, buffer)
+        .or_else(|_| STANDARD.decode_append(without_spare_bits(text), buffer))
+        .or(Err("not strict, padded base64"))
 }
 
 /// The last letter before the padding has bits that mean nothing. The crate wants them zero.

@@ -1,7 +1,7 @@
 //! From a bundle's file to records. Each module has a twin in `ctmap/`, which is the definition.
 
 pub mod certificate;
-mod der;
+pub mod der;
 mod expiry;
 pub mod file;
 pub mod lines;

@@ -5,6 +5,7 @@
 mod bulk;
 mod bundle;
 mod column;
+mod log;
 mod respond;
 mod run;
 mod table;
@@ -24,6 +25,8 @@ mod _native {
     use super::bundle::{Chains, Reading, Watchlist, read_fields};
     #[pymodule_export]
     use super::column::Column;
+    #[pymodule_export]
+    use super::log::{Entries, leaf_in_tile, log_root};
     #[pymodule_export]
     use super::respond::{Prover, payload_fields};
     #[pymodule_export]

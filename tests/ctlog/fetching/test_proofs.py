@@ -1,16 +1,18 @@
 """A changed byte is caught, and heads are held to one history."""
 
 import json
+import random
 from base64 import b64encode
 from hashlib import sha256
 
 import pytest
 
 from ctlog import merkle
-from ctlog.binding import _is_bound, _is_plainly_bound, _read_tbs, _tbs_of, issuer_of, why_unbound
+from ctlog.binding import _is_bound, _read_tbs, _tbs_of, issuer_of, why_unbound
 from ctlog.heads import Head, verified
 from ctlog.store import Store, proof_status
-from synthetic.static_log import Tree
+from ctmap._native import Entries
+from synthetic.static_log import Tree, sized
 from tests.support import live_logs
 from tests.support import log_server as faults
 from tests.support.fetching import ENTRIES, HEAD, both_kinds
@@ -203,7 +205,7 @@ def test_every_changed_byte_of_what_the_log_signed_unbinds(kind):
     assert why_unbound(der, logged, key_hash, issuer) is None
     assert why_unbound(der, logged, key_hash, None) is None
     assert "issuer's key" in why_unbound(der, logged, faults.flipped(key_hash, 0), issuer)
-    assert _is_plainly_bound(der, logged) == (kind == "precertificate")
+    assert is_plainly_bound(der, logged) == (kind == "precertificate")
     # The tree covers neither the poison, nor what a delegate's fields take the place of.
     free = tbs.extensions[:1] if kind == "precertificate" else [*tbs.extensions[:2], tbs.fields[2]]
     for at in range(4, 8 + int.from_bytes(der[6:8])):
@@ -211,12 +213,31 @@ def test_every_changed_byte_of_what_the_log_signed_unbinds(kind):
             assert why_unbound(faults.flipped(der, at), logged, key_hash, issuer), at
 
 
+def is_plainly_bound(der, logged):
+    tile = bytes(8) + b"\0\1" + bytes(32) + sized(3, logged) + bytes(2) + sized(3, der) + bytes(2)
+    return not Entries.of_tile(tile, 0, 1).not_plainly_bound([bytes(32)])
+
+
+def test_the_quick_check_binds_nothing_that_the_whole_one_refuses():
+    entry, rng, bound = entry_for([b"a.example.com"], "precertificate"), random.Random(1), 0
+    for _ in range(4000):
+        # The same change on both sides leaves them alike, but perhaps unreadable.
+        at = rng.randrange(len(logged := entry.logged[37:]) - 4)
+        old, new = logged[at : at + 4], rng.randbytes(1) + logged[at + 1 : at + 4]
+        der = entry.certificate.replace(old, new, 1)
+        logged = logged.replace(old, new, rng.randrange(2))
+        if is_plainly_bound(der, logged):
+            bound += 1
+            assert _is_bound(_tbs_of(der), _read_tbs(logged, 0, len(logged)), None)
+    assert 500 < bound < 3000
+
+
 def test_poison_hidden_inside_a_name_does_not_bind():
     entry = entry_for([b"a" * 200], "precertificate")
     logged, poison = entry.logged[37:], _tbs_of(entry.certificate).extensions[0]
     before, _, after = entry.certificate.replace(poison, b"").rpartition(b"a" * 100)
     forged = before + poison + b"a" * 100 + after
-    assert not _is_plainly_bound(forged, logged)
+    assert not is_plainly_bound(forged, logged)
     assert why_unbound(forged, logged, entry.logged[2:34], issuer_of(entry.chain))
     assert _is_bound(_tbs_of(entry.certificate), _read_tbs(logged, 0, len(logged)), None)
 
