@@ -1,8 +1,8 @@
 """The largest ingest that a disk holds, against the million. See docs/performance.md.
 
-    python -m tests.benchmarks.large_ingest FOLDER SOURCE --rows N [--pool MIB]
+    python -m tests.benchmarks.large_ingest FOLDER --rows N [--pool MIB]
 
-SOURCE takes 1.2 kB for each row, and is deleted once it is parsed. FOLDER takes about 3.5 kB.
+FOLDER needs about 4.7 kB for each row. The source in it is deleted once it is parsed.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from synthetic.workload import write_bundle
 from tests.benchmarks.one_pass import record_of, span
 
 BUNDLE_ROWS = 100_000
+SHOWN = {"name", "seconds", "cpu_seconds", "mysql_cpu_seconds", "idle_seconds", "peak_memory"}
 
 
 def started(home, log, *options):
@@ -47,13 +48,7 @@ def figures(record):
         "waves": max(stage.wave or 0 for stage in record.work),
         "seconds": round(span(record.work), 1),
         "microseconds_a_row": round(span(record.work) / record.rows * 1e6, 1),
-        "stages": {
-            each.name: [
-                round(n or 0, 1)
-                for n in (each.seconds, each.cpu_seconds, each.mysql_cpu_seconds, each.idle_seconds)
-            ]
-            for each in record.work
-        },
+        "stages": [each.model_dump(include=SHOWN) for each in record.work],
         "peak_memory": max(stage.peak_memory for stage in record.work),
         "written": sum(stage.disk_written for stage in record.work),
         "map": record.database_growth,
@@ -63,15 +58,12 @@ def figures(record):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("source", type=Path)
     parser.add_argument("--rows", type=int, required=True)
     parser.add_argument("--pool", type=int, default=1024, help="the buffer pool, in MiB")
     given = parser.parse_args()
     home, firsts = given.folder.absolute(), range(0, given.rows, BUNDLE_ROWS)
     with ProcessPoolExecutor() as pool:
-        log, *_ = pool.map(
-            write_bundle, repeat(given.source.absolute()), firsts, repeat(BUNDLE_ROWS)
-        )
+        log, *_ = pool.map(write_bundle, repeat(home / "source"), firsts, repeat(BUNDLE_ROWS))
     mysql = PrivateServer(home / "mysql", Tuning(given.pool << 20, doublewrite=False), print)
     try:
         target = mysql.start()
