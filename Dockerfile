@@ -18,7 +18,7 @@ RUN --mount=from=build,source=/wheels,target=/wheels \
     pip install --no-cache-dir --constraint /constraints.txt /wheels/*.whl
 
 RUN useradd --create-home --uid 1000 ingest \
-    && install -d -o ingest -g ingest /data /data/store
+    && install -d -o ingest -g ingest /data /data/store /source
 USER ingest
 WORKDIR /data
 

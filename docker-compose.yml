@@ -1,4 +1,4 @@
-# MySQL, a Prefect server and `ingest serve`. docs/installing.md says what goes into .env.
+# MySQL, a Prefect server, and a follower with its responder. docs/installing.md explains .env.
 name: ct-ingest
 
 services:
@@ -13,6 +13,8 @@ services:
       # Safe, since a run flushes the log itself at each commit point.
       - --innodb-flush-log-at-trx-commit=0
       - --innodb-extend-and-initialize=OFF
+      - --innodb-segment-reserve-factor=1
+      - --innodb-flush-method=fsync
       - --innodb-io-capacity=10000
       - --innodb-io-capacity-max=20000
       - --innodb-adaptive-hash-index=OFF
@@ -66,22 +68,24 @@ services:
 
   ingest:
     build: .
-    command: [serve] # with a schedule: [serve, --every, 1h]
+    command: [serve, --follow]
     init: true
     environment:
       PREFECT_API_URL: http://prefect:4200/api
       PREFECT_API_AUTH_STRING: ingest:${PREFECT_PASSWORD}
       INGEST_DB: mysql://root:${MYSQL_PASSWORD}@mysql/fpki
       INGEST_SOURCE: /source
-      INGEST_STORE: /data/store
+      INGEST_STORE: ${SOURCE_DIR:+/data/store}
+      INGEST_DATA_DIR: /data/ct-ingest-data
+      INGEST_LISTEN: 0.0.0.0:8443
+      INGEST_FETCH: ${INGEST_FETCH:-}
+      INGEST_CONTACT: ${INGEST_CONTACT:-}
       INGEST_AS_OF: ${INGEST_AS_OF:-}
+    ports:
+      - ${LISTEN:-127.0.0.1:8443}:8443
     volumes:
-      - type: bind
-        source: ${SOURCE_DIR:?put the folder of server folders into .env}
-        target: /source
-        read_only: true
-        bind:
-          create_host_path: false
+      # A downloader's disk is only read. Without one, the follower fetches into a volume.
+      - ${SOURCE_DIR:-logs}:/source${SOURCE_DIR:+:ro}
       - data:/data
       - mysql:/var/lib/mysql # for imports
     depends_on:
@@ -96,4 +100,5 @@ volumes:
   mysql:
   prefect:
   data:
+  logs:
   tmp:
