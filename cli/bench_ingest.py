@@ -86,8 +86,8 @@ def ingest(
 
 def _show(settings: "Settings", result: "Benchmark", json: bool, has_failed: bool = False) -> None:
     from flows.benchmark.suite import save_benchmark
-    from report import terminal
     from report.benchmark import benchmark_tables
+    from report.formats import terminal
 
     tables = terminal.spaced(map(terminal.table, benchmark_tables(result)))
     (err if json else out).print(tables, soft_wrap=False)

@@ -32,7 +32,7 @@ def io(
     json: options.Json = False,
 ) -> None:
     """Measure a disk without the page cache. Reports hold later runs against the result."""
-    from report import terminal
+    from report.formats import terminal
     from report.tables import Table
     from storage.iobench.benchmark import benchmark
     from storage.iobench.rows import COLUMNS, result_caption, result_rows
@@ -76,7 +76,7 @@ def copy(
     from statistics import median
 
     from ctmap.logs import read_log
-    from report import terminal
+    from report.formats import terminal
     from report.tables import Table
     from storage.copying.benchmark import benchmark_copy
     from storage.source import is_remote

@@ -20,7 +20,7 @@ INCOMPLETE = 3
 def shown(command: str, settings: "Settings", json: bool, **options: Any) -> Iterator["Session"]:
     """A session that ends in its summary and its exit status."""
     from flows.session import Session
-    from report.terminal import summary
+    from report.formats.terminal import summary
 
     run = Session(command, settings, watcher(), **options)
     record = run.record

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import takewhile
 
 from isal import isal_zlib
@@ -17,17 +17,25 @@ from ctmap import _native
 from ctmap._native import Entries
 
 LARGEST_PAGE, LARGEST_TILE, LARGEST_CHAIN = 32 << 20, 64 << 20, 256 << 10
-_LONGEST_CHAIN, _CACHED_BYTES = 256, 16 << 20
+_LONGEST_CHAIN, _CACHED_BYTES = 256, 64 << 20
 _UNKNOWN_CHAIN = Chain([], is_whole=False)
 _number = int.from_bytes
 
 
-class _Chains(dict[bytes, Chain]):
-    """By the bytes that name them in a reply."""
+@dataclass(eq=False)
+class Context:
+    """What a reader knows of its log."""
+
+    url: str
+    has_issuers: bool = True
+
+
+class _Chains(dict[tuple[Context, bytes], Chain]):
+    """By the reader, and the bytes that name them in a reply. All readers share one limit."""
 
     size = 0
 
-    def add(self, name: bytes, named: Sequence[bytes]) -> Chain:
+    def add(self, key: tuple[Context, bytes], named: Sequence[bytes]) -> Chain:
         """An empty member is one that the log did not give. The chain ends before it."""
         if len(named) > _LONGEST_CHAIN or sum(map(len, named)) > LARGEST_CHAIN:
             return _UNKNOWN_CHAIN
@@ -35,26 +43,20 @@ class _Chains(dict[bytes, Chain]):
         if self.size > _CACHED_BYTES:
             self.clear()
             self.size = 0
-        chain = self[name] = Chain(members, len(members) == len(named))
-        self.size += len(name) + 2 * len(chain.text) + 1000
+        chain = self[key] = Chain(members, len(members) == len(named))
+        self.size += len(key[1]) + 2 * len(chain.text) + 1000
         return chain
 
 
-@dataclass
-class Context:
-    """What a reader knows of its log."""
-
-    url: str
-    has_issuers: bool = True
-    chains: _Chains = field(default_factory=_Chains)
+_known = _Chains()
 
 
 def read_page(context: Context, body: bytes, first: int, last: int) -> Piece:
     """A reply to `get-entries`, which can be short."""
-    entries, known = Entries.of_page(plain(body, LARGEST_PAGE), last - first + 1), context.chains
+    entries = Entries.of_page(plain(body, LARGEST_PAGE), last - first + 1)
     if not (hashes := entries.leaf_hashes()):
         raise BadReply("the page is empty")
-    chains = [known.get(name) or _read_chain(name, known) for name in entries.chain_names()]
+    chains = [_known.get((context, n)) or _read_chain(context, n) for n in entries.chain_names()]
     piece = _piece(context, entries, first, range(len(hashes)), chains)
     piece.nodes, piece.ends = list(nodes_over(first, hashes)), (hashes[0], hashes[-1])
     return piece
@@ -71,15 +73,16 @@ def read_tile(
 
     If it has not seen a chain yet, it gives the fingerprints of the `issuers` that it needs.
     """
-    entries, known = Entries.of_tile(plain(body, LARGEST_TILE), *place), context.chains
+    entries = Entries.of_tile(plain(body, LARGEST_TILE), *place)
     numbers = range(wanted[0] - place[0], min(wanted[1] + 1, place[1]) - place[0])
     names = entries.chain_names()
     named = {names[at] for at in entries.chain_numbers()[numbers.start : numbers.stop]}
-    found = {name: known.get(name) if context.has_issuers else _UNKNOWN_CHAIN for name in named}
+    found = {n: _known.get((context, n)) if context.has_issuers else _UNKNOWN_CHAIN for n in named}
     if issuers is None and not all(found.values()):
         return {each for name in named for each in _fingerprints(name)}
     by_name = {
-        name: chain or known.add(name, [(issuers or {})[each] for each in _fingerprints(name)])
+        name: chain
+        or _known.add((context, name), [(issuers or {})[f] for f in _fingerprints(name)])
         for name, chain in found.items()
     }
     piece = _piece(context, entries, place[0], numbers, [by_name.get(name) for name in names])
@@ -118,7 +121,7 @@ def _piece(
     )
 
 
-def _read_chain(extra: bytes, known: _Chains) -> Chain | None:
+def _read_chain(context: Context, extra: bytes) -> Chain | None:
     members, at = list[bytes](), 3
     while at < len(extra) and len(members) <= _LONGEST_CHAIN:
         start, at = at + 3, at + 3 + _number(extra[at : at + 3])
@@ -126,7 +129,7 @@ def _read_chain(extra: bytes, known: _Chains) -> Chain | None:
     if len(members) > _LONGEST_CHAIN:
         return _UNKNOWN_CHAIN
     is_whole = at == len(extra) == 3 + _number(extra[:3]) and all(members)
-    return known.add(extra, members) if is_whole or not extra else None
+    return _known.add((context, extra), members) if is_whole or not extra else None
 
 
 def _binding_fault(chain: Chain, der: bytes, logged: bytes, key_hash: bytes) -> Fault | None:

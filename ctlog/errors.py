@@ -1,4 +1,4 @@
-"""What goes wrong with a log: for good, or in one reply."""
+"""What goes wrong with a log: for good, or in one reply, which `Web.patiently` asks for again."""
 
 from common.errors import IngestError
 

@@ -167,7 +167,6 @@ class Prover:
     """Replies to `/getproof`, from a cache of tree rows and payloads."""
 
     def __new__(cls, cache_size: int) -> Self: ...
-    def cached_bytes(self) -> int: ...
     def add(self, result: ResultSet) -> None:
         """Takes rows of four columns: `t`, a node, its batch and NULL; `p`, a domain, its
         certificates' ids and its policies' ids; or `l` and a domain whose payload is too large."""

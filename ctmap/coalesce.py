@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctmap import _native
-from ctmap.columns import as_list, id_column
+from ctmap.columns import as_list
 from ctmap.ids import ID, NO_ID, Ids, Indexes, digest, digests, id_array, sizes_of
 
 _CACHE_LIMIT = 200_000
@@ -26,10 +26,6 @@ class Lineages:
     def __init__(self, stored_parents: Callable[[Sequence[bytes]], Mapping[bytes, bytes]]) -> None:
         self._stored_parents = stored_parents
         self._parents: dict[bytes, bytes | None] = {}  # None: not stored
-
-    def of(self, issuers: Sequence[bytes]) -> list[bytes]:
-        """Each issuer's lineage, as joined ids."""
-        return [b"".join(self.parents_from([issuer])) for issuer in issuers]
 
     def parents_from(self, issuers: Iterable[bytes]) -> dict[bytes, bytes]:
         """These issuers and all their ancestors, each once and with its parent."""
@@ -82,13 +78,8 @@ class Payloads:
     cert_ids: Sequence[bytes]
     policy_ids: Sequence[bytes]
 
-    def hashed(self) -> tuple[list[bytes], list[bytes], Ids]:
-        """cert_ids_id, policy_ids_id and the value in the tree (NO_ID: the domain leaves it)."""
-        certs, policies, values = self.hashes()
-        return id_column(certs, True).tolist(), id_column(policies, True).tolist(), values
-
     def hashes(self) -> tuple[Ids, Ids, Ids]:
-        """The same in arrays, where NO_ID also stands for NULL."""
+        """cert_ids_id, policy_ids_id and the value in the tree. NO_ID is NULL, or no leaf."""
         certs, policies = digests(self.cert_ids), np.zeros(len(self.domains), ID)
         certs[sizes_of(self.cert_ids) == 0] = NO_ID
         values = certs.copy()

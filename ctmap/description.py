@@ -1,9 +1,8 @@
 """A certificate as people read it. Like the map, this takes what strict parsers refuse."""
 
-from base64 import b64encode
+import ssl
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from textwrap import wrap
 from typing import Any
 
 from common.text import printable, time_text
@@ -51,8 +50,7 @@ def describe(der: bytes) -> dict[str, Any]:
 
 
 def pem(der: bytes) -> str:
-    lines = wrap(b64encode(der).decode(), 64)
-    return "\n".join(["-----BEGIN CERTIFICATE-----", *lines, "-----END CERTIFICATE-----\n"])
+    return ssl.DER_cert_to_PEM_cert(der)
 
 
 def _name(der: bytes, at: int, end: int) -> str | None:

@@ -101,14 +101,13 @@ class Slice:
     high: bytes
     records: Records
     _blobs: Sequence[bytes]
-    _order: Indexes
 
     def blobs(self, indexes: Indexes) -> list[bytes]:
         return as_list(self.column(indexes))
 
     def column(self, indexes: Indexes) -> Sequence[bytes]:
         """The same blobs without a copy, for `load` or a RunWriter."""
-        return take(self._blobs, self._order[indexes])
+        return take(self._blobs, indexes)
 
 
 def bucket_key(bucket: int) -> bytes:
@@ -143,8 +142,7 @@ def merge(
         slices = _native.Slices(few, width, prefixes, limits, with_blobs, split_prefixes)
         while True:
             data, blobs, cut = slices.next_slice()
-            records = np.frombuffer(data, kind)
-            yield Slice(low, cut or high, records, blobs, np.arange(len(records)))
+            yield Slice(low, cut or high, np.frombuffer(data, kind), blobs)
             if not cut:
                 return
             low = cut

@@ -44,11 +44,16 @@ def create_next_payloads(db: Database) -> None:
 def discard(db: Database) -> None:
     """Give up the tables aside. Dirty domains must then be coalesced again."""
     if found := present(db):
-        if holds_payloads(db):
+        # On MyISAM, 1.1.0 could mark a domain whose payload was then rolled back.
+        if holds_payloads(db) or _is_myisam(db):
             forget_coalescing(db)
         if CHANGED_PAYLOADS in found:
             db.write(f"TRUNCATE TABLE {CHANGED_PAYLOADS}")
         _drop(db, found - {CHANGED_PAYLOADS})
+
+
+def _is_myisam(db: Database) -> bool:
+    return any(row[1] == "MyISAM" for row in db.rows("SHOW TABLE STATUS LIKE 'dirty'"))
 
 
 def forget_coalescing(db: Database) -> None:

@@ -17,14 +17,14 @@ _TREE, _ROOT, _OBSOLETE = tables.tree, tables.root, tables.ingest_obsolete
 class Batches:
     """Fetches batches by hash, and remembers them with their rows' ids."""
 
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, table: str = "tree") -> None:
+        self._db, self._table = db, table
         self._values: dict[bytes, bytes] = {}
         self.row_ids: dict[bytes, int] = {}
 
     def __call__(self, hashes: Sequence[bytes]) -> dict[bytes, bytes]:
         values = self._values
-        sql = "SELECT key32, value, id FROM tree FORCE INDEX (key_UNIQUE) WHERE key32 IN "
+        sql = f"SELECT key32, value, id FROM {self._table} FORCE INDEX (key_UNIQUE) WHERE key32 IN "
         for chunk in in_chunks(sorted(filterfalse(values.__contains__, hashes))):
             for node, value, row_id in self._db.rows(sql + chunk):
                 values[node], self.row_ids[node] = value, row_id

@@ -73,7 +73,8 @@ def change_map(
     if loaded or way.needs_coalescing(run.journal):
         leaves = coalesce(run, way, wave, loaded)
 
-    # A crash here leaves marks in `dirty`. They tell our domains from any that another writer adds.
+    # A crash here leaves marks in `dirty`, which tell our domains from any that another writer
+    # adds. Or it leaves `dirty` empty, and a note in the journal that the whole tree is due.
     if has_rows(run.db, "dirty"):
         claim_dirty(run, way)
 

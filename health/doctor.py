@@ -8,7 +8,7 @@ from typing import Any
 from common.errors import IngestError
 from db.connection import Database
 from db.grants import read_grants
-from health.checks import CHECKS, Check
+from health.checks.listing import CHECKS, Check
 from health.facts import Facts, Result, ok, warning
 from health.status import map_status, status_facts
 from report.progress import Watcher

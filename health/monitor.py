@@ -14,7 +14,7 @@ from db.connection import Database
 from db.lock import lock_holder
 from db.server.private import PrivateServer, Tuning
 from db.target import target_from_url
-from health.following import following_status
+from health.checks.following import following_status
 from health.status import health, map_status
 from report.history import live_runs
 from report.progress import Watcher

@@ -10,11 +10,11 @@ from common.text import time_text
 from ctlog.store import proof_status
 from ctmap.logs import Log
 from db.connection import Database
-from health.checks import problems
+from health.checks.following import following_status
+from health.checks.listing import problems
+from health.checks.responders import ask_responders
+from health.checks.status import brought_the_map_up_to_date
 from health.facts import Facts
-from health.following import following_status
-from health.responders import ask_responders
-from health.status_checks import brought_the_map_up_to_date
 from report.history import latest_runs
 from report.record import RunRecord
 from runtime.database import explained

@@ -207,8 +207,7 @@ def _stages(result: Benchmark) -> Table:
         )
         rows.append((name, *(f"{sum(column):.1f}" for column in zip(*parts, strict=True))))
     serial = 1 - sum(stage.spread_seconds for stage in trial.stages) / trial.seconds
-    idle = sum(stage.idle_seconds for stage in trial.stages) / result.cores
-    idle /= sum(stage.seconds for stage in trial.stages)
+    idle = sum(stage.idle_seconds for stage in trial.stages) / result.cores / trial.seconds
     return Table(
         "Stages of the first trial",
         ("Stage", "Seconds", "Serial", "Our CPU", "MySQL's CPU"),

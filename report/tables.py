@@ -156,16 +156,12 @@ def _following(record: RunRecord) -> list[Table]:
 
 def stage_table(record: RunRecord) -> Table:
     """Each stage over all logs."""
+    totals, columns = analysis.by_stage(record), ("Stage", "Time", "Items", *_SPEED_COLUMNS)
     rows = [
-        (stage_text(t), duration_text(t.seconds), _number(t.rows), *_speed_cells(t))
-        for t in analysis.by_stage(record)
+        (stage_text(t), duration_text(t.seconds), _number(t.rows), *_speed_cells(t)) for t in totals
     ]
-    rows += [(*rest, *[NOTHING] * 5) for rest in _rest_of_the_time(record)]
-    columns, note = (
-        ("Stage", "Time", "Items", *_SPEED_COLUMNS),
-        _items_note(analysis.by_stage(record)),
-    )
-    return Table("", columns, rows, (0, 6), note)
+    rows += [(*rest, NOTHING, *_NO_SPEED) for rest in _rest_of_the_time(record)]
+    return Table("", columns, rows, (0, len(columns) - 1), _items_note(totals))
 
 
 def list_table(records: Sequence[RunRecord]) -> Table:
@@ -203,6 +199,7 @@ def comparison_tables(before: RunRecord, after: RunRecord) -> list[Table]:
 
 
 _SPEED_COLUMNS = ("Items/s", "Rate", "Disk", "Bound by")
+_NO_SPEED = (NOTHING,) * len(_SPEED_COLUMNS)
 
 
 def stage_text(total: StageTotal) -> str:
@@ -265,12 +262,13 @@ def _speeds(record: RunRecord, totals: Sequence[StageTotal]) -> Table:
         (log, stage_text(total), duration_text(total.seconds), *_speed_cells(total))
         for log, total in zip(log_cells(totals), totals, strict=True)
     ]
-    rows += [("(run)", *rest, *[NOTHING] * 4) for rest in _rest_of_the_time(record)]
+    rows += [("(run)", *rest, *_NO_SPEED) for rest in _rest_of_the_time(record)]
     disk = "Disk is the stage's traffic as a share of the busier disk's measured limit."
     if all(total.disk_share is None for total in totals):
         disk = "Disk is empty, since this run has no measured limit of a disk."
     note = " ".join([disk, *unbound_sentences(totals), "A dash stands for no figure."])
-    return Table("Speed", ("Log", "Stage", "Time", *_SPEED_COLUMNS), rows, (0, 1, 6), note)
+    columns = "Log", "Stage", "Time", *_SPEED_COLUMNS
+    return Table("Speed", columns, rows, (0, 1, len(columns) - 1), note)
 
 
 def _costs(totals: Sequence[StageTotal]) -> Table:

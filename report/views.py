@@ -6,8 +6,9 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from report import analysis, html, markdown, tables, terminal
+from report import analysis, tables
 from report.charts import bar_chart_svg
+from report.formats import html, markdown, terminal
 from report.record import RunRecord
 
 

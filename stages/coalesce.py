@@ -114,6 +114,7 @@ def _recompute(db: Database, part: Part) -> None:
     known = lineages(db, CERTS), lineages(db, POLICIES)
     for domains in domain_pages(db, "dirty", part.keys, "NOT coalesced"):
         store_payloads(db, recomputed_payloads(db, domains, known))
+        db.commit()  # a MyISAM `dirty` keeps its marks, also if the payloads are rolled back
         mark_coalesced(db, domains)
         db.commit()
         advance(len(domains))

@@ -61,6 +61,9 @@ def parse(stage: Stage, wave: Wave, copies: Copies, watch: Sequence[str] = ()) -
     link_looked_up = read_journal(stage.db).link_looked_up
     watched, places = " ".join(watch), {log.folder: at for at, log in enumerate(wave.logs)}
 
+    # A few jobs at once still wander through all processes, and each would keep its buffers.
+    keeps_memory = 2 * stage.workers.for_parsing >= stage.workers.for_database
+
     def lookout(group: Group) -> Lookout | None:
         return Lookout(watched, [places[log.folder] for log, _ in group]) if watch else None
 
@@ -70,7 +73,7 @@ def parse(stage: Stage, wave: Wave, copies: Copies, watch: Sequence[str] = ()) -
             for log, bundle in groups[number]
         ]
         stem = stage.scratch / f"bundles{number}-{secrets.token_hex(4)}"
-        return files, as_of, stem, link_looked_up, lookout(groups[number])
+        return files, as_of, stem, link_looked_up, lookout(groups[number]), keeps_memory
 
     def is_final(found: ParsedBundles) -> bool:
         # Until the wave begins, an unreadable bundle gets another try after a stop.
@@ -123,13 +126,15 @@ def _parse(
     stem: Path,
     link_looked_up: bool,
     lookout: Lookout | None,
+    keeps_memory: bool,
 ) -> ParsedBundles:
     """A file comes with the reason why it is not there, if any."""
     there = [(path, bundle) for path, bundle, fault in files if not fault]
     if lookout:
         logs = zip(lookout.logs, files, strict=True)
         lookout = lookout._replace(logs=[log for log, (*_, fault) in logs if not fault])
-    rest = as_of, stem, advance, link_looked_up, lookout, reused(new_batches)
+    batches = reused(new_batches) if keeps_memory else None
+    rest = as_of, stem, advance, link_looked_up, lookout, batches
     found = parse_new_parts(there, stem, lambda paths: parse_bundles(paths, *rest))
     results = iter(found.bundles)
     found.bundles = [Parsed(unreadable=fault) if fault else next(results) for *_, fault in files]

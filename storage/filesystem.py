@@ -51,9 +51,3 @@ def takes_direct_io(file: Path) -> bool:
             return False
         raise
     return True
-
-
-def evict(file: Path) -> None:
-    """Drop one file's clean pages. Dropping all caches would slow the database beside us."""
-    with file.open("rb") as reader:
-        os.posix_fadvise(reader.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from answers.checking.client import MapClient
 from answers.checking.errors import UNCHECKED, NoAnswer, ServerError
 from answers.checking.history import History
-from answers.checking.patience import patiently
 from answers.checking.proofs import Domain
+from answers.checking.retries import patiently
 from answers.checking.sampling import Sample
 from answers.domain_view import described_certificates
 from common.errors import Refused

@@ -7,8 +7,8 @@ from cryptography.exceptions import InvalidSignature
 
 from answers.checking.client import MapClient
 from answers.checking.errors import BadAnswer, ChangedHistory, Declined, OldRoot, reading_reply
-from answers.checking.patience import let_responder_catch_up
 from answers.checking.proofs import Domain
+from answers.checking.retries import let_responder_catch_up
 from answers.responder.keys import check_signature
 from common.errors import Refused
 from common.files import write_whole

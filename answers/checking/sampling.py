@@ -13,7 +13,7 @@ from answers.checking.drawing import Witness, draw
 from answers.checking.errors import Declined
 from answers.checking.evidence import Leaf, NoEvidence, Omission
 from answers.checking.history import History
-from answers.checking.patience import patiently
+from answers.checking.retries import patiently
 from common.text import printable, time_text
 from ctlog.errors import LogError
 from ctlog.finding import open_log

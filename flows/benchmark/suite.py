@@ -29,7 +29,7 @@ from flows.session import Session
 from flows.verify import verify
 from planning.request import Request
 from report.benchmark import Benchmark, Trial, benchmark_chart, benchmark_tables
-from report.html import tables_page
+from report.formats.html import tables_page
 from report.progress import Watcher
 from runtime.database import Server, explained
 from runtime.settings import Settings, cores

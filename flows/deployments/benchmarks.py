@@ -17,8 +17,8 @@ from flows.deployments.serving import (
     watching,
 )
 from flows.settings import load_settings
-from report import markdown
 from report.benchmark import benchmark_chart, benchmark_tables
+from report.formats import markdown
 from report.tables import Table
 from runtime.folder_checks import check_storage
 from storage.iobench.benchmark import benchmark

@@ -14,7 +14,7 @@ from flows.deployments.serving import (
     watching,
 )
 from flows.settings import load_settings
-from report import markdown
+from report.formats import markdown
 from runtime.prefect.flow_run import state_of
 from storage.scrub import scrub as scrub_storage
 

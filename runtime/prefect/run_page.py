@@ -22,7 +22,7 @@ from prefect.states import Running
 
 from common.text import time_text
 from report.charts import timeline_svg
-from report.markdown import escape, markdown
+from report.formats.markdown import escape, markdown
 from report.record import RunRecord
 
 _TICK = 1

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ctmap.coalesce import Lineages, Links, Payloads, coalesce, domain_labels
+from ctmap.columns import id_column
 from ctmap.ids import NO_ID, Ids, Indexes, first_of_each, id_array, id_list, pairs
 from ctmap.parse import LINK
 from ctmap.sorted_runs import RunWriter, Slice, SortedRun
@@ -69,7 +70,7 @@ def check_domains(
             if wrong or len(links.missing) or links.unexpected:
                 right, _ = _right_payloads(db, piece, all_named, links.unproven, known, Problems())
                 repaired.add(leaf_records(domains, id_array([NO_ID] * len(domains))))
-                repaired.add(leaf_records(right.domains, right.hashed()[2]))
+                repaired.add(leaf_records(right.domains, right.hashes()[2]))
                 doubted = [row for row in stored if row[0] in wrong]
                 found.suspects |= find_signs_of_loss(
                     db, doubted, found.signs_of_loss, payloads, right
@@ -133,7 +134,8 @@ def _check_payloads(
     db: Database, piece: Slice, right: Payloads
 ) -> tuple[set[bytes], list[Row], Ids, Ids]:
     """The domains whose payload is wrong. Then the stored rows, their domains and tree values."""
-    cert_hashes, policy_hashes, values = right.hashed()
+    *hashes, values = right.hashes()
+    cert_hashes, policy_hashes = (id_column(each, nullable=True).tolist() for each in hashes)
     columns = right.cert_ids, cert_hashes, right.policy_ids, policy_hashes
     nullable = ([value or None for value in column] for column in columns)
     rows = list(zip(id_list(right.domains), *nullable, strict=True))
@@ -147,4 +149,4 @@ def _check_payloads(
     stored = [row for row in stored if len(row[0]) == len(NO_ID)]
     domains = id_array(row[0] for row in stored)
     found = Payloads(domains, [row[1] or b"" for row in stored], [row[3] or b"" for row in stored])
-    return wrong, stored, domains, found.hashed()[2]
+    return wrong, stored, domains, found.hashes()[2]

@@ -102,8 +102,8 @@ def _check_domains(db: Database, domains: Sequence[bytes], problems: Problems) -
         problems.add("dangling_link", [f"domain {a.hex()} to {b.hex()}" for a, b in dangling])
         right.append(coalesce(len(domains), links, lineages(db, kind)))
     stored = stored_payloads(db, id_array(domains))
-    values = id_list(stored.hashed()[2])
-    right_values = id_list(Payloads(stored.domains, *right).hashed()[2])
+    values = id_list(stored.hashes()[2])
+    right_values = id_list(Payloads(stored.domains, *right).hashes()[2])
     root, batches = read_root(db), Batches(db)
     fetch_one = lru_cache(None)(lambda node: batches([node]))
     for domain, value, right_value in zip(domains, values, right_values, strict=True):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from common.errors import IngestError, Refused
+from common.files import drop_from_cache
 from common.text import printable, size_text
 from ctmap.bundles import Bundle
 from ctmap.logs import Log
@@ -17,7 +18,6 @@ from storage import commands
 from storage.copying.copier import copy_bundles, default_streams
 from storage.copying.folder import staging_in, store_errors
 from storage.copying.overlap import folder_in_store
-from storage.filesystem import evict
 
 _FILES_IN_A_COMMAND = 1000
 
@@ -87,7 +87,7 @@ def _timed(copy: Callable[[Path], None], files: Sequence[Path], staging: Path) -
         _sync(staging)  # neither side pays for what was written or deleted before
         for file in filter(Path.is_file, files):
             with suppress(OSError):  # the copy will say what is wrong with it
-                evict(file)
+                drop_from_cache(file)
         start = time.perf_counter()
         copy(Path(target))
         return time.perf_counter() - start

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from common.files import drop_from_cache
 from ctmap.bundle_file import checksum_of
 from ctmap.logs import read_log
 from storage.copying import manifest
 from storage.copying.copier import copy_bundles
 from storage.copying.folder import locked, require_store, store_errors
-from storage.filesystem import evict
 from storage.source import list_logs
 
 
@@ -71,9 +71,9 @@ def _damage(folder: Path, entry: manifest.ManifestLine) -> str | None:
     try:
         if (size := file.stat().st_size) != entry.size:
             return f"it has {size:,} bytes, and had {entry.size:,}"
-        evict(file)  # the disk is on trial, not the page cache
+        drop_from_cache(file)  # the disk is on trial, not the page cache
         digest = checksum_of(file)
-        evict(file)
+        drop_from_cache(file)
     except FileNotFoundError:
         return "it is missing"
     except OSError as error:

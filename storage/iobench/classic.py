@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from common.files import drop_from_cache
 from storage import commands
-from storage.filesystem import evict, mount_of
+from storage.filesystem import mount_of
 from storage.iobench.result import Comparison
 
 _MIB = 1 << 20
@@ -18,7 +19,7 @@ def dd_write(file: Path, size: int, direct: bool) -> Comparison:
 
 
 def dd_read(file: Path, direct: bool) -> Comparison:
-    evict(file)
+    drop_from_cache(file)
     options = ["bs=1M", *(["iflag=direct"] if direct else [])]
     return _dd("read", options, [f"if={file}", "of=/dev/null"])
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from ctmap.coalesce import Lineages, Links, coalesce
-from ctmap.ids import NO_ID, id_array, id_list
+from ctmap.ids import NO_ID, id_array
 
 
 def lineages_of(parents):
@@ -38,9 +38,7 @@ def test_any_links_give_their_certificates_and_stored_ancestors(seed):
     )
     found = coalesce(12, given, known, [b"".join(each) for each in held])
     assert found == [b"".join(sorted(each)) for each in right]
-    assert [set(id_list(id_array([each]))) for each in known.of(ids)] == [
-        lineage(id_, parents) for id_ in ids
-    ]
+    assert [set(known.parents_from([id_])) for id_ in ids] == [lineage(id_, parents) for id_ in ids]
 
 
 def test_a_long_chain_is_not_expanded_for_each_link():

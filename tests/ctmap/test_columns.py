@@ -40,6 +40,7 @@ def test_payload_hashes_are_null_where_there_are_no_ids():
     a, b = b"a" * 32, b"b" * 32
     certs, policies, values = Payloads(
         id_array([a] * 4), [b, b"", b, b""], [b"", a, a, b""]
-    ).hashed()
-    assert (certs, policies) == ([sha(b), b"", sha(b), b""], [b"", sha(a), sha(a), b""])
+    ).hashes()
+    assert id_list(certs) == [sha(b), NO_ID, sha(b), NO_ID]
+    assert id_list(policies) == [NO_ID, sha(a), sha(a), NO_ID]
     assert id_list(values) == [sha(b), sha(a), sha(a + b), NO_ID]

@@ -1,5 +1,5 @@
 from common.text import printable
-from report import html
+from report.formats import html
 from report.record import DiskLimits
 from tests.report.reading import Page
 from tests.report.records import HOSTILE, hostile_run, run, stage, whole_run

@@ -2,7 +2,7 @@ import pytest
 
 from common.text import printable
 from report import tables
-from report.markdown import escape, markdown
+from report.formats.markdown import escape, markdown
 from tests.report.reading import rendered_markdown
 from tests.report.records import HOSTILE, hostile_run, run, whole_run
 

@@ -1,7 +1,7 @@
 import pytest
 
 from common.text import printable
-from report import terminal
+from report.formats import terminal
 from tests.report.reading import on_screen, words_by_line
 from tests.report.records import HOSTILE, ROOT, hostile_run, run, whole_run
 

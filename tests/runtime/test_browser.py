@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from report.html import run_page
+from report.formats.html import run_page
 from synthetic.workload import write_bundle
 from tests.flows.running import Command, Serve, load_held_up
 from tests.report.records import whole_run

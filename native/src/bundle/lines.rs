@@ -7,7 +7,7 @@ pub const MAX_ROW: usize = 16 << 20;
 const HEAD: usize = 4096;
 const TAIL: usize = 128;
 const BLOCK: usize = 1 << 18;
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub struct Line<'a> {
     pub number: u64,

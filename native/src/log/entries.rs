@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use serde_json::Value;
+use serde_core::Deserialize;
+use serde_json::value::RawValue;
 
 use super::merkle::leaf_hash;
 use crate::bundle::certificate::decode_base64;
+use crate::bundle::lines::BYTE_ORDER_MARK;
 use crate::id::{ID_SIZE, Id};
 
 /// A leaf begins with these, and then has its timestamp.
@@ -14,6 +16,13 @@ const LEAF_START: [u8; 2] = [0, 0];
 const TIMESTAMP_SIZE: usize = 8;
 /// As `extra_data`, this holds no chain.
 const MALFORMED: &[u8] = b"\xff";
+
+/// Its values stay text until they are needed, so a hostile page cannot grow far beyond its size.
+type Object<'a> = HashMap<String, &'a RawValue>;
+
+fn parsed<'a, T: Deserialize<'a>>(text: &&'a RawValue) -> Option<T> {
+    serde_json::from_str(text.get()).ok()
+}
 
 pub enum Unusable {
     NotJson,
@@ -47,19 +56,23 @@ impl Entries {
     /// A reply to `get-entries`. It can be short, and what is past `most` is left out.
     pub fn of_page(body: &[u8], most: usize) -> Result<Self, Unusable> {
         let no_page = || Unusable::Malformed("the reply is no page of entries".into());
-        let page: Value = serde_json::from_slice(body).or(Err(Unusable::NotJson))?;
+        let body = body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body);
+        let page: Object = serde_json::from_slice(body)
+            .map_err(|error| if error.is_data() { no_page() } else { Unusable::NotJson })?;
+        let items: Vec<&RawValue> = page.get("entries").and_then(parsed).ok_or_else(no_page)?;
         let (mut found, mut leaf, mut extra) = (Self::default(), Vec::new(), Vec::new());
-        for item in page["entries"].as_array().ok_or_else(no_page)?.iter().take(most) {
-            let text = item["leaf_input"].as_str().ok_or_else(no_page)?;
+        for item in items.iter().take(most) {
+            let item: Object = parsed(item).ok_or_else(no_page)?;
+            let text: String = item.get("leaf_input").and_then(parsed).ok_or_else(no_page)?;
             decode_base64(text.as_bytes(), &mut leaf).map_err(|_| no_page())?;
             // The log does not sign this field, so a fault in it costs only its own entry.
-            let text = item["extra_data"].as_str().or(item["extra_data"].is_null().then_some(""));
-            let is_read =
-                text.is_some_and(|text| decode_base64(text.as_bytes(), &mut extra).is_ok());
+            let text: Option<Option<String>> = item.get("extra_data").map_or(Some(None), parsed);
+            let is_read = text.is_some_and(|text| {
+                decode_base64(text.unwrap_or_default().as_bytes(), &mut extra).is_ok()
+            });
             let mut chain = if is_read { extra.as_slice() } else { MALFORMED };
-            let entry = read_leaf(&leaf, &mut chain);
-            let entry =
-                entry.unwrap_or_else(|fault| Entry { fault: Some(fault), ..Entry::default() });
+            let entry = read_leaf(&leaf, &mut chain)
+                .unwrap_or_else(|fault| Entry { fault: Some(fault), ..Entry::default() });
             found.push(entry, leaf_hash(&[&leaf]), chain);
         }
         Ok(found)

@@ -26,10 +26,6 @@ impl Prover {
         Self(respond::Prover::new(cache_size))
     }
 
-    fn cached_bytes(&self) -> usize {
-        self.0.cached_bytes()
-    }
-
     fn add(&mut self, result: &mut ResultSet) -> PyResult<()> {
         for (kind, id, payload) in stored(&result.0.take())? {
             match kind {

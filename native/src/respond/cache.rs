@@ -36,10 +36,6 @@ impl Cache {
         Self { entries: HashMap::default(), queue: VecDeque::new(), size: 0, capacity }
     }
 
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
     pub fn get(&mut self, key: &Key) -> Option<&[u8]> {
         let entry = self.entries.get_mut(key)?;
         entry.was_used = true;
@@ -76,7 +72,7 @@ mod tests {
         cache.put(used, [1].into());
         for number in 1..=255 {
             cache.put(Key::Row([number; 32]), [number; 100].into());
-            assert!(cache.size() <= 10_000);
+            assert!(cache.size <= 10_000);
             assert_eq!(cache.get(&used), Some(&[1][..]));
         }
         assert!(cache.get(&Key::Row([1; 32])).is_none());

@@ -37,10 +37,6 @@ impl Prover {
         Self(Cache::new(cache_size))
     }
 
-    pub fn cached_bytes(&self) -> usize {
-        self.0.size()
-    }
-
     /// A row is checked whenever a proof uses it. A damaged one counts as lacking.
     pub fn add_row(&mut self, node: Id, row: &[u8]) {
         self.0.put(Key::Row(node), row.into());

@@ -17,7 +17,7 @@ def map_server():
 @pytest.fixture
 def check(lab, map_server, tmp_path, monkeypatch):  # noqa: F811
     """`ingest check` in this process, on `map_server` unless there is a `target`."""
-    monkeypatch.setattr("answers.checking.patience._SECONDS_BEHIND", 0)
+    monkeypatch.setattr("answers.checking.retries._SECONDS_BEHIND", 0)
     (tmp_path / "key").write_text(map_server.public_key)
 
     def run(*arguments, target=map_server.address, status=0, as_json=True, listed=True):

@@ -163,10 +163,11 @@ def test_an_outage_costs_no_chain(lab, path, status):
     assert lab.holds(log)
 
 
-def test_unsigned_data_that_is_spoilt_costs_no_other_entry(lab):
+@pytest.mark.parametrize("spoilt", ["%", "\ud800", 7])
+def test_unsigned_data_that_is_spoilt_costs_no_other_entry(lab, spoilt):
     huge = small_entry(0)._replace(chain=(bytes(300 << 10),))
     log = lab.log("rfc6962", 10, special={0: huge})
-    spoil = faults.edit_json(lambda page: page["entries"][2].update(extra_data="%"))
+    spoil = faults.edit_json(lambda page: page["entries"][2].update(extra_data=spoilt))
     log.fail("get-entries", spoil, times=None)
     assert "entry 2: its chain is malformed" in lab.failure(log)
     assert [index for index, row in enumerate(lab.rows(log)) if not row[3]] == [2]

@@ -182,7 +182,7 @@ def test_a_silent_a_broken_and_a_lying_log_hold_up_no_other(live, lab, monkeypat
         assert sorted(each.value for each in metrics["ingest_follow_lag_entries"]) == [0, 0, 0, 7]
         assert len(metrics["ingest_follow_lag_seconds"]) == 4
 
-        monkeypatch.setattr("health.following._SECONDS_OF_AN_OUTAGE", -100)
+        monkeypatch.setattr("health.checks.following._SECONDS_OF_AN_OUTAGE", -100)
         (problem,) = health(live.settings(), {})["problems"]
         assert problem["kind"] == "log_behind" and "broken" in problem["text"]
 

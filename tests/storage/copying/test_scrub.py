@@ -44,7 +44,9 @@ def test_a_damaged_copy_stays_when_the_source_has_lost_the_bundle(origin, store,
 
 def test_a_copy_deleted_during_a_scrub_is_not_damage(origin, store, copies, monkeypatch):
     log = read_log(origin)
-    monkeypatch.setattr(scrub, "evict", lambda file: delete_copies(log, log.bundles, store))
+    monkeypatch.setattr(
+        scrub, "drop_from_cache", lambda file: delete_copies(log, log.bundles, store)
+    )
     assert check_copies(store) == []
     assert contents(copies) == {}
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from common.errors import IngestError
-from health import following, responders, setup_checks, status_checks
+from health.checks import following, responders, setup, status
 from health.facts import Facts, Result, failed
 from runtime.database import explained
 
@@ -36,35 +36,35 @@ class Check(NamedTuple):
 
 
 CHECKS = (
-    Check("source", setup_checks.source),
-    Check("storage", setup_checks.storage),
-    Check("store", setup_checks.store),
-    Check("data folder", setup_checks.data_folder),
-    Check("scratch", setup_checks.scratch),
-    Check("MySQL", setup_checks.mysql),
-    Check("grants", setup_checks.grants),
-    Check("map", setup_checks.map_tables),
-    Check("import", setup_checks.importing),
-    Check("MySQL's disk", setup_checks.disk_of_mysql),
-    Check("map server", setup_checks.map_server_unit),
-    Check("notify", setup_checks.receivers),
-    Check("watch", setup_checks.watchlist),
-    Check("metrics", setup_checks.metrics_file),
-    Check("runs", partial(status_checks.last_failed, "run"), "run_failed"),
-    Check("runs", status_checks.last_run_incomplete, "run_incomplete"),
-    Check("runs", partial(status_checks.last_failed, "fetch"), "fetch_failed"),
-    Check("runs", partial(status_checks.last_failed, "prune"), "prune_failed"),
-    Check("runs", partial(status_checks.last_failed, "verify"), "verify_failed"),
+    Check("source", setup.source),
+    Check("storage", setup.storage),
+    Check("store", setup.store),
+    Check("data folder", setup.data_folder),
+    Check("scratch", setup.scratch),
+    Check("MySQL", setup.mysql),
+    Check("grants", setup.grants),
+    Check("map", setup.map_tables),
+    Check("import", setup.importing),
+    Check("MySQL's disk", setup.disk_of_mysql),
+    Check("map server", setup.map_server_unit),
+    Check("notify", setup.receivers),
+    Check("watch", setup.watchlist),
+    Check("metrics", setup.metrics_file),
+    Check("runs", partial(status.last_failed, "run"), "run_failed"),
+    Check("runs", status.last_run_incomplete, "run_incomplete"),
+    Check("runs", partial(status.last_failed, "fetch"), "fetch_failed"),
+    Check("runs", partial(status.last_failed, "prune"), "prune_failed"),
+    Check("runs", partial(status.last_failed, "verify"), "verify_failed"),
     Check("runs", following.follower_failed, "follow_failed"),
-    Check("runs", status_checks.stale_map, "stale"),
-    Check("MySQL", status_checks.database, "database"),
-    Check("MySQL", status_checks.redo_log, "redo_log"),
-    Check("map", status_checks.unfinished_work, "unfinished"),
-    Check("map server", status_checks.map_server, "map_server"),
-    Check("map server", status_checks.foreign_root, "foreign_root"),
+    Check("runs", status.stale_map, "stale"),
+    Check("MySQL", status.database, "database"),
+    Check("MySQL", status.redo_log, "redo_log"),
+    Check("map", status.unfinished_work, "unfinished"),
+    Check("map server", status.map_server, "map_server"),
+    Check("map server", status.foreign_root, "foreign_root"),
     Check("responder", responders.answers_rightly, "responder"),
-    Check("logs", status_checks.proofs, "proofs"),
-    Check("logs", status_checks.old_heads, "old_head"),
+    Check("logs", status.proofs, "proofs"),
+    Check("logs", status.old_heads, "old_head"),
     Check("logs", following.failing_logs, "log_behind"),
 )
 

@@ -1,0 +1,1 @@
+"""The checks. `listing` names them all, for `doctor`, `status`, alerts and metrics."""
