@@ -18,7 +18,7 @@ _RESERVE = 1 / 7
 _CERTS, _LINKS, _PAYLOADS, _TREE, _TREE_RUNS = 0.47, 0.25, 0.15, 0.13, 0.13
 _LINK_RUNS = 0.28
 # In bytes of bundles that would take as long by SQL, in an empty map.
-_WORK_PER_WAVE, _WORK_PER_NEW_BYTE, _WORK_PER_STORED_BYTE = 80_000_000, 0.45, 0.18
+_WORK_PER_WAVE, _WORK_PER_NEW_BYTE, _WORK_PER_STORED_BYTE = 60_000_000, 0.32, 0.125
 # A prune or a repair imports if it changes this share of the map's rows, and this many bytes.
 _UPKEEP_SHARE, _UPKEEP_BYTES = 0.15, 200_000_000
 

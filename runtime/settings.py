@@ -63,7 +63,9 @@ class Settings(BaseModel):
         None, description="Certificates that expired before this time are left out. Default: now."
     )
     workers: int | None = Field(
-        None, ge=1, description="Processes that parse bundles. Default: one for each core."
+        None,
+        ge=1,
+        description="Bundles, or replies of logs, read at once. Default: one for each core.",
     )
     db_workers: int | None = Field(
         None,
