@@ -65,7 +65,7 @@ class Settings(BaseModel):
     workers: int | None = Field(
         None,
         ge=1,
-        description="Bundles, or replies of logs, read at once. Default: one for each core.",
+        description="Bundles or logs' replies read at once. Default: one a core.",
     )
     db_workers: int | None = Field(
         None,
