@@ -85,7 +85,7 @@ def _list_sightings(settings: "Settings", name: str, since: str, pem: bool, json
 
 def print_lookup(found: dict[str, Any]) -> None:
     names = ", ".join(each["name"] for each in found["domains"])
-    out.print(f"The map server answers a query for {found['name']} with: {names}")
+    out.print(f"A client that asks for {found['name']} gets: {names}")
     for domain in found["domains"]:
         _print_domain(domain)
     if "subdomains" in found:
@@ -98,7 +98,8 @@ def print_lookup(found: dict[str, Any]) -> None:
 
 def _print_domain(domain: dict[str, Any]) -> None:
     state = "present" if domain["present"] else "absent"
-    out.print(f"\n{domain['name']} is {state}.", style="bold")
+    proved = " That is proved." if domain["valid"] else ""
+    out.print(f"\n{domain['name']} is {state}.{proved}", style="bold")
     if not domain["valid"]:
         out.print("  Its proof is not valid, or a certificate is missing.", style="bold red")
     # Not through rich, which takes a millisecond for a line: a name can have very many.

@@ -57,7 +57,8 @@ def list_(
         out.print(each["domain"] or "(no domain)", style="bold")
         out.print(f"  Id:    {each['id']}")
         if each["not_after"]:
-            out.print(f"  Valid: {each['not_before']} to {each['not_after']}")
+            start = "" if each["not_before"].startswith("0001") else f"from {each['not_before']} "
+            out.print(f"  Valid: {start}until {each['not_after']}")
             for kind, values in each["attributes"].items():
                 out.print(f"  {kind}: {dumps(values)}")
     if not found:

@@ -103,7 +103,8 @@ def _lines(found: dict[str, Any]) -> list[str]:
     lines = [f"Last success: {run_text(success) if success else 'none'}"]
     if following := found.get("following"):
         waves, rate = count_text(following["waves"], "wave"), following["rows_per_second"]
-        lines = [f"Following: {waves} so far, and lately {rate:,.1f} rows a second"]
+        every = f"Every {duration_text(following['period'])} it looks for more."
+        lines = [f"Following: {waves} so far, and lately {rate:,.1f} rows a second. {every}"]
     elif change and change != success:
         lines.append(f"Last new bundles: {run_text(change)}")
     lines.append(f"Last failure: {run_text(failure) if failure else 'none'}")

@@ -37,6 +37,8 @@ def read_key(path: Path) -> bytes:
             content = file.read(_LARGEST_FILE)
     except OSError as error:
         raise Refused(f"Cannot read the key {path}: {error.strerror}.") from None
+    if not content.strip():
+        raise Refused(f"The key {path} is empty. Save or download it again.")
     blocks = _BLOCK.findall(content)
     keys = [text for label, text in blocks if label.endswith(b"PUBLIC KEY")]
     if blocks and not keys:

@@ -113,7 +113,11 @@ def read_policy(file: Path) -> Policy:
     except ValidationError as error:
         fault = min(error.errors(), key=lambda each: each["loc"] != ("T",))
         place = ".".join(map(str, fault["loc"]))
-        raise _no_policy(file, f"{place and f'{place}: '}{fault['msg']}") from None
+        reason = fault["msg"].removeprefix("Value error, ")
+        reason = "there is no such field" if fault["type"] == "extra_forbidden" else reason
+        raise _no_policy(
+            file, f"{place and f'{place}: '}{reason}", place.startswith("O.")
+        ) from None
     document = {"T": "*pc", "O": certificate.encoded()}
     payload = json.dumps(document, separators=(",", ":"), ensure_ascii=False)
     return Policy(certificate.Domain, payload.translate(_ESCAPES))
@@ -133,8 +137,7 @@ def describe_policy(payload: bytes) -> dict[str, Any]:
     }
 
 
-def _no_policy(file: Path, reason: str) -> Refused:
-    return Refused(
-        printable(f"{file} is no policy certificate: {reason[:300]}. ")
-        + 'Give a JSON file as F-PKI\'s tools write it, which begins with {"T":"*pc".'
-    )
+def _no_policy(file: Path, reason: str, is_one_field: bool = False) -> Refused:
+    advice = 'Give a JSON file as F-PKI\'s tools write it, which begins with {"T":"*pc".'
+    advice = "Correct that field." if is_one_field else advice
+    return Refused(printable(f"{file} is no policy certificate: {reason[:300]}. ") + advice)

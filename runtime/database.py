@@ -75,8 +75,8 @@ def map_if_any(settings: Settings, watcher: Watcher) -> Iterator[Database | None
 def no_map(settings: Settings) -> Refused:
     place = "the database that --db names" if settings.db else printable(str(settings.data_folder))
     return Refused(
-        f"There is no map in {place}. `ingest run` makes one; --db, --data-dir or --store "
-        "says where it is."
+        f"There is no map in {place}. `ingest run` or a follower makes one; --db, --data-dir or "
+        "--store says where it is."
     )
 
 

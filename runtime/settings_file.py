@@ -47,6 +47,9 @@ def _shown(line: str) -> str:
 def read_settings_file(file: Path) -> dict[str, Any]:
     table = _read_toml(file)
     values = {name.replace("-", "_"): value for name, value in table.items()}
+    for name in (*_PATHS, "source", "log_list"):
+        if isinstance(values.get(name), str) and not values[name].strip():
+            raise Refused(f"{file}: {name} is empty. Give it a path, or delete its line.")
     for name in _PATHS:
         if isinstance(values.get(name), str):
             values[name] = file.parent / Path(values[name]).expanduser()

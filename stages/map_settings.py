@@ -22,13 +22,12 @@ from db.pruning import distrust_robbed_bundles
 
 CONVERSION = (
     "each certificate is also linked to the names that clients look up, so that none stays "
-    "hidden. That changes the root, and takes about twice as long as `ingest verify`. "
+    "hidden. That can change the root, and takes about twice as long as `ingest verify`. "
     "link_looked_up = false keeps F-PKI's own rule."
 )
 _SOLE_WRITER = (
     "ct-ingest is the sole writer of this map from now on, so the map server's own updates are "
-    "refused. A scheduled pick-up fetches and prunes in their place. sole_writer = false allows "
-    "them again."
+    "refused. `ingest serve --follow` takes their place. sole_writer = false allows them again."
 )
 _NEVER_PRUNED = (
     "The map seems to be built as of a chosen time, so no schedule prunes it. If it should follow "

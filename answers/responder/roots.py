@@ -63,7 +63,7 @@ class Roots:
             raise self._failure(str(error), f"{error}. See `ingest status`.") from None
         except MySQLError as error:
             if error.args and error.args[0] in _NO_MAP:
-                advice = "there is no map yet. `ingest run` makes one."
+                advice = "there is no map yet. The first wave of a run or a follower makes it."
                 raise self._failure("there is no map yet", advice) from None
             raise self._failure(NO_DATABASE, explain(error)) from None
         except (Refused, ValueError) as error:

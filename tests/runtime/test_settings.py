@@ -32,6 +32,8 @@ def test_file_saved_on_windows():
     ("content", "message"),
     [
         (b"wrokers = 3", "no setting wrokers. Did you mean workers"),
+        (b'source = ""', "source is empty"),
+        (b'data_dir = " "', "data_dir is empty"),
         (b"workers = 0", "ingest.toml: workers: .* greater than or equal to 1"),
         (b"store = /mnt/data", "not valid TOML.*line 1"),
         ("workers = 3".encode("utf-16"), "not UTF-8"),
