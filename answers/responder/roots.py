@@ -68,6 +68,8 @@ class Roots:
             raise self._failure(NO_DATABASE, explain(error)) from None
         except (Refused, ValueError) as error:
             raise self._failure("the map cannot be read", str(error)) from None
+        if self._tells and served.root and not (self._signed and self._signed.served.root):
+            log.warning(f"Root: {served.root.hex()}")  # only the first, or a follower would flood
         if self._signed and self._signed.served.root == served.root:
             self._signed = SignedRoot(served, self._signed.signature)
         else:
