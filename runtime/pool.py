@@ -40,6 +40,9 @@ class LocalPool(ProcessPoolExecutor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Jobs can be repeated, so none is waited for."""
         self._lifeline.close()
+        # A worker can end halfway through a result. Its reader gives up only with no writer left.
+        if results := vars(self)["_result_queue"]:
+            results._writer.close()
         super().shutdown(wait, cancel_futures=cancel_futures)
 
 
